@@ -1,0 +1,1 @@
+"""Algorithms and the table handling that they share: arrays in, arrays out."""

@@ -1,0 +1,19 @@
+"""Every algorithm, by name."""
+
+from typing import Any
+
+from vicinal_models.base import Algorithm
+from vicinal_models.neighbors.knn import Knn
+from vicinal_models.problems import InputError, quote, suggest
+
+_ALL: list[type[Algorithm[Any]]] = [
+    Knn,
+]
+
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
+
+
+def find_algorithm(name: str) -> type[Algorithm[Any]]:
+    if name not in ALGORITHMS:
+        raise InputError(f"There is no algorithm {quote(name)}. {suggest(name, ALGORITHMS)}")
+    return ALGORITHMS[name]

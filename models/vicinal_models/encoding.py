@@ -1,0 +1,178 @@
+"""From a caller's table, in any form, to the float64 matrix of a schema."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vicinal_models import cells
+from vicinal_models.kernels import Array, kernel
+from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
+from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin
+
+_READERS = {"numeric": cells.to_number, "boolean": cells.to_boolean, "timestamp": cells.to_seconds}
+_FEW_CELLS = 512
+
+
+class Encoder:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self._readers = [_reader(column) for column in columns]
+        self._all_numeric = all(column.kind == "numeric" for column in columns)
+        self._coded = np.array([column.kind in ("categorical", "ordinal") for column in columns])
+        self._places = lru_cache(maxsize=8)(self._find_places)
+
+    def encode(self, raw: RawTable) -> tuple[Array, list[Notice]]:
+        """A new, writable matrix, and a warning for each column that had an unseen category."""
+        names, table, first_row = raw
+        if isinstance(table, np.ndarray):
+            places = self._places(names, table.shape[1])
+            if self._all_numeric:
+                values = np.array(table if names is None else table[:, places], np.float64, order="C")
+            elif table.size <= _FEW_CELLS:
+                values = self._from_rows(table.tolist(), places, first_row)
+            else:
+                values = self._from_columns([pa.array(table[:, place]) for place in places], first_row)
+        elif isinstance(table, list):
+            places = self._places(names, len(table[0]) if table else len(names or self.columns))
+            values = self._from_rows(table, places, first_row)
+        else:
+            places = self._places(names, table.num_columns)
+            values = self._from_columns([usable_column(table, place) for place in places], first_row)
+        if not _needs_a_look(values, self._coded):
+            return values, []
+        return values, self._review(values, raw, places)
+
+    def _find_places(self, names: tuple[str, ...] | None, width: int) -> Sequence[int]:
+        wanted = [column.name for column in self.columns]
+        if names is None:
+            if width != len(wanted):
+                raise InputError(
+                    f"The table has {width} unnamed columns, but the model takes {len(wanted)}: "
+                    f"{listing(wanted)}. Send just those, in that order, or name the columns."
+                )
+            return range(width)
+        places = {name: place for place, name in enumerate(names)}
+        absent = [name for name in wanted if name not in places]
+        if absent:
+            close = nearest(absent[0], places.keys() - set(wanted))
+            hint = f"Is {quote(close)} meant?" if close else "Send null where a value is missing."
+            raise InputError(f"The table lacks a column that the model needs: {listing(absent)}. {hint}", absent[0])
+        return [places[name] for name in wanted]
+
+    def _from_rows(self, rows: list[list[Any]], places: Sequence[int], first_row: int) -> Array:
+        values: list[float] = []
+        try:
+            for row in rows:
+                for read, place in zip(self._readers, places, strict=False):
+                    values.append(read(row[place]))
+        except cells.Unreadable as reason:
+            at, column = divmod(len(values), len(self.columns))
+            raise bad_cell(self.columns[column].name, first_row + at, row[place], str(reason)) from None
+        return np.array(values, np.float64).reshape(len(rows), len(self.columns))
+
+    def _from_columns(self, arrays: list[pa.Array], first_row: int) -> Array:
+        values = np.empty((len(arrays[0]), len(arrays)))
+        # Eight columns fill a cache line of each row.
+        for start in range(0, len(arrays), 8):
+            group = range(start, min(start + 8, len(arrays)))
+            encoded = [_from_array(self.columns[at], self._readers[at], arrays[at], first_row) for at in group]
+            values[:, start : group.stop] = np.array(encoded).T
+        return values
+
+    def _review(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[Notice]:
+        def cell(row: int, column: int) -> Any:
+            if isinstance(raw.cells, pa.Table):
+                return raw.cells.column(places[column])[row].as_py()
+            return np.asarray(raw.cells[row], object)[places[column]]
+
+        for row, at in np.argwhere(np.abs(values) > LARGEST)[:1].tolist():
+            reason = "is infinite" if np.isinf(values[row, at]) else f"is beyond the limit of {LARGEST:g}"
+            advice = "Send a finite number, or null for a missing value."
+            raise bad_cell(self.columns[at].name, raw.first_row + row, cell(row, at), f"{reason}. {advice}")
+        notices = []
+        for at in np.flatnonzero(self._coded).tolist():
+            column, rows = self.columns[at], np.flatnonzero(values[:, at] == UNSEEN).tolist()
+            if not rows:
+                continue
+            if column.kind == "ordinal":
+                values[rows, at] = np.nan
+            message = (
+                f"Column {quote(column.name)} has a value that the model does not know: {quote(cell(rows[0], at))}."
+            )
+            notices.append(Notice("unseen_category", message, column.name, raw.first_row + rows[0], len(rows)))
+        return notices
+
+
+def usable_column(table: pa.Table, place: int) -> pa.Array:
+    field = table.field(place)
+    if (kind := origin(field)) not in (None, FROM_FILE, MIXED):
+        raise InputError(
+            f"Column {quote(field.name)} holds {quote((kind or b'').decode(errors='replace'))} values. "
+            "Convert it to numbers, text, booleans or timestamps, or leave it out with `features`.",
+            field.name,
+        )
+    column = table.column(place)
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return (column.cast(pa.large_string()) if cells.is_text(column.type) else column).combine_chunks()
+
+
+def encode_column(column: Column, array: pa.Array) -> Array:
+    """One column on its own, read and checked as a feature would be."""
+    return Encoder([column]).encode(RawTable(None, pa.table([array], [column.name])))[0][:, 0]
+
+
+def _reader(column: Column) -> Callable[[Any], float]:
+    if column.kind in _READERS:
+        return _READERS[column.kind]
+    codes = {cells.plain_name(name): float(code) for code, name in enumerate(column.categories)}
+    codes |= {name: float(code) for code, name in enumerate(column.categories)}
+
+    def to_code(value: Any) -> float:
+        name = cells.category_name(value)
+        if name is None:
+            return np.nan
+        if name in codes:
+            return codes[name]
+        if column.kind == "ordinal" and name in cells.MISSING_MARKS:
+            return np.nan
+        return codes.get(cells.plain_name(name), UNSEEN)
+
+    return to_code
+
+
+def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, first_row: int) -> Array:
+    if column.kind == "timestamp" and cells.is_moment(array.type):
+        microseconds = pc.cast(array, pa.timestamp("us", getattr(array.type, "tz", None)), safe=False)
+        return _to_floats(microseconds.cast(pa.int64())) / 1e6
+    if column.kind in ("numeric", "timestamp"):
+        numbers = cells.parse_numbers(array) if cells.is_text(array.type) else array
+        if numbers is not None and (pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)):
+            return _to_floats(numbers)
+    values, places = cells.distinct(array)
+    encoded = np.full(len(values), np.nan)
+    for place in np.flatnonzero(np.bincount(places)).tolist():
+        try:
+            encoded[place] = read(values[place])
+        except cells.Unreadable as reason:
+            row = first_row + int(np.argmax(places == place))
+            raise bad_cell(column.name, row, values[place], str(reason)) from None
+    return encoded[places]  # type: ignore[no-any-return]
+
+
+def _to_floats(array: pa.Array) -> Array:
+    return np.asarray(pc.cast(array, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+@kernel
+def _needs_a_look(values: Array, coded: Array) -> bool:
+    found = False
+    for row in range(len(values)):
+        for column in range(len(coded)):
+            value = values[row, column]
+            found |= (abs(value) > LARGEST) | (coded[column] & (value == UNSEEN))
+    return found

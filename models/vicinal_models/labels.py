@@ -1,0 +1,127 @@
+"""The target column: which task it asks for, and its labels with their types."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal_models import cells
+from vicinal_models.encoding import encode_column, usable_column
+from vicinal_models.inference import read_kind
+from vicinal_models.kernels import Array
+from vicinal_models.problems import InputError, Notice, bad_cell, quote
+from vicinal_models.schema import FROM_FILE, MIXED, Column, Label, Target, Task, origin
+
+MAX_CLASSES = 10_000
+
+
+class Outcomes(NamedTuple):
+    task: Task
+    labels: list[Label]
+    target: Target  # of the rows in `known`
+    known: Array
+    notices: list[Notice]
+
+
+def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
+    place = table.column_names.index(name)
+    array, source = usable_column(table, place), origin(table.field(place))
+    if pa.types.is_dictionary(array.type) and task is None:
+        task = "classification"
+    if cells.is_moment(array.type):
+        raise InputError(f"The target {quote(name)} holds timestamps. Convert it to numbers or text.", name)
+    kind = _kind(name, array, source, task)
+    numbers = None
+    if kind == "numeric" or task == "regression":
+        numbers = encode_column(Column(name=name, kind="numeric"), array)
+    if numbers is None or np.isnan(numbers).all():
+        task = task or "classification"
+    task = task or _task_of_numbers(name, numbers[~np.isnan(numbers)])  # type: ignore[index]
+
+    labels: list[Label] = []
+    if task == "regression":
+        assert numbers is not None
+        values, known = numbers, ~np.isnan(numbers)
+    else:
+        labels, values = _code(name, array, kind if source else None)
+        known = values >= 0
+    if not known.any():
+        raise InputError(f"No row has a value in the target column {quote(name)}.", name)
+    notices = []
+    if absent := int((~known).sum()):
+        message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
+        notices.append(Notice("missing_target", message, name, int(np.argmin(known)), absent))
+    return Outcomes(task, labels, Target(values[known], len(labels)), np.flatnonzero(known), notices)
+
+
+def _kind(name: str, array: pa.Array, source: bytes | None, task: Task | None) -> str:
+    if source == MIXED:
+        if task == "classification" and cells.parse_numbers(array) is None:
+            raise InputError(f"The target {quote(name)} mixes text with other types. Send one type.", name)
+        return "numeric"
+    if source == FROM_FILE:
+        if task == "classification" and cells.parse_numbers(array) is None:
+            spellings = {value.lower() for value in cells.without_marks(array).drop_null().unique().to_pylist()}
+            return "boolean" if spellings <= cells.BOOLEANS.keys() else "categorical"
+        return read_kind(name, array, source)[0]
+    return "numeric" if cells.is_number(array.type) else "categorical"
+
+
+def _task_of_numbers(name: str, numbers: Array) -> Task:
+    if not np.array_equal(numbers, np.floor(numbers)):
+        return "regression"
+    values = np.unique(numbers)
+    repeated = len(numbers) >= 1.5 * len(values)
+    if len(values) <= 10 and repeated:
+        return "classification"
+    if len(values) > 100 and not (repeated and values[-1] - values[0] + 1 == len(values)):
+        return "regression"
+    raise InputError(
+        f"The target {quote(name)} has {len(values)} different whole numbers in {len(numbers)} rows, which "
+        "could be classes or quantities. Set `task` to 'classification' or 'regression'.",
+        name,
+    )
+
+
+def _code(name: str, array: pa.Array, untyped_as: str | None) -> tuple[list[Label], Array]:
+    """The sorted labels, and each row's place among them; -1 where it has none."""
+    values, places = cells.distinct(array)
+    used = np.flatnonzero(np.bincount(places)).tolist()
+    if len(used) > MAX_CLASSES + 1:
+        raise InputError(
+            f"The target {quote(name)} has {len(used):,} classes; the limit is {MAX_CLASSES:,}. "
+            "If it is a quantity, set `task` to 'regression'.",
+            name,
+        )
+    found = _retype([values[place] for place in used], untyped_as)
+    for place, label in zip(used, found, strict=True):
+        if isinstance(label, int) and label >= 2**63:
+            raise bad_cell(name, int(np.argmax(places == place)), label, "is too large. Send it as text.")
+    labels = sorted({label for label in found if label is not None})
+    code_of = {label: code for code, label in enumerate(labels)}
+    codes = np.full(len(values), -1, np.int32)
+    codes[used] = [code_of.get(label, -1) for label in found]
+    return labels, codes[places]
+
+
+def _retype(values: list[Any], untyped_as: str | None) -> list[Any]:
+    """Labels from a file become booleans or numbers only if each would be written back as it came."""
+    absent = cells.MISSING_MARKS if untyped_as in ("numeric", "boolean") else {""}
+    values = [None if value in absent or value != value else value for value in values]
+    if untyped_as == "boolean":
+        return [value and cells.BOOLEANS[value.lower()] for value in values]
+    if untyped_as == "numeric":
+        texts = [value for value in values if value is not None]
+        if all(as_integer(text) is not None for text in texts):
+            return [value and int(value) for value in values]
+        if all(text in (str(float(text)), cells.plain_name(text)) and abs(float(text)) < 2**53 for text in texts):
+            return [value and float(value) for value in values]
+    return [value if isinstance(value, Label | None) else float(value) for value in values]
+
+
+def as_integer(text: str) -> int | None:
+    """The 64-bit integer that is written just so, if there is one."""
+    digits = text.removeprefix("-")
+    if digits.isascii() and digits.isdigit() and len(digits) <= 19 and str(int(text)) == text:
+        return int(text) if abs(int(text)) < 2**63 else None
+    return None

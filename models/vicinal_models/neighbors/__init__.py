@@ -1,0 +1,1 @@
+"""Exact nearest-neighbour search, and the algorithms built on it."""

@@ -1,0 +1,176 @@
+"""The search layer: the nearest stored rows to each query, whatever is then done with them."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vicinal_models.kernels import Array, kernel, spread, step
+from vicinal_models.neighbors import kdtree_build, kdtree_search
+
+Metric = Literal["euclidean", "manhattan"]
+
+# As between one-hot vectors: two coordinates differ by 1.
+_CATEGORY_MISMATCH = 2.0
+_WORK_PER_PIECE = 2_000_000
+_ONE_QUERY = np.zeros(1, np.int64)
+
+
+class Neighbourhoods(NamedTuple):
+    """For query `queries[i]`, the points and distances from `starts[i]` to `starts[i + 1]`, nearest first.
+
+    They are its k nearest distinct points and all that tie with the last; ties are in no set order.
+    """
+
+    queries: Array
+    starts: Array
+    points: Array
+    distances: Array
+
+
+class Index:
+    """Equal rows are indexed once, as one point, so that repeats cost a search nothing.
+
+    Rows are laid out in slots, point after point: `rows[slot]` is a slot's row, rising within a point, and
+    `slots_of(first_slots, point)` gives a point's slots.
+    """
+
+    def __init__(self, rows: Array, weights: Array, categorical: Array, metric: Metric) -> None:
+        # A category is its code, with any difference stretched past a cap. One column serves all its values.
+        weights = np.where(categorical, _CATEGORY_MISMATCH, weights)
+        caps = np.where(categorical, _CATEGORY_MISMATCH, np.inf)
+        points, twins = _find_twins(rows.view(np.uint64))
+        tree, self._router = kdtree_build.build(rows, points, weights, caps)
+        self._search_arguments = (*tree, weights, caps, metric == "euclidean")
+        self._points = len(points)
+        self.first_slots, self.rows = _lay_out(points, twins)
+        width = rows.shape[1]
+        self._work_per_query = 300 + width * min(len(points), int(30 * 1.8 ** min(width, 40)))
+
+    def search(self, queries: Array, k: int, use: Callable[[Neighbourhoods], object]) -> None:
+        """Hand `use` the neighbourhoods of all the queries, some at a time and from several threads."""
+        order = _ONE_QUERY if len(queries) == 1 else kdtree_build.nearby_order(self._router, queries)
+        k = min(k, self._points)
+
+        def work(start: int, stop: int) -> None:
+            while start < stop:
+                some = order[start:stop]
+                starts, points, distances = kdtree_search.search(*self._search_arguments, queries, some, k)
+                use(Neighbourhoods(some, starts, points, distances))
+                start += len(starts) - 1
+
+        spread(work, len(queries), max(1, _WORK_PER_PIECE // (self._work_per_query + 30 * k)))
+
+    def nearest(self, queries: Array, k: int, by_slot: Array) -> tuple[Array, Array, Array]:
+        """Exactly k rows for each query, ties in row order: the rows, their distances and their `by_slot`."""
+        shape = (len(queries), k)
+        result = np.empty(shape, np.int32), np.empty(shape), np.empty(shape, by_slot.dtype)
+        self.search(queries, k, lambda found: _first_rows(*found, self.first_slots, self.rows, by_slot, *result))
+        return result
+
+
+@step
+def slots_of(first_slots: Array, point: int) -> tuple[int, int]:
+    """The range of a point's slots. `first_slots` is empty where no row repeats."""
+    if len(first_slots) == 0:
+        return np.int64(point), np.int64(point) + 1  # type: ignore[return-value]
+    at = np.uint64(point)
+    return np.int64(first_slots[at]), np.int64(first_slots[at + np.uint64(1)])  # type: ignore[return-value]
+
+
+@step
+def end_of_tie(distances: Array, start: int, stop: int) -> int:
+    end = start + 1
+    while end < stop and distances[np.uint64(end)] == distances[np.uint64(start)]:
+        end += 1
+    return end
+
+
+@kernel
+def _find_twins(bits: Array) -> tuple[Array, Array]:
+    """The first row of each distinct point; and for each row, the next one equal to it, or -1."""
+    shift = 63
+    while 1 << (64 - shift) < 2 * len(bits):
+        shift -= 1
+    hashes = np.empty(len(bits), np.uint64)
+    for row in range(len(bits)):
+        mixed = np.uint64(0)
+        for word in bits[row]:
+            mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+        hashes[row] = mixed * np.uint64(0xBF58476D1CE4E5B9)
+    table = np.full(1 << (64 - shift), -1, np.int32)
+    twins = np.full(len(bits), -1, np.int32)
+    is_first = np.ones(len(bits), np.bool_)
+    for row in range(len(bits) - 1, -1, -1):
+        place = np.int64(hashes[row] >> np.uint64(shift))
+        while table[place] >= 0:
+            other = table[place]
+            equal = hashes[other] == hashes[row]
+            if equal:
+                for column in range(bits.shape[1]):
+                    equal &= bits[other, column] == bits[row, column]
+            if equal:
+                twins[row], is_first[other] = other, False
+                break
+            place = (place + 1) & (len(table) - 1)
+        table[place] = row
+    firsts, count = np.empty(len(bits), np.int32), 0
+    for row in range(len(bits)):
+        firsts[count] = row
+        count += is_first[row]
+    return firsts[:count], twins
+
+
+@kernel
+def _lay_out(points: Array, twins: Array) -> tuple[Array, Array]:
+    if len(points) == len(twins):
+        return np.empty(0, np.int32), points
+    first_slots, rows = np.zeros(len(points) + 1, np.int32), np.empty(len(twins), np.int32)
+    slot = 0
+    for point in range(len(points)):
+        row = points[point]
+        while row >= 0:
+            rows[slot], row = row, twins[row]
+            slot += 1
+        first_slots[point + 1] = slot
+    return first_slots, rows
+
+
+@kernel
+def _first_rows(
+    queries: Array,
+    starts: Array,
+    points: Array,
+    distances: Array,
+    first_slots: Array,
+    rows: Array,
+    by_slot: Array,
+    out_rows: Array,
+    out_distances: Array,
+    out_values: Array,
+) -> None:
+    k = out_rows.shape[1]
+    for index in range(len(starts) - 1):
+        query, filled = np.uint64(queries[index]), 0
+        for at in range(starts[index], starts[index + 1]):
+            distance = distances[np.uint64(at)]
+            first, end = slots_of(first_slots, points[np.uint64(at)])
+            for slot in range(first, end):
+                # An insertion sort, in which a row passes only later rows at its own distance.
+                row, place = rows[np.uint64(slot)], filled
+                while place > 0:
+                    before = np.uint64(place - 1)
+                    if out_distances[query, before] < distance or out_rows[query, before] < row:
+                        break
+                    if place < k:
+                        out_rows[query, place] = out_rows[query, before]
+                        out_values[query, place] = out_values[query, before]
+                    place -= 1
+                if place == k:
+                    break
+                out_rows[query, np.uint64(place)] = row
+                out_values[query, np.uint64(place)] = by_slot[np.uint64(slot)]
+                if filled < k:
+                    out_distances[query, np.uint64(filled)] = distance
+                    filled += 1

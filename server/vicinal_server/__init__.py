@@ -1,0 +1,1 @@
+"""The Vicinal server: transport, service, registry and jobs."""
