@@ -1,1 +1,63 @@
+"""The Vicinal SDK: train models on a server, or in a folder, and ask them for answers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vicinal.errors import (
+    Aborted,
+    Cancelled,
+    DataLoss,
+    DeadlineExceeded,
+    FailedPrecondition,
+    Internal,
+    InvalidArgument,
+    NotFound,
+    ResourceExhausted,
+    Unavailable,
+    VicinalError,
+)
+
+if TYPE_CHECKING:
+    from vicinal._answers import Neighbors, Prediction
+    from vicinal._client import Client
+    from vicinal._jobs import Job
+    from vicinal._records import Algorithm, AliasMove, Column, DataWarning, Model, Parameter
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Aborted",
+    "Algorithm",
+    "AliasMove",
+    "Cancelled",
+    "Client",
+    "Column",
+    "DataLoss",
+    "DataWarning",
+    "DeadlineExceeded",
+    "FailedPrecondition",
+    "Internal",
+    "InvalidArgument",
+    "Job",
+    "Model",
+    "Neighbors",
+    "NotFound",
+    "Parameter",
+    "Prediction",
+    "ResourceExhausted",
+    "Unavailable",
+    "VicinalError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # NumPy, Arrow and gRPC load on first use, which keeps `vicinal --help` quick.
+    homes = {"Client": "_client", "Job": "_jobs", "Neighbors": "_answers", "Prediction": "_answers"}
+    if name not in __all__:
+        raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"vicinal.{homes.get(name, '_records')}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

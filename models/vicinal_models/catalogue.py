@@ -6,9 +6,7 @@ from vicinal_models.base import Algorithm
 from vicinal_models.neighbors.knn import Knn
 from vicinal_models.problems import InputError, quote, suggest
 
-_ALL: list[type[Algorithm[Any]]] = [
-    Knn,
-]
+_ALL: list[type[Algorithm[Any]]] = [Knn]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
 

@@ -39,8 +39,7 @@ def to_number(value: Any) -> float:
     elif not isinstance(value, date):
         return float(value)
     raise Unreadable(
-        "is not a number. Correct it, leave it empty if it is missing, "
-        "or train with the column declared categorical."
+        "is not a number. Correct it, leave it empty if it is missing, or train with the column declared categorical."
     )
 
 

@@ -168,5 +168,3 @@ def _no_feature(column: Column, array: pa.Array) -> Notice | None:
         return None
     message = f"Column {quote(column.name)} only identifies rows, and was left out. To use it, name it in `features`."
     return Notice("identifier_column", message, column.name)
-
-

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vicinal_models import cells
 from vicinal_models.encoding import encode_column, usable_column
@@ -31,18 +32,13 @@ def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
     if cells.is_moment(array.type):
         raise InputError(f"The target {quote(name)} holds timestamps. Convert it to numbers or text.", name)
     kind = _kind(name, array, source, task)
-    numbers = None
-    if kind == "numeric" or task == "regression":
-        numbers = encode_column(Column(name=name, kind="numeric"), array)
-    if numbers is None or np.isnan(numbers).all():
-        task = task or "classification"
-    task = task or _task_of_numbers(name, numbers[~np.isnan(numbers)])  # type: ignore[index]
-
+    if task == "regression" or (task is None and kind == "numeric"):
+        values = encode_column(Column(name=name, kind="numeric"), array)
+        known = ~np.isnan(values)
+        task = task or _task_of_numbers(name, values[known])
+    task = task or "classification"
     labels: list[Label] = []
-    if task == "regression":
-        assert numbers is not None
-        values, known = numbers, ~np.isnan(numbers)
-    else:
+    if task == "classification":
         labels, values = _code(name, array, kind if source else None)
         known = values >= 0
     if not known.any():
@@ -56,8 +52,14 @@ def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
 
 def _kind(name: str, array: pa.Array, source: bytes | None, task: Task | None) -> str:
     if source == MIXED:
-        if task == "classification" and cells.parse_numbers(array) is None:
-            raise InputError(f"The target {quote(name)} mixes text with other types. Send one type.", name)
+        if task != "regression" and (task or cells.parse_numbers(array) is None):
+            odd = pc.index(cells.matches(array, cells.NUMBER), False).as_py()
+            example = f" Row {odd} (counting from 0) has {quote(array[odd].as_py())}." if odd >= 0 else ""
+            raise InputError(
+                f"The target {quote(name)} mixes text with other types.{example} Send one type.",
+                name,
+                odd if example else None,
+            )
         return "numeric"
     if source == FROM_FILE:
         if task == "classification" and cells.parse_numbers(array) is None:
@@ -95,8 +97,8 @@ def _code(name: str, array: pa.Array, untyped_as: str | None) -> tuple[list[Labe
         )
     found = _retype([values[place] for place in used], untyped_as)
     for place, label in zip(used, found, strict=True):
-        if isinstance(label, int) and label >= 2**63:
-            raise bad_cell(name, int(np.argmax(places == place)), label, "is too large. Send it as text.")
+        if label in (np.inf, -np.inf) or (isinstance(label, int) and label >= 2**63):
+            raise bad_cell(name, int(np.argmax(places == place)), label, "is too large for a label. Send it as text.")
     labels = sorted({label for label in found if label is not None})
     code_of = {label: code for code, label in enumerate(labels)}
     codes = np.full(len(values), -1, np.int32)

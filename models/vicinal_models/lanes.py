@@ -111,9 +111,7 @@ def _network(builder: Any, lanes: Any, flips: tuple[int, ...]) -> Any:
 
 
 def _merged_half(half: Callable[..., Any]) -> Any:
-    return _lanewise(
-        lambda builder, a, b: _network(builder, half(builder, a, _partners(builder, b, 15)), (8, 4, 2, 1))
-    )
+    return _lanewise(lambda builder, a, b: _network(builder, half(builder, a, _partners(builder, b, 15)), (8, 4, 2, 1)))
 
 
 # `load(array, start)` and `store(array, start, lanes)` index a C-ordered float64 array as if it were flat.
@@ -140,9 +138,7 @@ upper_half = _merged_half(_greater)
 below = _lanewise(lambda builder, a, b: _mask(builder, "<", a, b), types.int64)
 at_most = _lanewise(lambda builder, a, b: _mask(builder, "<=", a, b), types.int64)
 count_bits = _unary(types.int64, lambda builder, mask: _call(builder, "llvm.ctpop.i64", _INT, mask))
-lowest_bit = _unary(
-    types.int64, lambda builder, mask: _call(builder, "llvm.cttz.i64", _INT, mask, ir.IntType(1)(0))
-)
+lowest_bit = _unary(types.int64, lambda builder, mask: _call(builder, "llvm.cttz.i64", _INT, mask, ir.IntType(1)(0)))
 
 # `where(mask, lanes)` keeps the lanes whose bit is set, and makes the others infinite.
 where = _instruction(

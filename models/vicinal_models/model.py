@@ -58,6 +58,9 @@ class Manifest(BaseModel):
     record: Record
     state: Level
 
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(), separators=(",", ":")).encode()
+
     @classmethod
     def parse(cls, text: str | bytes) -> "Manifest":
         try:

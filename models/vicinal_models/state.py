@@ -42,6 +42,12 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def checked_segment(data: bytes, expected: str) -> bytes:
+    if digest(data) != expected:
+        raise DamagedModel(f"segment {expected[:12]} fails its checksum")
+    return data
+
+
 def pack(state: State, segments: dict[str, bytes]) -> Level:
     """Describe `state`, and add its segments to `segments` under their digests."""
     level = Level()
@@ -49,7 +55,7 @@ def pack(state: State, segments: dict[str, bytes]) -> Level:
     for name, value in state.items():
         if isinstance(value, np.ndarray):
             arrays[name] = np.ascontiguousarray(value).reshape(-1)
-            level.arrays[name] = (value.dtype.name, value.shape)  # type: ignore[assignment]
+            level.arrays[name] = (value.dtype.name, value.shape)
         elif isinstance(value, dict):
             level.levels[name] = pack(value, segments)
         else:
@@ -82,9 +88,7 @@ def unpack(level: Level, read: Callable[[str], bytes]) -> State:
     arrays = {name: np.empty(shape, kind) for name, (kind, shape) in level.arrays.items()}
     unfilled = {name: array.reshape(-1) for name, array in arrays.items()}
     for expected in level.segments:
-        data = read(expected)
-        if digest(data) != expected:
-            raise DamagedModel(f"segment {expected[:12]} fails its checksum")
+        data = checked_segment(read(expected), expected)
         try:
             pieces = safetensors.numpy.load(data)
         except Exception:

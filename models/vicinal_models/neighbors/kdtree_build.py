@@ -70,7 +70,7 @@ def _halve_all(ranges: list[tuple[int, int, int]], arrays: tuple[Array, ...]) ->
 
     def halve(index: int, _: int) -> None:
         start, stop, node = ranges[index]
-        middle = _split(*arrays, start, stop, node)  # type: ignore[call-arg]
+        middle = _split(*arrays, start, stop, node)  # type: ignore[call-arg, arg-type]
         halves.extend([(start, middle, 2 * node), (middle, stop, 2 * node + 1)])
 
     spread(halve, len(ranges), 1)
@@ -184,9 +184,7 @@ def _split_down(
     while waiting:
         start, stop, node = waiting.pop()
         while stop - start > WIDTH:
-            middle = _split(
-                points, members, keys, weights, caps, route_columns, route_values, start, stop, node
-            )
+            middle = _split(points, members, keys, weights, caps, route_columns, route_values, start, stop, node)
             waiting.append((middle, stop, 2 * node + 1))
             stop, node = middle, 2 * node
 

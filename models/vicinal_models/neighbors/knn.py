@@ -41,11 +41,7 @@ class Knn(Algorithm[KnnParameters]):
         if params.k > rows and "k" in params.model_fields_set:
             raise TooFewRows(f"k is {params.k}, but there are only {rows} rows. Lower k, or add rows.")
         scale: Scale = "standard" if params.scale == "auto" else params.scale
-        state = {
-            "scaling": Scaling.fit(table, scale)._asdict(),
-            "rows": table.values,
-            "targets": target.values,
-        }
+        state = {"scaling": Scaling.fit(table, scale)._asdict(), "rows": table.values, "targets": target.values}
         return Fitted(params.model_copy(update={"k": min(params.k, rows), "scale": scale}), state, {})
 
     def __init__(self, params: KnnParameters, columns: Sequence[Column], classes: int, state: State) -> None:
@@ -75,9 +71,7 @@ class Knn(Algorithm[KnnParameters]):
         winners = np.empty(len(queries), np.int32)
         shares = np.zeros((len(queries), self._classes)) if probabilities else _NO_PROBABILITIES
         self._index.search(
-            queries,
-            self._k,
-            lambda found: voting.vote(*found, *self._voters, self._precedence, *rule, winners, shares),
+            queries, self._k, lambda found: voting.vote(*found, *self._voters, self._precedence, *rule, winners, shares)
         )
         return Estimate(winners, shares if probabilities else None)
 

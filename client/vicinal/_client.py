@@ -1,0 +1,299 @@
+"""The client: every call of the SDK."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from vicinal._answers import Gathered, Neighbors, Prediction, gather
+from vicinal._data import parts, read_data, training_table
+from vicinal._extras import server_module
+from vicinal._jobs import Job
+from vicinal._progress import progress_bar
+from vicinal._records import Algorithm, AliasMove, Model, to_algorithm, to_model, to_move
+from vicinal._requests import request, tag_texts, train_request
+from vicinal._transport import Remote, Transport
+from vicinal.errors import InvalidArgument
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.tables import Cells, write_table
+
+Ref = str | Model
+FilePath = str | os.PathLike[str]
+
+_FILE_PART_BYTES = 4 * 2**20
+
+
+class Client:
+    """A connection to one server or to several replicas. Threads may share it.
+
+    `address` is "host:port", or several in a list or with commas between. A call gives up after `timeout`
+    seconds, and is retried on the other replicas for `retry_seconds` while none is available.
+    """
+
+    def __init__(
+        self,
+        address: str | Sequence[str] = "localhost:50051",
+        token: str | None = None,
+        *,
+        timeout: float | None = 300,
+        retry_seconds: float = 10,
+    ) -> None:
+        addresses = address.split(",") if isinstance(address, str) else address
+        self._open(Remote([each.strip() for each in addresses], token, timeout, retry_seconds))
+
+    @classmethod
+    def local(cls, folder: FilePath) -> Self:
+        """The same service within this process, with its registry in `folder`. It needs the server extra."""
+        client = cls.__new__(cls)
+        client._open(server_module("local").Local(Path(folder).expanduser()))
+        return client
+
+    def _open(self, transport: Transport) -> None:
+        self._transport = transport
+        # For each name, the registry's revision after this client's last write to it.
+        self._revisions: dict[str, int] = {}
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def train(self, name: str, data: Any, target: Any, **options: Any) -> Model:
+        """Train a new version of `name` and wait for it. The options are those of `start_training`."""
+        job = self.start_training(name, data, target, **options)
+        try:
+            return job.wait()
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
+
+    def start_training(
+        self,
+        name: str,
+        data: Any,
+        target: Any,
+        *,
+        algorithm: str = "knn",
+        params: Mapping[str, Any] | None = None,
+        task: str | None = None,
+        features: Sequence[str] | None = None,
+        column_types: Mapping[str, Any] | None = None,
+        id_column: str | None = None,
+        validation: str | float | int | None = "auto",
+        seed: int = 0,
+        alias: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Job:
+        """Queue a training, which goes on if this client leaves.
+
+        `data` is a CSV or Parquet file's path, a pandas, Polars or Arrow table, a dict of columns, a list of
+        dicts, or a 2-D array. `target` is a column's name, or one value for each row.
+        """
+        features = features if features is None or isinstance(features, str) else list(features)
+        if features == []:
+            raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
+        table, target = training_table(data, target, features)
+        message = train_request(
+            params,
+            column_types,
+            validation,
+            name=name,
+            target=target,
+            algorithm=algorithm,
+            task=task,
+            features=features,
+            id_column=id_column,
+            seed=seed,
+            alias=alias,
+            tags=tag_texts(tags),
+        )
+        names, pieces = tuple(table.column_names), [cells for _, cells in parts(table)]
+
+        def upload_part(index: int) -> api.UploadRequest:
+            part = api.UploadRequest()
+            write_table(part.table, names, pieces[index])
+            return part
+
+        if len(pieces) == 1:
+            write_table(message.table, names, table)
+        else:
+            message.upload_id = self._upload(upload_part, len(pieces))
+        return self._job(self._transport.call("StartTraining", message))
+
+    def predict(self, ref: Ref, data: Any, *, probabilities: bool = False) -> Prediction:
+        """An answer for each row of `data`, which takes the same forms as in training, or one dict."""
+        return self._ask("Predict", api.PredictRequest, ref, data, probabilities=bool(probabilities)).prediction()
+
+    def neighbors(self, ref: Ref, data: Any, *, k: int | None = None) -> Neighbors:
+        """The k stored rows nearest to each row of `data`. The default is the model's own k."""
+        request(api.NeighborsRequest, k=k)
+        return self._ask("Neighbors", api.NeighborsRequest, ref, data, k=k).neighbors()
+
+    def get_model(self, ref: Ref) -> Model:
+        return to_model(self._transport.call("GetModel", api.GetModelRequest(ref=_text(ref))))
+
+    def list_models(
+        self,
+        name: str | None = None,
+        *,
+        algorithm: str | None = None,
+        task: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Iterator[Model]:
+        """The versions that match every filter given, by name and then oldest first."""
+        message = request(api.ListModelsRequest, name=name, algorithm=algorithm, task=task, tags=tag_texts(tags))
+        return map(to_model, self._pages("ListModels", message, "models"))
+
+    def delete_model(self, ref: Ref, *, all: bool = False, force: bool = False) -> list[int]:
+        """Delete a fixed version or, with `all`, every version of a name. Returns the versions deleted.
+
+        A version that an alias points at, or would roll back to, needs `force`.
+        """
+        message = request(api.DeleteModelRequest, ref=_text(ref), all=all, force=force)
+        return list(self._write("DeleteModel", message, message.ref).versions)
+
+    def set_alias(self, ref: Ref, alias: str, *, expected: int | Ref | None = None, force: bool = False) -> AliasMove:
+        """Point `alias` at a version, if it is now at version `expected` (0: if it does not exist).
+
+        A move that would break the alias's callers needs `force`.
+        """
+        message = request(api.SetAliasRequest, ref=_text(ref), alias=alias, expected=_version(expected), force=force)
+        return to_move(self._write("SetAlias", message, message.ref))
+
+    def rollback(self, name: str, alias: str, *, expected: int | Ref | None = None) -> AliasMove:
+        """Undo the alias's last move. Each further call goes one move further back."""
+        message = request(api.AliasRequest, name=name, alias=alias, expected=_version(expected))
+        return to_move(self._write("Rollback", message, name))
+
+    def remove_alias(self, name: str, alias: str, *, expected: int | Ref | None = None) -> AliasMove:
+        message = request(api.AliasRequest, name=name, alias=alias, expected=_version(expected))
+        return to_move(self._write("RemoveAlias", message, name))
+
+    def history(self, name: str, alias: str | None = None) -> list[AliasMove]:
+        """Who moved which of a name's aliases, and when; oldest first."""
+        message = request(api.HistoryRequest, name=name, alias=alias)
+        return [to_move(move) for move in self._pages("History", message, "moves")]
+
+    def set_tags(self, ref: Ref, tags: Mapping[str, str | None]) -> Model:
+        """Add or change a version's tags. None removes one."""
+        remove = [key for key, value in tags.items() if value is None]
+        message = request(api.SetTagsRequest, ref=_text(ref), tags=tag_texts(tags), remove=remove)
+        return to_model(self._write("SetTags", message, message.ref))
+
+    def set_retention(self, name: str, keep_last: int | None) -> list[int]:
+        """Keep only the newest `keep_last` versions, and those that aliases need; None keeps all.
+
+        Returns the versions that it deleted now.
+        """
+        message = request(api.SetRetentionRequest, name=name, keep_last=keep_last)
+        return list(self._write("SetRetention", message, name).versions)
+
+    def export_model(self, ref: Ref, path: FilePath) -> None:
+        """Write one version to a file, which appears only once it is whole."""
+        target = Path(path).expanduser()
+        try:
+            with tempfile.TemporaryDirectory(prefix=".vicinal-", dir=target.parent) as folder:
+                partial = Path(folder, "model")
+
+                def write(pieces: Iterator[api.FilePart]) -> None:
+                    with partial.open("wb") as file:
+                        file.writelines(piece.data for piece in pieces)
+                        file.flush()
+                        os.fsync(file.fileno())
+
+                self._transport.receive("ExportModel", api.GetModelRequest(ref=_text(ref)), write)
+                partial.replace(target)
+        except OSError as error:
+            raise InvalidArgument(f"Cannot write {target}: {error.strerror}.") from None
+
+    def import_model(self, path: FilePath, name: str | None = None) -> Model:
+        """Register an exported file as a new version of `name`, or of the name that it had."""
+        message = request(api.ImportModelRequest, name=name)
+        try:
+            with Path(path).expanduser().open("rb") as file:
+
+                def upload_part(index: int) -> api.UploadRequest:
+                    file.seek(index * _FILE_PART_BYTES)
+                    return api.UploadRequest(file=file.read(_FILE_PART_BYTES))
+
+                message.upload_id = self._upload(upload_part, file.seek(0, os.SEEK_END) // _FILE_PART_BYTES + 1)
+        except OSError as error:
+            raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
+        model = self._transport.call("ImportModel", message)
+        self._saw(model.name, model.revision)
+        return to_model(model)
+
+    def get_job(self, id: str) -> Job:
+        return self._job(self._transport.call("GetJob", request(api.JobRequest, id=id)))
+
+    def list_jobs(self, name: str | None = None, *, state: str | None = None) -> Iterator[Job]:
+        """The last week's jobs, newest first."""
+        return map(self._job, self._pages("ListJobs", request(api.ListJobsRequest, name=name, state=state), "jobs"))
+
+    def list_algorithms(self) -> list[Algorithm]:
+        reply = self._transport.call("ListAlgorithms", api.ListAlgorithmsRequest())
+        return [to_algorithm(algorithm) for algorithm in reply.algorithms]
+
+    def _ask(self, method: str, kind: Callable[..., Any], ref: Ref, data: Any, **options: Any) -> Gathered:
+        text = _text(ref)
+        source = read_data(data, lambda: self.get_model(text).schema)
+        revision = self._revisions.get(_name(text), 0)
+
+        def ask(ref: str, cells: Cells, first_row: int) -> Any:
+            message = kind(ref=ref, min_revision=revision, first_row=first_row, **options)
+            try:
+                write_table(message.table, source.names, cells)
+            except ValueError as error:
+                raise InvalidArgument(f"A value cannot be sent: {error}") from None
+            return self._transport.call(method, message)
+
+        return gather(ask, text, source)
+
+    def _write(self, method: str, message: Any, ref: str) -> Any:
+        reply = self._transport.call(method, message)
+        self._saw(_name(ref), reply.revision)
+        return reply
+
+    def _saw(self, name: str, revision: int) -> None:
+        self._revisions[name] = max(revision, self._revisions.get(name, 0))
+
+    def _job(self, message: api.Job) -> Job:
+        return Job(message, self._transport, self._saw)
+
+    def _pages(self, method: str, message: Any, field: str) -> Iterator[Any]:
+        while True:
+            page = self._transport.call(method, message)
+            yield from getattr(page, field)
+            message.page_token = page.next_page_token
+            if not message.page_token:
+                return
+
+    def _upload(self, part: Callable[[int], api.UploadRequest], count: int) -> str:
+        with progress_bar("Sending") as show:
+
+            def requests() -> Iterator[api.UploadRequest]:
+                for index in range(count):
+                    yield part(index)
+                    show((index + 1) / count)
+
+            return str(self._transport.send("Upload", requests).upload_id)
+
+
+def _text(ref: Ref) -> str:
+    if not isinstance(ref, str | Model):
+        raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
+    return ref if isinstance(ref, str) else ref.ref
+
+
+def _name(ref: str) -> str:
+    return ref.partition(":")[0].partition("@")[0]
+
+
+def _version(expected: int | Ref | None) -> Any:
+    number = _text(expected).rpartition(":")[2] if isinstance(expected, str | Model) else expected
+    return int(number) if isinstance(number, str) and number.isdecimal() else number

@@ -1,0 +1,172 @@
+"""From whatever a user passes as `data` to a table that the wire can carry, whole or in parts."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal.errors import InvalidArgument
+from vicinal.wire.arrow import column_of, sendable, table_of
+from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
+
+# Up to here, plain rows are quicker than Arrow.
+_FEW_CELLS = 200
+_PART_BYTES = 4 * 2**20
+_PART_CELLS = 2**21
+_PLAIN = frozenset((float, str, int, bool, type(None), np.float64, np.float32, np.int64, np.int32))
+
+
+class Source(NamedTuple):
+    names: Names
+    cells: Cells
+    # Keys that only some of a list's dicts have, each with the first row that lacks it.
+    ragged_keys: Mapping[str, int] = {}
+
+    def ragged_error(self, name: str) -> InvalidArgument:
+        row = self.ragged_keys[name]
+        return InvalidArgument(
+            f"Row {row} (counting from 0) has no {name!r}. Use None where a value is missing.", name, row
+        )
+
+
+def read_data(data: Any, expected_names: Callable[[], Collection[str]]) -> Source:
+    if isinstance(data, list | tuple):
+        return _from_rows(data)
+    if isinstance(data, np.ndarray):
+        return _from_array(data)
+    if isinstance(data, str | os.PathLike):
+        from vicinal._files import read_file
+
+        table, named = read_file(Path(data).expanduser(), expected_names)
+        return Source(tuple(table.column_names) if named else None, table)
+    if isinstance(data, Mapping):
+        is_column = [hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()]
+        return _from_columns(list(data.items())) if all(is_column) else _from_rows([data])
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        source = _from_columns(list(data.items()))
+        return source._replace(names=None) if list(data.columns) == list(range(data.shape[1])) else source
+    if hasattr(data, "iloc"):
+        return _from_rows([data.to_dict()])
+    if hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.RecordBatch):
+        table = pa.table(data)
+        columns = [sendable(*column) for column in zip(table.schema, table.columns, strict=True)]
+        return Source(tuple(table.column_names), table_of(columns))
+    raise InvalidArgument(
+        f"`data` cannot be a {type(data).__name__}. Pass a file's path, a pandas, Polars or Arrow table, "
+        "a dict of columns, a list of dicts, or a 2-D array."
+    )
+
+
+def _from_rows(rows: Sequence[Any]) -> Source:
+    if not rows:
+        raise InvalidArgument("The table has no rows.")
+    names, ragged = None, {}
+    by_name = isinstance(rows[0], dict | Mapping)
+    for index, row in enumerate(rows):
+        if not isinstance(row, (dict, Mapping) if by_name else (list, tuple, np.ndarray)):
+            raise InvalidArgument(
+                f"Row {index} (counting from 0) is a {type(row).__name__}. Rows must be all dicts or all lists; "
+                "write one row as [[1.5, 2.5]].",
+                row=index,
+            )
+    if by_name:
+        keys = list(rows[0])
+        if len(rows) > 1 and any(row.keys() != rows[0].keys() for row in rows):
+            for key in dict.fromkeys(key for row in rows for key in row):
+                lacking = next((index for index, row in enumerate(rows) if key not in row), None)
+                if lacking is not None:
+                    ragged[str(key)] = lacking
+            keys = [key for key in keys if str(key) not in ragged]
+        if not keys:
+            raise InvalidArgument("The rows have no column in common. Use None where a value is missing.")
+        names, cells = tuple(map(str, keys)), [[row[key] for key in keys] for row in rows]
+    else:
+        cells = [list(row) for row in rows]
+        for index, row in enumerate(cells):
+            check_row_width(len(row), len(cells[0]), index)
+    plain = len(cells) * len(cells[0]) <= _FEW_CELLS and all(_PLAIN.issuperset(map(type, row)) for row in cells)
+    return Source(names, cells if plain else to_arrow(names, cells), ragged)
+
+
+def _from_array(array: Any) -> Source:
+    if array.dtype.names and array.ndim == 1:
+        return _from_columns([(name, array[name]) for name in array.dtype.names])
+    if array.ndim != 2:
+        raise InvalidArgument(
+            f"An array needs the shape (rows, columns), not {array.shape}. "
+            "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
+        )
+    if type(array) is np.ndarray and array.dtype in (np.float64, np.float32):
+        return Source(None, array)
+    if array.dtype.kind in "fb" or (array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**53):
+        return Source(None, np.asarray(np.ma.filled(array.astype(np.float64), np.nan)))
+    return _from_columns(list(zip(position_names(array.shape[1]), array.T, strict=True)))._replace(names=None)
+
+
+def _from_columns(columns: list[tuple[Any, Any]]) -> Source:
+    if not columns:
+        raise InvalidArgument("The table has no columns.")
+    for name, values in columns:
+        if len(values) != len(columns[0][1]):
+            raise InvalidArgument(
+                f"Column {name!r} has {len(values)} values, but {columns[0][0]!r} has {len(columns[0][1])}.", str(name)
+            )
+    table = table_of([column_of(str(name), values) for name, values in columns])
+    return Source(tuple(table.column_names), table)
+
+
+def training_table(data: Any, target: Any, features: Sequence[str] | None) -> tuple[pa.Table, str | None]:
+    """The table, with an array `target` as one more column, and the target's name."""
+    named_target = target is None or isinstance(target, str)
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iub":
+        source = Source(None, data)
+    else:
+        source = read_data(data, lambda: [target] if isinstance(target, str) else [])
+    for name in source.ragged_keys:
+        if not features or name in features or (named_target and name == target):
+            raise source.ragged_error(name)
+    table = to_arrow(source.names, source.cells)
+    if named_target:
+        return table, target
+    values = target[:, 0] if isinstance(target, np.ndarray) and target.shape[1:] == (1,) else target
+    if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
+        raise InvalidArgument("`target` must be a column's name, or one value for each row.")
+    if len(values) != len(table):
+        raise InvalidArgument(f"`target` has {len(values)} values, but the table has {len(table)} rows.")
+    name = series_name if isinstance(series_name := getattr(target, "name", ""), str) else ""
+    if name in table.column_names:
+        # A series from this very table: as a feature too, it would give the answer away.
+        table = table.drop_columns(name)
+    name = name or "target"
+    while name in table.column_names:
+        name += "_"
+    return table.append_column(*column_of(name, values)), name
+
+
+def parts(cells: Cells, start: int = 0, most_rows: int = 2**31) -> Iterator[tuple[int, Cells]]:
+    """The rows from `start` on, in parts that each suit one message, with each one's first row."""
+    if isinstance(cells, list):
+        yield start, cells[start:]
+        return
+    rows = len(cells)
+    fitting = min(_PART_BYTES * rows // max(cells.nbytes, 1), _PART_CELLS // max(cells.shape[1], 1), most_rows)
+    count = -(-(rows - start) // max(fitting, 1))
+    size = max(1, -(-(rows - start) // max(count, 1)))
+    for first in range(start, max(rows, start + 1), size):
+        part = cells[first : first + size]
+        if part.nbytes > 4 * _PART_BYTES and 1 < len(part) < rows:
+            yield from ((first + offset, piece) for offset, piece in parts(_compact(part)))
+        else:
+            yield first, part
+
+
+def _compact(part: pa.Table) -> pa.Table:
+    """A slice of a dictionary column still holds the whole dictionary."""
+    for place, field in enumerate(part.schema):
+        if pa.types.is_dictionary(field.type) and not field.type.ordered:
+            column = part.column(place).cast(field.type.value_type).dictionary_encode().cast(field.type)
+            part = part.set_column(place, field, column)
+    return part

@@ -1,0 +1,138 @@
+"""What the registry says about models, aliases and algorithms."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.v1 import table_pb2
+from vicinal.wire.values import optional, read_map, read_value
+
+
+@dataclass(frozen=True)
+class DataWarning:
+    """`row` is the first row that it concerns, from 0, and `rows` how many it concerns."""
+
+    code: str
+    message: str
+    column: str | None
+    row: int | None
+    rows: int
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    categories: list[str]
+
+
+@dataclass(frozen=True)
+class Model:
+    """One version. `schema` has the columns that it needs, by name and in order."""
+
+    name: str
+    version: int
+    algorithm: str
+    task: str
+    params: dict[str, Any]
+    metrics: dict[str, float]
+    aliases: list[str]
+    warnings: list[DataWarning] = field(repr=False)
+    schema: dict[str, Column] = field(repr=False)
+    target: str | None = field(repr=False)
+    classes: list[Any] = field(repr=False)
+    id_column: str | None = field(repr=False)
+    validation: str = field(repr=False)
+    details: dict[str, Any] = field(repr=False)
+    rows: int = field(repr=False)
+    data_hash: str = field(repr=False)
+    seed: int = field(repr=False)
+    training_seconds: float = field(repr=False)
+    vicinal_version: str = field(repr=False)
+    created: datetime = field(repr=False)
+    tags: dict[str, str] = field(repr=False)
+    keep_last: int | None = field(repr=False)
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.version}"
+
+
+@dataclass(frozen=True)
+class AliasMove:
+    """`action` is "set", "rollback" or "remove". The alias went from `previous` to `version`."""
+
+    name: str
+    alias: str
+    action: str
+    version: int | None
+    previous: int | None
+    actor: str
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    accepts: str
+    default: Any
+    description: str
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    summary: str
+    tasks: list[str]
+    capabilities: list[str]
+    params: dict[str, Parameter]
+
+
+def to_warning(message: table_pb2.Warning) -> DataWarning:
+    where = optional(message, "column"), optional(message, "row")
+    return DataWarning(message.code, message.message, *where, message.rows)
+
+
+def to_model(message: api.Model) -> Model:
+    return Model(
+        name=message.name,
+        version=message.version,
+        algorithm=message.algorithm,
+        task=message.task,
+        params=read_map(message.params),
+        metrics=dict(sorted(message.metrics.items())),
+        aliases=list(message.aliases),
+        warnings=[to_warning(warning) for warning in message.warnings],
+        schema={each.name: Column(each.name, each.type, list(each.categories)) for each in message.schema},
+        target=optional(message, "target"),
+        classes=[read_value(label) for label in message.classes.values],
+        id_column=optional(message, "id_column"),
+        validation=message.validation,
+        details=read_map(message.details),
+        rows=message.rows,
+        data_hash=message.data_hash,
+        seed=message.seed,
+        training_seconds=message.training_seconds,
+        vicinal_version=message.vicinal_version,
+        created=message.created.ToDatetime(UTC),
+        tags=dict(sorted(message.tags.items())),
+        keep_last=optional(message, "keep_last"),
+    )
+
+
+def to_move(message: api.AliasMove) -> AliasMove:
+    versions = optional(message, "version"), optional(message, "previous")
+    time = message.time.ToDatetime(UTC)
+    return AliasMove(message.name, message.alias, message.action, *versions, message.actor, time)
+
+
+def to_algorithm(message: api.Algorithm) -> Algorithm:
+    params = {
+        each.name: Parameter(each.name, each.accepts, read_value(each.default_value), each.description)
+        for each in message.params
+    }
+    return Algorithm(message.name, message.summary, list(message.tasks), list(message.capabilities), params)

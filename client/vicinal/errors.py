@@ -1,0 +1,79 @@
+"""Every failure of a call. Each class stands for one gRPC status code."""
+
+
+class VicinalError(Exception):
+    """`column` and `row` (from 0) say where in a table the fault is, if it is in one."""
+
+    code = "UNKNOWN"
+
+    def __init__(self, message: str, column: str | None = None, row: int | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+        self.row = row
+
+
+class InvalidArgument(VicinalError):
+    """The table or an argument is at fault."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class NotFound(VicinalError):
+    """There is no such model, version, alias or job."""
+
+    code = "NOT_FOUND"
+
+
+class FailedPrecondition(VicinalError):
+    """The registry's state forbids it, as when deleting a version that an alias points at."""
+
+    code = "FAILED_PRECONDITION"
+
+
+class Aborted(VicinalError):
+    """Someone else changed it first, or a job was interrupted too often."""
+
+    code = "ABORTED"
+
+
+class ResourceExhausted(VicinalError):
+    """A limit of size, memory or disk was reached."""
+
+    code = "RESOURCE_EXHAUSTED"
+
+
+class Cancelled(VicinalError):
+    """The job was cancelled."""
+
+    code = "CANCELLED"
+
+
+class DeadlineExceeded(VicinalError):
+    """The call or the job ran out of time."""
+
+    code = "DEADLINE_EXCEEDED"
+
+
+class Unavailable(VicinalError):
+    """The server or its database cannot be reached. It is safe to try again."""
+
+    code = "UNAVAILABLE"
+
+
+class DataLoss(VicinalError):
+    """What was stored is damaged."""
+
+    code = "DATA_LOSS"
+
+
+class Internal(VicinalError):
+    """A fault in Vicinal. The server's log has the cause."""
+
+    code = "INTERNAL"
+
+
+def error_for(code: str, message: str, column: str | None = None, row: int | None = None) -> VicinalError:
+    kind = next((kind for kind in VicinalError.__subclasses__() if kind.code == code), VicinalError)
+    error = kind(message, column, row)
+    error.code = code
+    return error

@@ -1,0 +1,109 @@
+"""The arrays of a Predict or Neighbors reply, in the form that its request had.
+
+Both ends see an answer as named arrays with one row per query. In it, a label is its place in `classes`.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.v1 import table_pb2
+from vicinal.wire.arrow import write_ipc
+from vicinal.wire.tables import Cells
+from vicinal.wire.values import Array, read_array, read_value, write_array, write_scalar, write_scalars
+
+Answer = dict[str, Any]
+Reply = api.PredictResponse | api.NeighborsResponse
+
+LABELLED = ("values", "targets")
+
+
+def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any]) -> None:
+    if isinstance(form, np.ndarray):
+        for name, array in answer.items():
+            small = name in LABELLED and 0 < len(labels) <= 256
+            write_array(getattr(reply.arrays, name), array.astype(np.uint8) if small else array)
+    elif not isinstance(form, list):
+        columns = {name: _to_arrow(array, labels if name in LABELLED else ()) for name, array in answer.items()}
+        reply.arrow = write_ipc(pa.table(columns))
+    elif isinstance(reply, api.PredictResponse):
+        shares, ids = answer.get("probabilities"), answer.get("ids")
+        for row, value in enumerate(answer["values"].tolist()):
+            prediction = reply.predictions.add()
+            write_scalar(prediction.value, labels[value] if labels else value)
+            if shares is not None:
+                prediction.probabilities.extend(shares[row].tolist())
+            if ids is not None:
+                write_scalar(prediction.id, ids[row])
+    else:
+        lists = (answer[name].tolist() for name in ("ids", "distances", "targets"))
+        for ids, distances, targets in zip(*lists, strict=True):
+            found = reply.neighbors.add(distances=distances)
+            write_scalars(found.ids, ids)
+            write_scalars(found.targets, [labels[target] for target in targets] if labels else targets)
+
+
+def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:
+    if isinstance(array, pa.Array):
+        return array
+    flat = pa.array(array.ravel(), pa.large_string() if array.dtype == object else None)
+    if labels:
+        flat = pa.DictionaryArray.from_arrays(flat, pa.array(labels), safe=False)
+    return flat if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, array.shape[1])
+
+
+def read_classes(reply: Reply) -> tuple[Array | None, dict[Any, int]]:
+    """The labels, which are shared and read-only, and each one's place."""
+    return _classes(reply.classes.SerializeToString())
+
+
+@lru_cache(maxsize=64)
+def _classes(serialized: bytes) -> tuple[Array | None, dict[Any, int]]:
+    labels = [read_value(label) for label in table_pb2.ValueList.FromString(serialized).values]
+    if not labels:
+        return None, {}
+    classes = _typed(labels)
+    classes.flags.writeable = False
+    return classes, {label: place for place, label in enumerate(labels)}
+
+
+def _typed(values: list[Any]) -> Array:
+    kinds = set(map(type, values))
+    return np.array(values, None if len(kinds) == 1 and kinds <= {bool, int, float} else object)
+
+
+def read_answer(reply: Reply, places: dict[Any, int]) -> Answer:
+    if isinstance(reply, api.PredictResponse) and (rows := reply.predictions[:]):
+        values = [read_value(row.value) for row in rows]
+        answer = {"values": np.array([places[value] for value in values] if places else values)}
+        if rows[0].probabilities:
+            answer["probabilities"] = np.array([row.probabilities[:] for row in rows])
+        if rows[0].HasField("id"):
+            answer["ids"] = _typed([read_value(row.id) for row in rows])
+        return answer
+    if isinstance(reply, api.NeighborsResponse) and (lists := reply.neighbors[:]):
+        targets = [read_value(target) for found in lists for target in found.targets]
+        shape = (len(lists), -1)
+        return {
+            "ids": _typed([read_value(id) for found in lists for id in found.ids]).reshape(shape),
+            "distances": np.array([found.distances[:] for found in lists]),
+            "targets": np.array([places[target] for target in targets] if places else targets).reshape(shape),
+        }
+    if reply.HasField("arrays"):
+        return {field.name: read_array(array) for field, array in reply.arrays.ListFields()}
+    table = pa.ipc.open_stream(reply.arrow).read_all()
+    return {name: _from_arrow(table[name].combine_chunks(), name in LABELLED) for name in table.column_names}
+
+
+def _from_arrow(array: pa.Array, labelled: bool) -> Array:
+    if pa.types.is_fixed_size_list(array.type):
+        return _from_arrow(array.values, labelled).reshape(len(array), array.type.list_size)
+    if pa.types.is_dictionary(array.type):
+        array = array.indices if labelled else array.dictionary_decode()
+    if array.null_count:
+        return np.array(array.to_pylist(), object)
+    return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]

@@ -1,0 +1,104 @@
+"""Arrow tables: building them from Python values, and reading IPC that anyone may have written."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from vicinal.errors import InvalidArgument
+
+# Field metadata; see `arrow` in table.proto. Any other value names a type that was not carried.
+ORIGIN = b"vicinal.origin"
+FROM_FILE = b"file"
+MIXED = b"mixed"
+
+_PLAIN_TYPES = (
+    pa.types.is_floating,
+    pa.types.is_integer,
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_boolean,
+    pa.types.is_timestamp,
+    pa.types.is_date,
+    pa.types.is_decimal,
+    pa.types.is_null,
+)
+
+Column = tuple[pa.Field, pa.Array | pa.ChunkedArray]
+
+
+def table_of(columns: Sequence[Column]) -> pa.Table:
+    return pa.Table.from_arrays([array for _, array in columns], schema=pa.schema(field for field, _ in columns))
+
+
+def column_of(name: str, values: Any) -> Column:
+    """A column from a list, array or series. Values of mixed types go as text, for the server to judge."""
+    try:
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        texts = [None if text in ("None", "nan", "<NA>", "NaT") else text for text in map(str, values)]
+        return pa.field(name, pa.string(), metadata={ORIGIN: MIXED}), pa.array(texts, pa.string())
+    return sendable(pa.field(name, values.type), values)
+
+
+def sendable(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> Column:
+    """The column in a type that the server reads."""
+    kind = field.type
+    if pa.types.is_string_view(kind):
+        kind = pa.large_string()
+    elif pa.types.is_float16(kind):
+        kind = pa.float32()
+    elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        kind = pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
+    return _carried(field, array) if kind == field.type else (field.with_type(kind), array.cast(kind))
+
+
+def _carried(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> Column:
+    """Unknown types are emptied rather than refused, since the column may be one that nothing uses."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if any(is_type(kind) for is_type in _PLAIN_TYPES):
+        return field, array
+    empty = pa.Array.from_buffers(pa.null(), len(array), [None])
+    return pa.field(field.name, pa.null(), metadata={ORIGIN: str(field.type)[:100]}), empty
+
+
+def write_ipc(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()  # type: ignore[no-any-return]
+
+
+def read_ipc(data: bytes) -> pa.Table:
+    """Read a caller's stream. Bad offsets would crash the process, so every kept column is validated."""
+    try:
+        for message in pa.ipc.MessageReader.open_stream(data):
+            if message.metadata_version < pa.ipc.MetadataVersion.V5 or _is_compressed(message):
+                raise InvalidArgument("`arrow` must be uncompressed, and written by Arrow 1.0 or later.")
+        table = pa.ipc.open_stream(data).read_all()
+        table = table_of([_carried(*column) for column in zip(table.schema, table.columns, strict=True)])
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError, struct.error) as error:
+        raise InvalidArgument(f"`arrow` is not a valid Arrow IPC stream: {str(error)[:200]}") from None
+    return table
+
+
+def _is_compressed(message: pa.ipc.Message) -> bool:
+    """PyArrow inflates without limit and does not tell beforehand, so look in the flatbuffer header."""
+    if message.type not in ("record batch", "dictionary"):
+        return False
+    header = message.metadata.to_pybytes()
+
+    def follow(table: int, field: int) -> int:
+        fields = table - struct.unpack_from("<i", header, table)[0]
+        if 4 + 2 * field >= struct.unpack_from("<H", header, fields)[0]:
+            return 0
+        offset: int = struct.unpack_from("<H", header, fields + 4 + 2 * field)[0]
+        return offset and table + offset + int(struct.unpack_from("<I", header, table + offset)[0])
+
+    batch = follow(struct.unpack_from("<I", header)[0], 2)  # Message.header
+    if message.type == "dictionary":
+        batch = follow(batch, 1)  # DictionaryBatch.data
+    return follow(batch, 3) != 0  # RecordBatch.compression

@@ -1,0 +1,116 @@
+"""A table in its three forms: rows of Python values, a matrix, or Arrow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal.errors import InvalidArgument, ResourceExhausted
+from vicinal.v1 import table_pb2
+from vicinal.wire.arrow import column_of, read_ipc, table_of, write_ipc
+from vicinal.wire.values import UNSET, Array, read_array, write_array, write_scalars
+
+Names = tuple[str, ...] | None
+Cells: TypeAlias = list[list[Any]] | Array | pa.Table
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_COLUMNS = 20_000
+# For one message. Arrow can declare far more cells than it has bytes.
+MAX_CELLS = 2**24
+
+_SCALARS = frozenset(("number", "text", "integer", "boolean"))
+_FLOATS = (table_pb2.Array.FLOAT64, table_pb2.Array.FLOAT32)
+
+
+def write_table(message: table_pb2.Table, names: Names, cells: Cells) -> None:
+    if isinstance(cells, pa.Table):
+        message.arrow, message.by_position = write_ipc(cells), names is None
+        return
+    if names:
+        message.columns.extend(names)
+    if isinstance(cells, list):
+        for row in cells:
+            write_scalars(message.rows.add().values, row)
+    else:
+        write_array(message.matrix, cells)
+
+
+def read_table(message: table_pb2.Table, first_row: int = 0) -> tuple[Names, Cells]:
+    names: Names = tuple(message.columns[:]) or None
+    rows, arrow, has_matrix = message.rows, message.arrow, message.HasField("matrix")
+    if bool(rows) + bool(arrow) + has_matrix != 1:
+        if rows or arrow:
+            raise InvalidArgument("The table has more than one of `rows`, `matrix` and `arrow`. Send one.")
+        raise InvalidArgument("The table has no rows. Send `rows`, `matrix` or `arrow`.")
+    cells: Cells
+    if has_matrix:
+        matrix = message.matrix
+        if matrix.type not in _FLOATS or len(matrix.shape) != 2:
+            raise InvalidArgument("`matrix` must be FLOAT64 or FLOAT32, with the shape [rows, columns].")
+        cells = read_array(matrix)
+        _check_size(*cells.shape)
+        if names and len(names) != cells.shape[1]:
+            raise InvalidArgument(f"The matrix has {cells.shape[1]} columns, but {len(names)} are named.")
+    elif rows:
+        width = len(names or rows[0].values)
+        _check_size(len(rows), width)
+        cells = [_read_row(row.values, first_row + index, names, width) for index, row in enumerate(rows)]
+    else:
+        cells = read_ipc(arrow)
+        _check_size(*cells.shape)
+        names = None if message.by_position else tuple(cells.column_names)
+    if names and len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise InvalidArgument(f"Two columns are named {repeated[:60]!r}. Rename one.", repeated)
+    return names, cells
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ResourceExhausted(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if rows * max(columns, 1) > MAX_CELLS:
+        raise ResourceExhausted(
+            f"The table has {rows:,} x {columns:,} cells; one message may hold {MAX_CELLS:,}. Send it in parts."
+        )
+
+
+def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width: int) -> list[Any]:
+    check_row_width(len(values), width, index)
+    row: list[Any] = []
+    for value in values[:]:
+        kind = value.WhichOneof("kind")
+        if kind in _SCALARS:
+            row.append(getattr(value, kind))
+        elif kind == "null":
+            row.append(None)
+        else:
+            column = names[len(row)] if names else f"x{len(row)}"
+            fault = f"is a {kind}, but a cell holds one value." if kind else UNSET
+            raise InvalidArgument(
+                f"Column {column[:60]!r}, row {index} (counting from 0): the value {fault}", column, index
+            )
+    return row
+
+
+def check_row_width(found: int, width: int, row: int) -> None:
+    if found != width:
+        raise InvalidArgument(
+            f"Row {row} (counting from 0) has {found} values, but the table has {width} columns. "
+            "Send null where a value is missing.",
+            row=row,
+        )
+
+
+def to_arrow(names: Names, cells: Cells) -> pa.Table:
+    """Any form as Arrow, with unnamed columns called x0, x1, ..."""
+    if isinstance(cells, pa.Table):
+        return cells if names else cells.rename_columns(position_names(cells.num_columns))
+    columns: Any = np.ascontiguousarray(cells.T) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
+    named = zip(names or position_names(len(columns)), columns, strict=False)
+    return table_of([column_of(name, values) for name, values in named])
+
+
+def position_names(count: int) -> list[str]:
+    return [f"x{place}" for place in range(count)]

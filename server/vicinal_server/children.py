@@ -1,0 +1,78 @@
+"""Child processes that cannot outlive their parent.
+
+A child is a fresh interpreter, since a fork is unsafe under gRPC and `multiprocessing` would run the user's
+script again. It takes JSON lines on standard input, and exits when that closes, however the parent ended.
+"""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from typing import IO, Any
+
+# Work is spread over Vicinal's own threads, and BLAS threads would only contend with them.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class Child:
+    """`replies` gives the child's messages, and then None once it has exited."""
+
+    def __init__(self, module: str) -> None:
+        search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": search_path},
+            start_new_session=True,
+        )
+        self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True, name="vicinal-child").start()
+
+    def send(self, message: Any) -> None:
+        """If the child has died, `replies` says so."""
+        assert self.process.stdin is not None
+        try:
+            _write(self.process.stdin, message)
+        except (OSError, ValueError):
+            self.process.kill()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def _listen(self) -> None:
+        try:
+            with self.process:
+                for line in self.process.stdout or ():
+                    self.replies.put(json.loads(line))
+        except (OSError, ValueError):
+            self.kill()
+        self.replies.put(None)
+
+
+class Parent:
+    """The child's end. Whatever else it prints goes to standard error."""
+
+    def __init__(self) -> None:
+        self._out = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self.messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, message: Any) -> None:
+        _write(self._out, message)
+
+    def _listen(self) -> None:
+        try:
+            for line in os.fdopen(os.dup(0), "rb"):
+                self.messages.put(json.loads(line))
+        finally:
+            os._exit(0)
+
+
+def _write(pipe: IO[bytes], message: Any) -> None:
+    pipe.write(json.dumps(message).encode() + b"\n")
+    pipe.flush()

@@ -1,0 +1,1 @@
+"""Running queued jobs in worker processes."""

@@ -1,0 +1,101 @@
+"""What a job does: read its staged input, make a model, and register it in one commit."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal.errors import InvalidArgument
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.tables import Cells, Names, read_table, to_arrow
+from vicinal_models.base import Context
+from vicinal_models.model import Manifest, pack_model
+from vicinal_models.training import train
+from vicinal_server import messages, model_file
+from vicinal_server.refs import Ref, check_name, check_tags
+from vicinal_server.registry import aliases, queue, removal, segments, uploads, versions
+from vicinal_server.registry.database import Database
+
+Report = Callable[[float], None]
+
+_READ, _MADE = 0.1, 0.85
+
+
+class _Made(NamedTuple):
+    name: str
+    manifest: Manifest
+    contents: Mapping[str, bytes]
+    tags: Mapping[str, str]
+    alias: str = ""
+    actor: str = ""
+
+
+def run(database: Database, job_id: str, owner: str, report: Report) -> None:
+    with database.read() as connection:
+        job = queue.get(connection, job_id)
+    if job.state != "running" or job.owner != owner:
+        return
+    parts = map(api.UploadRequest.FromString, uploads.parts_of(database, job.upload))
+    if job.kind == "train":
+        made = _train(api.TrainRequest.FromString(job.request), parts, report)
+    else:
+        made = _import(api.ImportModelRequest.FromString(job.request), parts)
+    report(_MADE)
+    segments.stage(database, made.name, made.contents)
+    with database.write() as connection:
+        revision = versions.touch(connection, made.name)
+        version = versions.add(connection, made.name, made.manifest, made.contents)
+        if made.tags:
+            versions.set_tags(connection, made.name, version, made.tags)
+        if made.alias:
+            aliases.point(connection, Ref(made.name, alias=made.alias), version, made.actor)
+        pruned = removal.prune(connection, made.name)
+        queue.succeed(connection, job_id, owner, made.name, version, revision)
+    segments.sweep(database, made.name, pruned.digests)
+
+
+def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report) -> _Made:
+    context = Context(request.seed, report).part(_READ, _MADE)
+    record, state = train(messages.to_recipe(request), _joined(parts), context)
+    return _Made(request.name, *pack_model(record, state), request.tags, request.alias, request.actor)
+
+
+def _joined(parts: Iterable[api.UploadRequest]) -> pa.Table:
+    names: Names = None
+    pieces: list[Cells] = []
+    rows = 0
+    for part in parts:
+        if not part.HasField("table"):
+            raise InvalidArgument("Each part of a training's upload must be a `table`.")
+        part_names, cells = read_table(part.table, rows)
+        if pieces and (part_names, *_form(cells)) != (names, *_form(pieces[0])):
+            raise InvalidArgument(f"The part that starts at row {rows} has other columns than the first.", row=rows)
+        names, rows = part_names, rows + len(cells)
+        pieces.append(cells)
+    if not pieces:
+        raise InvalidArgument("The table has no rows to train on.")
+    if isinstance(pieces[0], list):
+        # Types are judged from all the rows at once.
+        return to_arrow(names, [row for piece in pieces for row in piece])
+    return pa.concat_tables(to_arrow(names, piece) for piece in pieces)
+
+
+def _form(cells: Cells) -> tuple[object, object]:
+    if isinstance(cells, list):
+        return list, len(cells[0])
+    if isinstance(cells, np.ndarray):
+        return cells.dtype.name, cells.shape[1]
+    return pa.Table, cells.schema.types
+
+
+def _import(request: api.ImportModelRequest, parts: Iterable[api.UploadRequest]) -> _Made:
+    data = bytearray()
+    for part in parts:
+        data += part.file
+    header, manifest, contents = model_file.read(data)
+    try:
+        messages.from_record(manifest.record).SerializeToString()
+    except (TypeError, ValueError, RecursionError):
+        raise InvalidArgument("The file is inconsistent: its record holds values that no training gives.") from None
+    return _Made(check_name(request.name or header.name), manifest, contents, check_tags(header.tags))

@@ -1,0 +1,43 @@
+"""The transport of `Client.local`: the service, called directly."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import URL
+
+from vicinal.errors import FailedPrecondition, InvalidArgument, VicinalError
+from vicinal_server.failures import for_caller
+from vicinal_server.service import Service
+from vicinal_server.settings import Settings
+
+T = TypeVar("T")
+
+
+class Local:
+    def __init__(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidArgument(f"Cannot use {folder} as a folder: {error.strerror}.") from None
+        url = URL.create("sqlite", database=str(folder.resolve() / "vicinal.db"))
+        self._service = Service(Settings(db=url.render_as_string()))
+        # Also when the client is dropped, or the interpreter exits.
+        self.close = weakref.finalize(self, self._service.close)
+
+    def call(self, method: str, request: Any) -> Any:
+        if not self.close.alive:
+            raise FailedPrecondition("This client has been closed.")
+        try:
+            return self._service.calls[method](request)
+        except VicinalError:
+            raise
+        except Exception as error:
+            raise for_caller(error) from None
+
+    def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:
+        return self.call(method, requests())
+
+    def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
+        return use(self.call(method, request))

@@ -1,0 +1,121 @@
+"""Between the API's messages and what the registry and the models hold."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from vicinal.errors import InvalidArgument, VicinalError
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.v1 import table_pb2
+from vicinal.wire.values import optional, read_map, write_map, write_scalars, write_value
+from vicinal_models.base import Algorithm
+from vicinal_models.model import Record
+from vicinal_models.problems import Notice, quote, suggest
+from vicinal_models.schema import Column, Kind, Task
+from vicinal_models.training import Recipe
+from vicinal_server.registry.aliases import Move
+from vicinal_server.registry.queue import Job
+from vicinal_server.registry.versions import Entry
+
+_CATEGORIES_SHOWN = 1000
+
+
+def to_recipe(request: api.TrainRequest) -> Recipe:
+    if not request.HasField("target"):
+        raise InvalidArgument("Name the column to predict as `target`.")
+    validation: Any = "auto"
+    if kind := request.WhichOneof("validation"):
+        validation = getattr(request, kind)
+        if kind == "skip_validation":
+            validation = None if validation else "auto"
+    return Recipe(
+        target=request.target,
+        algorithm=request.algorithm or "knn",
+        params=read_map(request.params),
+        task=one_of(request.task, get_args(Task), "task") if request.task else None,
+        features=tuple(request.features),
+        column_types={column.name: _to_column(column) for column in request.column_types},
+        id_column=optional(request, "id_column"),
+        validation=validation,
+    )
+
+
+def one_of(word: str, known: tuple[str, ...], what: str) -> Any:
+    if word not in known:
+        raise InvalidArgument(f"There is no {what} {quote(word)}. {suggest(word, known)}")
+    return word
+
+
+def _to_column(message: api.Column) -> Column:
+    kind = one_of(message.type, get_args(Kind), "column type")
+    return Column(name=message.name, kind=kind, categories=tuple(message.categories) if kind == "ordinal" else ())
+
+
+def warnings(notices: Iterable[Notice]) -> list[table_pb2.Warning]:
+    return [table_pb2.Warning(**notice._asdict()) for notice in notices]
+
+
+def from_record(record: Record) -> api.Model:
+    plain = record.model_dump(exclude={"params", "columns", "classes", "details", "warnings"})
+    message = api.Model(**plain, warnings=warnings(record.warnings))
+    for column in record.columns:
+        message.schema.add(name=column.name, type=column.kind, categories=column.categories[:_CATEGORIES_SHOWN])
+    write_map(message.params, record.params)
+    write_map(message.details, record.details)
+    write_scalars(message.classes.values, record.classes)
+    return message
+
+
+def from_entry(entry: Entry) -> api.Model:
+    stored = entry.stored
+    try:
+        message = from_record(stored.manifest().record)
+    except VicinalError as error:
+        # It must still be listed, to be found and deleted.
+        unreadable = warnings([Notice("unreadable", str(error))])
+        message = api.Model(algorithm=stored.algorithm, task=stored.task, warnings=unreadable)
+    identity = api.Model(name=stored.name, version=stored.version, created=_time(stored.created))
+    message.MergeFrom(identity)
+    message.MergeFrom(
+        api.Model(aliases=entry.aliases, tags=entry.tags, keep_last=entry.keep_last, revision=entry.revision)
+    )
+    return message
+
+
+def from_move(move: Move) -> api.AliasMove:
+    fields = ("name", "alias", "action", "version", "previous", "actor", "revision")
+    return api.AliasMove(time=_time(move.time), **{field: getattr(move, field) for field in fields})
+
+
+def from_job(job: Job) -> api.Job:
+    fields = ("id", "name", "state", "progress", "attempts", "version")
+    return api.Job(
+        created=_time(job.created),
+        ended=job.ended and _time(job.ended),
+        error=job.error and api.JobError.FromString(job.error),
+        **{field: getattr(job, field) for field in fields},
+    )
+
+
+def _time(seconds: float) -> dict[str, int]:
+    return {"seconds": int(seconds), "nanos": int(seconds % 1 * 1000) * 1_000_000}
+
+
+def from_algorithm(algorithm: type[Algorithm[Any]]) -> api.Algorithm:
+    summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
+    message = api.Algorithm(
+        name=algorithm.name, summary=summary, tasks=algorithm.tasks, capabilities=algorithm.capabilities
+    )
+    for name, schema in algorithm.Params.model_json_schema()["properties"].items():
+        parameter = message.params.add(name=name, accepts=_in_words(schema), description=schema["description"])
+        write_value(parameter.default_value, schema["default"])
+    return message
+
+
+def _in_words(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return ", ".join(map(_in_words, schema["anyOf"]))
+    if "enum" in schema or "const" in schema:
+        return ", ".join(map(str, schema.get("enum") or [schema["const"]]))
+    bounds = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
+    return " ".join([schema["type"], *(f"{word} {schema[key]}" for key, word in bounds.items() if key in schema)])

@@ -1,0 +1,59 @@
+"""Model references, and the names and tags that a caller may choose."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from vicinal.errors import InvalidArgument
+from vicinal_models.problems import quote
+
+MAX_TAGS = 100
+
+_NAME = r"\w[\w.-]{0,127}"
+_REF = re.compile(rf"({_NAME})(?::([0-9]{{1,9}})|@({_NAME}))?")
+
+
+class Ref(NamedTuple):
+    name: str
+    version: int | None = None
+    alias: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        match = _REF.fullmatch(text)
+        if not match:
+            raise InvalidArgument(f"{quote(text)} is not a model reference. Write churn, churn:3 or churn@production.")
+        return cls(match[1], int(match[2]) if match[2] else None, match[3])
+
+    def __str__(self) -> str:
+        if self.version is not None:
+            return f"{self.name}:{self.version}"
+        return f"{self.name}@{self.alias}" if self.alias else self.name
+
+
+def check_name(text: str, what: str = "a model's name") -> str:
+    if not re.fullmatch(_NAME, text):
+        raise InvalidArgument(
+            f"{quote(text)} cannot be {what}. Use 1 to 128 letters, digits, '_', '-' and '.', "
+            "and start with a letter or digit."
+        )
+    return text
+
+
+def check_text(text: str, what: str, longest: int = 128) -> str:
+    """Text that goes into a SQL column. PostgreSQL cannot hold a NUL, nor index a long value."""
+    if len(text.encode()) > longest or "\0" in text:
+        raise InvalidArgument(f"{what} may have at most {longest} bytes and no NUL; it is {quote(text)}.")
+    return text
+
+
+def check_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    if len(tags) > MAX_TAGS or "" in tags:
+        raise InvalidArgument(f"A version may have at most {MAX_TAGS} tags, and each needs a key.")
+    return {check_text(key, "A tag's key"): check_text(tags[key], "A tag's value", 1024) for key in tags}
+
+
+def page_number(token: str) -> int:
+    if not re.fullmatch(r"[0-9]{0,18}", token):
+        raise InvalidArgument("`page_token` is not one that this server gave out.")
+    return int(token or 0)

@@ -1,0 +1,43 @@
+"""What an operator can set. `vicinal serve --help` describes each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Settings:
+    db: str
+    host: str = "127.0.0.1"
+    port: int = 50051
+    workers: int = 1
+    cache_mb: float | None = None
+    job_workers: int = 2
+    job_memory_mb: float | None = None
+    job_seconds: float = 6 * 3600
+    lease_seconds: float = 10
+    drain_seconds: float = 20
+    drain_delay: float = 0
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    @property
+    def cache_bytes(self) -> int:
+        return int(self.cache_mb * MIB if self.cache_mb else 0.4 * _memory()) // self.workers
+
+    @property
+    def job_memory_bytes(self) -> int:
+        return int(self.job_memory_mb * MIB if self.job_memory_mb else 0.5 * _memory())
+
+
+def _memory() -> int:
+    """The host's memory, or the container's share of it."""
+    total = psutil.virtual_memory().total
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total

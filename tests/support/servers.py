@@ -1,0 +1,82 @@
+"""Real `vicinal serve` processes on loopback, for the tests and the benchmarks."""
+
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+
+import psutil
+
+import vicinal
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60, every=0.02):
+    """The first true result of `condition`. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(every)
+    return result
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Server:
+    """It keeps its port over restarts. Keyword arguments are options of `vicinal serve`."""
+
+    def __init__(self, db, *, wait=True, prefix=(), env=None, **options):
+        self.db, self.port, self.prefix, self.env = db, 0, prefix, env
+        self.options = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.start(wait)
+
+    def start(self, wait=True):
+        command = [*self.prefix, sys.executable, "-m", "vicinal", "serve", f"--db={self.db}", f"--port={self.port}"]
+        self.process = subprocess.Popen(
+            command + self.options, stdout=subprocess.PIPE, stderr=self._log, text=True, env=self.env
+        )
+        if wait:
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        with self.process.stdout as output:
+            banner = output.readline()
+        assert banner, f"the server did not start: {self.log()}"
+        self.address = banner.split()[-1]
+        self.port = int(self.address.rpartition(":")[2])
+
+    def client(self, **options):
+        return vicinal.Client(self.address, **options)
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._log.close()
