@@ -83,6 +83,16 @@ def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.void(array, types.int64, LANES), emit
 
 
+def _prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        array, word = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
+        start = builder.mul(values[1], builder.extract_value(array.shape, 1))
+        address = builder.bitcast(builder.gep(array.data, [start]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
+
+    return types.void(matrix, types.int64), emit
+
+
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
@@ -117,12 +127,15 @@ def _merged_half(half: Callable[..., Any]) -> Any:
 # `load(array, start)` and `store(array, start, lanes)` index a C-ordered float64 array as if it were flat.
 load = intrinsic(_load)
 store = intrinsic(_store)
+# `prefetch(matrix, row)` starts to bring a row into the cache.
+prefetch = intrinsic(_prefetch)
 splat = _unary(LANES, _wide)
 
 add = _lanewise(lambda builder, a, b: builder.fadd(a, b))
 subtract = _lanewise(lambda builder, a, b: builder.fsub(a, b))
 multiply = _lanewise(lambda builder, a, b: builder.fmul(a, b))
 absolute = _unary(LANES, lambda builder, a: _call(builder, f"llvm.fabs.v{WIDTH}f64", _VECTOR, a))
+root = _unary(LANES, lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f64", _VECTOR, a))
 
 # Where either is NaN, these two give their second argument.
 minimum = _lanewise(_lesser)

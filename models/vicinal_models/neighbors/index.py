@@ -1,10 +1,11 @@
 """The search layer: the nearest stored rows to each query, whatever is then done with them."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from vicinal_models import lanes
 from vicinal_models.kernels import Array, kernel, spread, step
 from vicinal_models.neighbors import kdtree_build, kdtree_search
 
@@ -13,6 +14,7 @@ Metric = Literal["euclidean", "manhattan"]
 # As between one-hot vectors: two coordinates differ by 1.
 _CATEGORY_MISMATCH = 2.0
 _WORK_PER_PIECE = 2_000_000
+_NO_REPEATS = np.empty(0, np.int32)
 _ONE_QUERY = np.zeros(1, np.int64)
 
 
@@ -29,7 +31,7 @@ class Neighbourhoods(NamedTuple):
 
 
 class Index:
-    """Equal rows are indexed once, as one point, so that repeats cost a search nothing.
+    """Where rows repeat much, equal ones are indexed once, as one point, and so cost a search nothing.
 
     Rows are laid out in slots, point after point: `rows[slot]` is a slot's row, rising within a point, and
     `slots_of(first_slots, point)` gives a point's slots.
@@ -39,11 +41,12 @@ class Index:
         # A category is its code, with any difference stretched past a cap. One column serves all its values.
         weights = np.where(categorical, _CATEGORY_MISMATCH, weights)
         caps = np.where(categorical, _CATEGORY_MISMATCH, np.inf)
-        points, twins = _find_twins(rows.view(np.uint64))
+        bits = rows.view(np.uint64)
+        points, twins = _find_twins(bits) if _has_many_repeats(bits) else (np.arange(len(rows), dtype=np.int32), None)
         tree, self._router = kdtree_build.build(rows, points, weights, caps)
         self._search_arguments = (*tree, weights, caps, metric == "euclidean")
         self._points = len(points)
-        self.first_slots, self.rows = _lay_out(points, twins)
+        self.first_slots, self.rows = (_NO_REPEATS, points) if twins is None else _lay_out(points, twins)
         width = rows.shape[1]
         self._work_per_query = 300 + width * min(len(points), int(30 * 1.8 ** min(width, 40)))
 
@@ -71,7 +74,7 @@ class Index:
 
 @step
 def slots_of(first_slots: Array, point: int) -> tuple[int, int]:
-    """The range of a point's slots. `first_slots` is empty where no row repeats."""
+    """The range of a point's slots. `first_slots` is empty where each row is a point of its own."""
     if len(first_slots) == 0:
         return np.int64(point), np.int64(point) + 1  # type: ignore[return-value]
     at = np.uint64(point)
@@ -86,24 +89,43 @@ def end_of_tie(distances: Array, start: int, stop: int) -> int:
     return end
 
 
+@step
+def _hash(words: Array) -> Any:
+    mixed = np.uint64(0)
+    for word in words:
+        mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed * np.uint64(0xBF58476D1CE4E5B9)
+
+
+@step
+def _bucket(hashed: Any, buckets: int) -> Any:
+    return (hashed >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
+
+
+@kernel
+def _has_many_repeats(bits: Array) -> bool:
+    """Whether some row may stand about 50 times or more. A few repeats cost less to search than to find."""
+    counts = np.zeros(len(bits) // 8 + 1, np.uint8)
+    for row in range(len(bits)):
+        bucket = _bucket(_hash(bits[row]), len(counts))
+        counts[bucket] += 1
+        if counts[bucket] == 56:
+            return True
+    return False
+
+
 @kernel
 def _find_twins(bits: Array) -> tuple[Array, Array]:
     """The first row of each distinct point; and for each row, the next one equal to it, or -1."""
-    shift = 63
-    while 1 << (64 - shift) < 2 * len(bits):
-        shift -= 1
     hashes = np.empty(len(bits), np.uint64)
     for row in range(len(bits)):
-        mixed = np.uint64(0)
-        for word in bits[row]:
-            mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(29)
-        hashes[row] = mixed * np.uint64(0xBF58476D1CE4E5B9)
-    table = np.full(1 << (64 - shift), -1, np.int32)
+        hashes[row] = _hash(bits[row])
+    table = np.full(2 * len(bits), -1, np.int32)
     twins = np.full(len(bits), -1, np.int32)
     is_first = np.ones(len(bits), np.bool_)
     for row in range(len(bits) - 1, -1, -1):
-        place = np.int64(hashes[row] >> np.uint64(shift))
+        place = np.int64(_bucket(hashes[row], len(table)))
         while table[place] >= 0:
             other = table[place]
             equal = hashes[other] == hashes[row]
@@ -113,7 +135,7 @@ def _find_twins(bits: Array) -> tuple[Array, Array]:
             if equal:
                 twins[row], is_first[other] = other, False
                 break
-            place = (place + 1) & (len(table) - 1)
+            place = place + 1 if place + 1 < len(table) else 0
         table[place] = row
     firsts, count = np.empty(len(bits), np.int32), 0
     for row in range(len(bits)):
@@ -124,8 +146,6 @@ def _find_twins(bits: Array) -> tuple[Array, Array]:
 
 @kernel
 def _lay_out(points: Array, twins: Array) -> tuple[Array, Array]:
-    if len(points) == len(twins):
-        return np.empty(0, np.int32), points
     first_slots, rows = np.zeros(len(points) + 1, np.int32), np.empty(len(twins), np.int32)
     slot = 0
     for point in range(len(points)):
@@ -153,6 +173,10 @@ def _first_rows(
     k = out_rows.shape[1]
     for index in range(len(starts) - 1):
         query, filled = np.uint64(queries[index]), 0
+        soon = queries[min(index + 4, len(queries) - 1)]
+        lanes.prefetch(out_rows, soon)
+        lanes.prefetch(out_distances, soon)
+        lanes.prefetch(out_values, soon)
         for at in range(starts[index], starts[index + 1]):
             distance = distances[np.uint64(at)]
             first, end = slots_of(first_slots, points[np.uint64(at)])

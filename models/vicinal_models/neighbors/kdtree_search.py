@@ -93,11 +93,13 @@ def _walk(
             level, node = level + 1, node // WIDTH
             to_children = lanes.load(reach, level * WIDTH)
             waiting = pending[level] & lanes.at_most(to_children, bound)
-        if level > 0 or misses < _PATIENCE:
-            nearest = lanes.smallest(lanes.where(waiting, to_children))
-            lane = lanes.lowest_bit(waiting & lanes.at_most(to_children, nearest))
-        else:
-            lane = lanes.lowest_bit(waiting)
+        # A box that holds the query is the nearest, with no need to compare.
+        choice = waiting & lanes.at_most(to_children, 0.0)
+        if choice == 0:
+            choice = waiting
+            if level > 0 or misses < _PATIENCE:
+                choice &= lanes.at_most(to_children, lanes.smallest(lanes.where(waiting, to_children)))
+        lane = lanes.lowest_bit(choice)
         waiting ^= 1 << lane
         child = node * WIDTH + lane
         if level > 0:
@@ -117,7 +119,10 @@ def _walk(
         seen_leaves[np.uint64(seen)] = child
         lanes.store(seen_distances, seen * WIDTH, distances)
         seen += 1
-        _merge(best, lanes.where(hits, distances))
+        if seen == 1:
+            lanes.store(best, 0, lanes.sort(lanes.where(hits, distances)))
+        else:
+            _merge(best, lanes.where(hits, distances))
         bound = best[np.uint64(k - 1)] * _SAME_ROOT
         waiting &= lanes.at_most(to_children, bound)
 
@@ -135,8 +140,10 @@ def _keep_nearest(
     distances: Array,
 ) -> int:
     """Write out the k nearest points of the listed leaves and all that tie with the last, nearest first."""
+    for start in range(0, len(best), WIDTH):
+        reduced = lanes.load(best, start)
+        lanes.store(distances, start, lanes.root(reduced) if squared else reduced)
     for rank in range(k):
-        distances[rank] = np.sqrt(best[rank]) if squared else best[rank]
         taken[rank] = rank
     found = k
     for at in range(seen):
@@ -188,6 +195,7 @@ def search(
         room = 2 * k * len(order) + leaves * WIDTH
         points, distances = np.empty(room, np.int32), np.empty(room)
         while done < len(order) and starts[done] + leaves * WIDTH <= room:
+            lanes.prefetch(queries, order[min(done + 2, len(order) - 1)])
             seen = _walk(
                 blocks, boxes, levels, queries[order[done]], weights, caps, squared,
                 k, best, pending, reach, seen_leaves, seen_distances,
