@@ -13,12 +13,12 @@ import sklearn.neighbors
 from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import public_arrays
 from tests.support.servers import Server
+from vicinal.wire.tables import to_arrow
 from vicinal_models.base import Context
 from vicinal_models.kernels import THREADS
 from vicinal_models.model import Model
 from vicinal_models.schema import RawTable
 from vicinal_models.training import Recipe, train
-from vicinal.wire.tables import to_arrow
 
 K = 10
 QUERIES = 100_000

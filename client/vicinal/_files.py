@@ -8,6 +8,7 @@ from contextlib import suppress
 from glob import escape
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -61,24 +62,17 @@ def _read_csv(path: Path, expected_names: Callable[[], Collection[str]]) -> tupl
     import duckdb
 
     layout = _find_layout(path, expected_names)
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
-        with duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
-            database.execute("SET enable_progress_bar = false")
-            table = database.read_csv(
-                escape(str(path.resolve())),
-                auto_detect=False,
-                header=False,
-                sep=layout.separator,
-                quotechar='"',
-                escapechar='"',
-                skiprows=layout.lines_before_data,
-                columns={f"c{place}": "VARCHAR" for place in range(layout.width)},
-                hive_partitioning=False,
-            ).to_arrow_table()
+        try:
+            table = _read_cells(path, layout, path)
+        except duckdb.InvalidInputException:
+            # DuckDB wants one kind of line ending, and a file that was appended to may have two.
+            with TemporaryDirectory() as folder, path.open(encoding="utf-8-sig") as text:
+                with Path(folder, "copy.csv").open("w", encoding="utf-8") as copy:
+                    copy.writelines(text)
+                table = _read_cells(Path(copy.name), layout, path)
     except duckdb.Error as error:
-        lines = str(error).split("Possible")[0].replace("Invalid Input Error: ", "").splitlines()
-        raise InvalidArgument(f"Cannot read {path}. " + "; ".join(line[:200] for line in lines if line)) from None
+        raise InvalidArgument(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
 
     columns = _with_decimal_points([pc.utf8_trim_whitespace(column) for column in table.columns], layout)
     filled = [pc.fill_null(pc.not_equal(column, ""), False) for column in columns]
@@ -93,6 +87,33 @@ def _read_csv(path: Path, expected_names: Callable[[], Collection[str]]) -> tupl
     for column in filled[1:]:
         in_use = pc.or_(in_use, column)
     return (table if pc.all(in_use).as_py() else table.filter(in_use)), layout.header is not None
+
+
+def _read_cells(path: Path, layout: _Layout, shown: Path) -> pa.Table:
+    import duckdb
+
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as database:
+        database.execute("SET enable_progress_bar = false")
+        table = database.read_csv(
+            escape(str(path.resolve())),
+            auto_detect=False,
+            header=False,
+            sep=layout.separator,
+            quotechar='"',
+            escapechar='"',
+            skiprows=layout.lines_before_data,
+            columns={f"c{place}": "VARCHAR" for place in range(layout.width)},
+            hive_partitioning=False,
+            store_rejects=True,
+        ).to_arrow_table()
+        # A line of nothing but spaces and separators is no loss.
+        faults = database.sql(
+            "SELECT line, error_message, csv_line FROM reject_errors "
+            r"WHERE regexp_matches(csv_line, '[^\s,;|]') ORDER BY line LIMIT 1"
+        ).fetchall()
+    for line, reason, text in faults:
+        raise InvalidArgument(f"Cannot read {shown}. Line {line} is {text.strip()[:80]!r}. {reason}")
+    return table
 
 
 def _find_layout(path: Path, expected_names: Callable[[], Collection[str]]) -> _Layout:

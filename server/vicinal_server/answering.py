@@ -1,19 +1,24 @@
 """Predict and Neighbors on a loaded model, from request to reply."""
 
 import time
+from typing import TypeVar
 
 from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.answers import Answer, Reply, write_answer
-from vicinal.wire.tables import read_table
+from vicinal.wire.answers import Answer, write_answer
+from vicinal.wire.tables import Cells, read_table
+from vicinal.wire.values import optional
 from vicinal_models.problems import Notice
 from vicinal_models.schema import RawTable
 from vicinal_server import messages
 from vicinal_server.cache import Loaded
 
+R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
+
 # Rows x k, or rows x classes where probabilities are asked for.
 MAX_REPLY_CELLS = 2**23
 
+_ROW_MASK = 2**31 - 1
 _QUICK_ROWS = 256
 _QUICK_BYTES = 2**16
 _QUICK_SECONDS = 0.001
@@ -31,35 +36,35 @@ def is_quick(request: api.PredictRequest | api.NeighborsRequest, size: int, load
 
 
 def predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse:
-    started, model = time.perf_counter(), loaded.model
-    raw = _read(request)
+    """The reply may be shared with other calls, and must not be changed."""
+    started, model, first_row = time.perf_counter(), loaded.model, request.first_row & _ROW_MASK
+    names, cells = read_table(request.table, first_row)
     if request.probabilities:
-        _check_reply(len(raw.cells), len(model.record.classes))
-    (values, probabilities), ids, notices = model.predict(raw, request.probabilities)
-    answer = {"values": values}
-    if probabilities is not None:
-        answer["probabilities"] = probabilities
-    if ids is not None:
-        answer["ids"] = ids
-    reply = api.PredictResponse.FromString(loaded.reply_head)
-    _finish(reply, raw, answer, notices, loaded, started)
+        _check_reply(len(cells), len(model.record.classes))
+    (values, probabilities), ids, notices = model.predict(RawTable(names, cells, first_row), request.probabilities)
+    # The commonest reply is one label and nothing else, and there are few of those: each is built once.
+    is_plain = len(values) == 1 and probabilities is None and ids is None and not notices and loaded.has_few_classes
+    key = (type(cells), values.item()) if is_plain else None
+    reply = loaded.plain_replies.get(key)
+    if reply is None:
+        answer = {"values": values, "probabilities": probabilities, "ids": ids}
+        reply = _reply(api.PredictResponse, loaded, cells, answer, notices)
+        if is_plain:
+            loaded.plain_replies[key] = reply
+    _note_cost(loaded, len(values), started)
     return reply
 
 
 def neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsResponse:
-    started, model = time.perf_counter(), loaded.model
-    raw = _read(request)
-    k = model.neighbor_count(request.k if request.HasField("k") else None)
-    _check_reply(len(raw.cells), k)
-    ids, distances, targets, notices = model.neighbors(raw, k)
-    reply = api.NeighborsResponse.FromString(loaded.reply_head)
-    _finish(reply, raw, {"ids": ids, "distances": distances, "targets": targets}, notices, loaded, started)
+    started, model, first_row = time.perf_counter(), loaded.model, request.first_row & _ROW_MASK
+    names, cells = read_table(request.table, first_row)
+    k = model.neighbor_count(optional(request, "k"))
+    _check_reply(len(cells), k)
+    ids, distances, targets, notices = model.neighbors(RawTable(names, cells, first_row), k)
+    answer = {"ids": ids, "distances": distances, "targets": targets}
+    reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices)
+    _note_cost(loaded, len(cells), started)
     return reply
-
-
-def _read(request: api.PredictRequest | api.NeighborsRequest) -> RawTable:
-    first_row = request.first_row & 0x7FFFFFFF
-    return RawTable(*read_table(request.table, first_row), first_row)
 
 
 def _check_reply(rows: int, width: int) -> None:
@@ -69,11 +74,17 @@ def _check_reply(rows: int, width: int) -> None:
         )
 
 
-def _finish(reply: Reply, raw: RawTable, answer: Answer, notices: list[Notice], loaded: Loaded, started: float) -> None:
-    write_answer(reply, raw.cells, answer, loaded.model.record.classes)
+def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, notices: list[Notice]) -> R:
+    reply = kind.FromString(loaded.reply_head)
+    present = {name: array for name, array in answer.items() if array is not None}
+    write_answer(reply, form, present, loaded.model.record.classes)
     if notices:
         reply.warnings.extend(messages.warnings(notices))
-    if 0 < (rows := len(raw.cells)) <= _QUICK_ROWS:
+    return reply
+
+
+def _note_cost(loaded: Loaded, rows: int, started: float) -> None:
+    if 0 < rows <= _QUICK_ROWS:
         # It falls at once and rises slowly, since most slow calls were only interrupted.
         cost, usual = (time.perf_counter() - started) / rows, loaded.seconds_per_row
         loaded.seconds_per_row = cost if cost < usual else 0.9 * usual + 0.1 * cost

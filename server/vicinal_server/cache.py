@@ -30,6 +30,8 @@ class Loaded:
         head = api.PredictResponse(name=stored.name, version=stored.version)
         write_scalars(head.classes.values, model.record.classes)
         self.reply_head = head.SerializeToString()
+        self.has_few_classes = 0 < len(model.record.classes) <= 32
+        self.plain_replies: dict[object, api.PredictResponse] = {}
 
 
 class ModelCache:

@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -63,10 +62,21 @@ class JobCalls:
         return self._outcome(self._queue("import", request, request.SerializeToString(), None).id)
 
     def GetJob(self, request: api.JobRequest) -> api.Job:
-        return self._job(request.id, queue.get, self._database.read)
+        with self._database.read() as connection:
+            job = queue.get(connection, check_text(request.id, "A job's id"))
+            message = messages.from_job(job)
+            if job.state != "succeeded":
+                return message
+            with suppress(NotFound):
+                message.model.CopyFrom(messages.from_entry(versions.entry(connection, Ref(job.name, job.version))))
+        self._routes.catch_up(job.name, job.revision)
+        return message
 
     def CancelJob(self, request: api.JobRequest) -> api.Job:
-        return self._job(request.id, queue.cancel, self._database.write)
+        with self._database.write() as connection:
+            job = queue.cancel(connection, check_text(request.id, "A job's id"))
+        uploads.discard(self._database, job.upload)
+        return self.GetJob(request)
 
     def WatchJob(self, request: api.JobRequest) -> Iterator[api.Job]:
         sent, sent_at = None, 0.0
@@ -114,17 +124,6 @@ class JobCalls:
                 with self._database.write() as connection:
                     uploads.take(connection, upload)
                 uploads.discard(self._database, upload)
-
-    def _job(self, job_id: str, find: Callable[[Connection, str], queue.Job], connect: Callable[..., Any]) -> api.Job:
-        with connect() as connection:
-            job = find(connection, check_text(job_id, "A job's id"))
-            message = messages.from_job(job)
-            if job.state == "succeeded":
-                with suppress(NotFound):
-                    message.model.CopyFrom(messages.from_entry(versions.entry(connection, Ref(job.name, job.version))))
-        if job.state == "succeeded":
-            self._routes.catch_up(job.name, job.revision)
-        return message
 
     def _outcome(self, job_id: str) -> api.Model:
         for job in self.WatchJob(api.JobRequest(id=job_id)):

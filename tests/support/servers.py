@@ -10,6 +10,7 @@ import time
 import psutil
 
 import vicinal
+from vicinal_server.registry.database import Database
 
 
 def free_port():
@@ -62,6 +63,16 @@ class Server:
 
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def freeze(self):
+        """Suspend it and its workers, at a moment when it holds no lock on the registry."""
+        processes = [psutil.Process(self.process.pid), *self.children()]
+        database = Database(self.db)
+        with database.write():
+            for process in processes:
+                process.suspend()
+        database.close()
+        return processes
 
     def log(self):
         self._log.seek(0)

@@ -22,6 +22,7 @@ _ARRAY_TYPES: dict[table_pb2.Array.Type, np.dtype[Any]] = {
     table_pb2.Array.INT32: np.dtype("<i4"),
     table_pb2.Array.UINT8: np.dtype("u1"),
 }
+_TEXT = table_pb2.Array.TEXT
 _ARRAY_CODES = {dtype: code for code, dtype in _ARRAY_TYPES.items()}
 
 UNSET = 'has nothing set. Use one of "number", "integer", "text", "boolean" or "null": true.'
@@ -86,7 +87,7 @@ def optional(message: Message, field: str) -> Any:
 def write_array(message: table_pb2.Array, array: Array) -> None:
     message.shape.extend(array.shape)
     if array.dtype == object:
-        message.type = table_pb2.Array.TEXT
+        message.type = _TEXT
         message.texts.extend(array.ravel().tolist())
     else:
         message.type = _ARRAY_CODES[array.dtype]
@@ -95,13 +96,12 @@ def write_array(message: table_pb2.Array, array: Array) -> None:
 
 def read_array(message: table_pb2.Array) -> Array:
     """A read-only view of the message's bytes."""
-    shape = message.shape[:]
-    if message.type == table_pb2.Array.TEXT:
+    shape, kind = message.shape[:], message.type
+    if kind == _TEXT:
         return np.array(message.texts[:], object).reshape(shape)
-    dtype, data = _ARRAY_TYPES[message.type], message.data
-    if len(data) != math.prod(shape) * dtype.itemsize:
+    dtype, data = _ARRAY_TYPES[kind], message.data
+    if len(data) != (needed := math.prod(shape) * dtype.itemsize):
         raise InvalidArgument(
-            f"A {dtype.name} matrix of shape {shape} needs {math.prod(shape) * dtype.itemsize} bytes, "
-            f"but `data` has {len(data)}."
+            f"A {dtype.name} matrix of shape {shape} needs {needed} bytes, but `data` has {len(data)}."
         )
     return np.ndarray(shape, dtype, data)

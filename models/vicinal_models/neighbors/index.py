@@ -1,7 +1,7 @@
 """The search layer: the nearest stored rows to each query, whatever is then done with them."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,18 +18,6 @@ _NO_REPEATS = np.empty(0, np.int32)
 _ONE_QUERY = np.zeros(1, np.int64)
 
 
-class Neighbourhoods(NamedTuple):
-    """For query `queries[i]`, the points and distances from `starts[i]` to `starts[i + 1]`, nearest first.
-
-    They are its k nearest distinct points and all that tie with the last; ties are in no set order.
-    """
-
-    queries: Array
-    starts: Array
-    points: Array
-    distances: Array
-
-
 class Index:
     """Where rows repeat much, equal ones are indexed once, as one point, and so cost a search nothing.
 
@@ -44,22 +32,29 @@ class Index:
         bits = rows.view(np.uint64)
         points, twins = _find_twins(bits) if _has_many_repeats(bits) else (np.arange(len(rows), dtype=np.int32), None)
         tree, self._router = kdtree_build.build(rows, points, weights, caps)
-        self._search_arguments = (*tree, weights, caps, metric == "euclidean")
+        self._tree = (*tree, weights, caps, metric == "euclidean")
         self._points = len(points)
         self.first_slots, self.rows = (_NO_REPEATS, points) if twins is None else _lay_out(points, twins)
         width = rows.shape[1]
         self._work_per_query = 300 + width * min(len(points), int(30 * 1.8 ** min(width, 40)))
 
-    def search(self, queries: Array, k: int, use: Callable[[Neighbourhoods], object]) -> None:
-        """Hand `use` the neighbourhoods of all the queries, some at a time and from several threads."""
-        order = _ONE_QUERY if len(queries) == 1 else kdtree_build.nearby_order(self._router, queries)
-        k = min(k, self._points)
+    def search(self, queries: Array, k: int, use: Callable[..., None], *arguments: object) -> None:
+        """Call `use(which, starts, points, distances, first_slots, *arguments)`, some queries at a time.
+
+        Query `which[i]` has the points and distances from `starts[i]` to `starts[i + 1]`, nearest first: its k
+        nearest points and all that tie with the last, with ties in no set order. Several threads may call.
+        """
+        if k > self._points:
+            k = self._points
+        if len(queries) == 1:
+            use(_ONE_QUERY, *kdtree_search.search(*self._tree, queries, _ONE_QUERY, k), self.first_slots, *arguments)
+            return
+        order = kdtree_build.nearby_order(self._router, queries)
 
         def work(start: int, stop: int) -> None:
             while start < stop:
-                some = order[start:stop]
-                starts, points, distances = kdtree_search.search(*self._search_arguments, queries, some, k)
-                use(Neighbourhoods(some, starts, points, distances))
+                starts, points, distances = kdtree_search.search(*self._tree, queries, order[start:stop], k)
+                use(order[start:stop], starts, points, distances, self.first_slots, *arguments)
                 start += len(starts) - 1
 
         spread(work, len(queries), max(1, _WORK_PER_PIECE // (self._work_per_query + 30 * k)))
@@ -68,7 +63,7 @@ class Index:
         """Exactly k rows for each query, ties in row order: the rows, their distances and their `by_slot`."""
         shape = (len(queries), k)
         result = np.empty(shape, np.int32), np.empty(shape), np.empty(shape, by_slot.dtype)
-        self.search(queries, k, lambda found: _first_rows(*found, self.first_slots, self.rows, by_slot, *result))
+        self.search(queries, k, _first_rows, self.rows, by_slot, *result)
         return result
 
 

@@ -57,22 +57,20 @@ class Knn(Algorithm[KnnParameters]):
         categorical = np.array([column.kind == "categorical" for column in columns])
         self._index = Index(points, self._scaling.weights, categorical, params.metric)
         self._targets = targets[self._index.rows]
-        self._voters = (self._index.first_slots, voting.ballots(self._index.first_slots, self._targets, classes))
+        self._ballots = voting.ballots(self._index.first_slots, self._targets, classes)
         if classes:
             commonest_first = np.argsort(-np.bincount(targets, minlength=classes), kind="stable")
             self._precedence = np.argsort(commonest_first)
 
     def predict(self, values: Array, probabilities: bool) -> Estimate:
-        queries, rule = self._scaling.fill(values), (self._k, self._by_distance)
+        queries, rule = self._scaling.fill(values), (self._ballots, self._k, self._by_distance)
         if not self._classes:
             means = np.empty(len(queries))
-            self._index.search(queries, self._k, lambda found: voting.average(*found, *self._voters, *rule, means))
+            self._index.search(queries, self._k, voting.average, *rule, means)
             return Estimate(means)
         winners = np.empty(len(queries), np.int32)
         shares = np.zeros((len(queries), self._classes)) if probabilities else _NO_PROBABILITIES
-        self._index.search(
-            queries, self._k, lambda found: voting.vote(*found, *self._voters, self._precedence, *rule, winners, shares)
-        )
+        self._index.search(queries, self._k, voting.vote, *rule, self._precedence, winners, shares)
         return Estimate(winners, shares if probabilities else None)
 
     def neighbors(self, values: Array, k: int) -> Found:

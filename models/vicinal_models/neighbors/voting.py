@@ -48,9 +48,9 @@ def vote(
     distances: Array,
     first_slots: Array,
     classes: Array,
-    precedence: Array,
     k: int,
     by_distance: bool,
+    precedence: Array,
     winners: Array,
     probabilities: Array,
 ) -> None:

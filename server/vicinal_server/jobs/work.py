@@ -73,8 +73,6 @@ def _joined(parts: Iterable[api.UploadRequest]) -> pa.Table:
             raise InvalidArgument(f"The part that starts at row {rows} has other columns than the first.", row=rows)
         names, rows = part_names, rows + len(cells)
         pieces.append(cells)
-    if not pieces:
-        raise InvalidArgument("The table has no rows to train on.")
     if isinstance(pieces[0], list):
         # Types are judged from all the rows at once.
         return to_arrow(names, [row for piece in pieces for row in piece])

@@ -11,7 +11,7 @@ from itertools import groupby
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from vicinal.errors import NotFound, ResourceExhausted, VicinalError
+from vicinal.errors import InvalidArgument, NotFound, ResourceExhausted, VicinalError
 from vicinal_server.registry.database import Database, now
 from vicinal_server.registry.tables import jobs, upload_chunks, uploads
 
@@ -35,6 +35,8 @@ def receive(database: Database, parts: Iterable[bytes]) -> str:
                 _advance(connection, upload, "open", "open")
                 _add(connection, upload, number, part)
             database.give_way()
+        if not size:
+            raise InvalidArgument("The upload is empty.")
         with database.write() as connection:
             _advance(connection, upload, "open", "whole")
     except BaseException:
@@ -57,7 +59,11 @@ def take(connection: Connection, upload: str) -> str:
 
 
 def parts_of(database: Database, upload: str) -> Iterator[bytes]:
-    for _, chunks in groupby(_chunks(database, upload), key=lambda key: key[0]):
+    keys = _chunks(database, upload)
+    # `discard` starts at the front, so an upload that has its first chunk has them all.
+    if keys[:1] != [(0, 0)]:
+        raise NotFound(_GONE)
+    for _, chunks in groupby(keys, key=lambda key: key[0]):
         pieces = []
         for key in chunks:
             with database.read() as connection:
@@ -69,7 +75,7 @@ def parts_of(database: Database, upload: str) -> Iterator[bytes]:
 
 def discard(database: Database, upload: str) -> None:
     """A chunk at a time, so that a large upload does not hold the lock for long."""
-    for key in _chunks(database, upload)[1:]:
+    for key in _chunks(database, upload)[:-1]:
         with database.write() as connection:
             connection.execute(upload_chunks.delete().where(*_at(upload, *key)))
         database.give_way()

@@ -73,7 +73,7 @@ def changes_since(connection: Connection, revision: int) -> tuple[int, dict[str,
     if latest == revision:
         return latest, {}
     changed = sa.select(names.c.name, names.c.revision).where(names.c.revision > revision)
-    return latest, dict(connection.execute(changed).tuples().all())
+    return latest, {row.name: row.revision for row in connection.execute(changed)}
 
 
 def resolve(connection: Connection, ref: Ref) -> tuple[int, int]:

@@ -1,0 +1,52 @@
+# Each target sets up what it needs, in .venv. Choose another Python with `make PYTHON=python3.13 ...`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
+STUBS ?= client
+
+.PHONY: demo test lint stubs check-stubs bench trials
+
+demo: .venv/has-server
+	$(BIN)/vicinal demo
+
+test: .venv/has-test
+	$(BIN)/pytest
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv-protoc/ready
+	$(PROTOC) --python_out=$(STUBS) --pyi_out=$(STUBS) protos/vicinal/v1/*.proto
+	$(PROTOC) --grpc_python_out=$(STUBS) protos/vicinal/v1/model_service.proto
+
+check-stubs:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent stubs STUBS="$$fresh" && \
+	diff -r --exclude=__init__.py --exclude=__pycache__ "$$fresh/vicinal/v1" client/vicinal/v1
+
+# These variables, where set, slow NumPy and so the peers.
+bench: .venv/has-bench .venv-mlserver/ready
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+
+trials: .venv/has-test
+	$(BIN)/python -m benchmarks.trials $(ONLY)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-server: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[server]" && touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[server,$*]" && touch $@
+
+# Stubs demand a run time as new as their generator, so the generator is an old one, kept apart.
+.venv-protoc/ready:
+	$(PYTHON) -m venv .venv-protoc && .venv-protoc/bin/pip install --quiet grpcio-tools==1.66.2 && touch $@
+
+.venv-mlserver/ready:
+	$(PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/pip install --quiet mlserver mlserver-sklearn "protobuf<7" && touch $@

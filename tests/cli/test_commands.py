@@ -1,0 +1,102 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from tests.support.data import PENGUINS
+from tests.support.models import slow
+
+COMMAND = [sys.executable, "-m", "vicinal"]
+
+
+@pytest.fixture
+def cli(server):
+    def run(*arguments, fails=False, **variables):
+        env = os.environ | {"VICINAL_SERVER": server.address} | variables
+        done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=300)
+        assert done.returncode == int(fails) and "Traceback" not in done.stderr, done.stderr
+        return done.stderr if fails else done.stdout
+
+    return run
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_train_predict_and_neighbors(cli, remote, name):
+    options = ["--param", "k=3", "--param", "weights=distance", "--features", "island, bill_length_mm,year"]
+    shown = cli("train", name, PENGUINS, "--target", "species", *options, "--column-type", "year=2007<2008<2009")
+    assert f"{name}:1" in shown and "accuracy=" in shown
+    model = json.loads(cli("show", name, "--json"))
+    assert (model["params"]["k"], [column["type"] for column in model["schema"].values()]) == (
+        3,
+        ["categorical", "numeric", "ordinal"],
+    )
+    expected = remote.predict(name, PENGUINS, probabilities=True).to_pandas()
+    printed = pd.read_csv(io.StringIO(cli("predict", name, PENGUINS, "--probabilities")), float_precision="round_trip")
+    assert printed.equals(expected)
+    assert json.loads(cli("predict", name, PENGUINS, "--json"))["values"] == expected.prediction.tolist()
+    found = table(cli("neighbors", name, PENGUINS, "-k", 2))
+    assert (len(found), found[0]) == (688, {"query": "0", "rank": "1", "id": "0", "distance": "0", "target": "Adelie"})
+    assert "manhattan" in cli("algorithms")
+
+
+def test_text_that_a_spreadsheet_would_run_stays_text(cli, name, tmp_path):
+    labels = ["=1+1", "@SUM(A1)", "-2+3", "-1", 'say "a, b"', "007"]
+    pd.DataFrame({"x": range(6), "y": labels}).to_csv(tmp_path / "f.csv", index=False)
+    cli("train", name, tmp_path / "f.csv", VICINAL_TARGET="y", VICINAL_PARAM="k=1")
+    printed = [row["prediction"] for row in table(cli("predict", name, tmp_path / "f.csv"))]
+    assert printed == ["'=1+1", "'@SUM(A1)", "'-2+3", *labels[3:]]
+
+
+def test_the_registry(cli, name, tmp_path):
+    for _ in "12":
+        cli("train", name, PENGUINS, "--target=species", "--alias=live", "--tag=team=birds", "--validation=none")
+    assert cli("alias", "rollback", name, "live") == f"{name}@live is at version 1 (it was at 2)\n"
+    assert "expected at version 2" in cli("alias", "set", name, "live", "--expected=2", fails=True)
+    assert "rollback" in cli("alias", "history", name)
+    assert json.loads(cli("tag", name, "ok=yes", "--remove=team", "--json"))["tags"] == {"ok": "yes"}
+    assert [model["ref"] for model in json.loads(cli("models", name, "--tag=team=birds", "--json"))] == [f"{name}:1"]
+    cli("export", f"{name}@live", tmp_path / "m.vicinal")
+    assert f"{name}:1" in cli("import", tmp_path / "m.vicinal", "--local", tmp_path, VICINAL_SERVER="")
+    assert "points at" in cli("delete", f"{name}:1", fails=True)
+    cli("alias", "remove", name, "live")
+    assert cli("retention", name, "--keep-last=1") == "Deleted versions: 1\n"
+    assert json.loads(cli("delete", name, "--all", "--json")) == {"deleted": [2]}
+
+
+def test_jobs(cli, remote, server, name):
+    job = cli("train", name, PENGUINS, "--target=species", "--detach").strip()
+    assert f"{name}:1" in cli("jobs", "--server", server.address, "watch", job, VICINAL_SERVER="")
+    other = remote.start_training(name, **slow(60))
+    assert cli("jobs", "cancel", other.id).endswith("cancelled\n")
+    assert [each["state"] for each in json.loads(cli("jobs", "--name", name, "--json"))] == ["cancelled", "succeeded"]
+
+
+def test_an_error_is_one_line(cli, name):
+    assert cli("train", name, PENGUINS, "--target", "specie", fails=True).endswith("Did you mean 'species'?\n")
+    assert cli("predict", "no-such-model", PENGUINS, fails=True) == "Error: There is no model 'no-such-model'.\n"
+
+
+def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
+    job = remote.start_training(name, **slow(4))
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "jobs", "watch", job.id, "--server", server.address]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"%" not in shown:
+            shown += os.read(screen, 4096)
+        job.cancel()
+        process.kill()
+    os.close(screen)
+    assert f"Training {name}".encode() in shown

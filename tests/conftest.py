@@ -1,0 +1,103 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import vicinal
+from tests.support.data import ROOT, SHARED, public_table
+from tests.support.postgres import NoPostgres, any_postgres
+from tests.support.servers import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Numba's cache misses an edit to a helper in another module, so any edit clears it."""
+    models = ROOT / "models"
+    edited = max(source.stat().st_mtime for source in models.rglob("*.py") if "kernel" in source.read_text())
+    edited = max(edited, (models / "vicinal_models" / "lanes.py").stat().st_mtime)
+    for index in models.rglob("*.nbi"):
+        if index.stat().st_mtime < edited:
+            index.unlink()
+
+
+def unavailable(reason):
+    """What a developer's machine may lack, CI must have."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def public():
+    if not SHARED.is_dir():
+        unavailable("the public data sets are not in ../shared/data")
+    return public_table
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    try:
+        with any_postgres() as server:
+            yield server
+    except NoPostgres as reason:
+        unavailable(str(reason))
+
+
+def new_database(kind, request, folder):
+    return f"sqlite:///{folder}/vicinal.db" if kind == "sqlite" else request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, tmp_path):
+    """An empty database of each kind."""
+    return new_database(request.param, request, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_server(request, tmp_path_factory):
+    """A function from a kind of database to the one server on it that tests share."""
+    servers = {}
+
+    def get(kind):
+        if kind not in servers:
+            servers[kind] = Server(new_database(kind, request, tmp_path_factory.mktemp(kind)))
+        return servers[kind]
+
+    yield get
+    for server in servers.values():
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def server(shared_server):
+    return shared_server("sqlite")
+
+
+@pytest.fixture(scope="session")
+def remote(server):
+    with server.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
+    with vicinal.Client.local(tmp_path_factory.mktemp("local")) as client:
+        yield client
+
+
+@pytest.fixture(params=["local", "sqlite", "postgresql"])
+def client(request, shared_server):
+    """Every way to reach the service."""
+    if request.param == "local":
+        yield request.getfixturevalue("local")
+    else:
+        with shared_server(request.param).client() as client:
+            yield client
+
+
+@pytest.fixture
+def name():
+    return f"m{uuid.uuid4().hex[:10]}"

@@ -1,0 +1,196 @@
+"""What every algorithm in the catalogue must do, for each task that it declares."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.models import fit, neighbors, packed, predict, probabilities, raw
+from tests.support.servers import Server
+from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.model import Model
+from vicinal_models.problems import DamagedModel
+from vicinal_models.state import unpack
+
+every = pytest.mark.parametrize(
+    ("algorithm", "task"), [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks]
+)
+classifiers = pytest.mark.parametrize(
+    "algorithm", [name for name, algorithm in ALGORITHMS.items() if "classification" in algorithm.tasks]
+)
+searchers = pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [(name, each.tasks[0]) for name, each in ALGORITHMS.items() if "neighbors" in each.capabilities],
+)
+
+
+def sample(task, rows=240, seed=0):
+    """A column of each kind, and a target that depends on them."""
+    rng = np.random.default_rng(seed)
+    signal = rng.normal(size=rows)
+    table = pd.DataFrame(
+        {
+            "length": 50 + 10 * (signal + rng.normal(0, 0.1, rows)),
+            "mass": 3000 + 500 * (signal + rng.normal(0, 0.2, rows)),
+            "colour": np.where(signal + rng.normal(0, 0.3, rows) > 0, "red", "blue"),
+            "ringed": signal + rng.normal(0, 0.3, rows) > 0.5,
+            "size": pd.cut(signal, [-9, -0.5, 0.5, 9], labels=["small", "medium", "large"]),
+            "seen": pd.to_datetime(1.7e9 + 1e7 * (signal + rng.normal(0, 0.3, rows)), unit="s"),
+        }
+    )
+    labels = np.array(["low", "middle", "high"])[np.digitize(signal, [-0.5, 0.5])]
+    return table, labels if task == "classification" else 3 * signal + 10
+
+
+def answers(model, table):
+    return probabilities(model, table) if model.record.classes else predict(model, table)
+
+
+@every
+def test_it_learns(algorithm, task):
+    metrics = fit(*sample(task), algorithm=algorithm, validation="auto").record.metrics
+    assert metrics["accuracy" if task == "classification" else "r2"] > 0.8
+
+
+@every
+def test_a_seed_repeats(algorithm, task):
+    (first, segments), (second, again) = (
+        packed(*sample(task), algorithm=algorithm, seed=7, validation=3) for _ in "12"
+    )
+    assert (first.state, segments, first.record.metrics) == (second.state, again, second.record.metrics)
+
+
+def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(db, monkeypatch):
+    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks]
+    queries = sample("regression", 5000, seed=1)[0]
+
+    def ask(client):
+        replies = [
+            client.predict(f"{name}-{task}", queries, probabilities=task == "classification") for name, task in kinds
+        ]
+        return [reply.to_pandas().to_dict("list") for reply in replies]
+
+    monkeypatch.setenv("VICINAL_THREADS", "1")
+    with Server(db) as server, server.client() as client:
+        for name, task in kinds:
+            client.train(f"{name}-{task}", *sample(task), algorithm=name)
+        before = ask(client)
+        server.kill()
+        monkeypatch.setenv("VICINAL_THREADS", "4")
+        server.start()
+        assert ask(client) == before
+
+
+@every
+def test_a_row_alone_equals_that_row_in_a_batch(algorithm, task):
+    model, queries = fit(*sample(task), algorithm=algorithm), sample(task, 30, seed=1)[0]
+    alone = np.concatenate([answers(model, [row]) for row in queries.to_dict("records")])
+    assert alone == pytest.approx(answers(model, queries), rel=1e-9, abs=1e-12)
+
+
+@classifiers
+def test_probabilities_are_finite_sum_to_one_and_give_the_label(algorithm):
+    model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 30, seed=1)[0]
+    queries.loc[:5, "length"] = [1e12, -1e12, 1e100, -1e100, 0, np.nan]
+    values, shares = model.predict(raw(queries), True).estimate
+    assert (shares >= 0).all() and shares.sum(axis=1) == pytest.approx(1)
+    assert np.array_equal(shares[np.arange(len(values)), values], shares.max(axis=1))
+
+
+@every
+def test_missing_values(algorithm, task):
+    table, target = sample(task)
+    table = table.astype({"ringed": "boolean"}).mask(np.random.default_rng(2).random(table.shape) < 0.1)
+    model = fit(table, target, algorithm=algorithm)
+    assert np.isfinite(answers(model, table)).all()
+    assert np.isfinite(answers(model, [dict.fromkeys(table)])).all()
+
+
+@every
+def test_an_unseen_category_gets_an_answer_and_a_warning(algorithm, task):
+    table, target = sample(task)
+    model, queries = fit(table, target, algorithm=algorithm), table[:4].assign(colour="green", size="huge")
+    assert np.isfinite(answers(model, queries)).all()
+    notices = model.predict(raw(queries), False).notices
+    assert [(each.code, each.column, each.rows) for each in notices] == [
+        ("unseen_category", "colour", 4),
+        ("unseen_category", "size", 4),
+    ]
+
+
+@every
+def test_constant_columns(algorithm, task):
+    table, target = sample(task)
+    model = fit(table.assign(zero=0.0, same="x"), target, algorithm=algorithm, validation="auto")
+    assert model.record.metrics["accuracy" if task == "classification" else "r2"] > 0.8
+    assert np.isfinite(answers(model, table.assign(zero=5.0, same="x"))).all()
+    only = fit({"zero": [0.0] * len(target)}, target, algorithm=algorithm)
+    assert np.isfinite(answers(only, {"zero": [0.0, 1.0]})).all()
+
+
+@classifiers
+def test_one_class(algorithm):
+    table, _ = sample("classification")
+    model = fit(table, ["only"] * len(table), algorithm=algorithm, validation="auto")
+    assert set(predict(model, table)) == {"only"}
+    assert (probabilities(model, table) == 1).all()
+
+
+@classifiers
+def test_a_class_with_one_row(algorithm):
+    table, labels = sample("classification")
+    model = fit(table, ["rare", *labels[1:].tolist()], algorithm=algorithm, validation="auto")
+    assert model.record.classes == ["high", "low", "middle", "rare"]
+    assert probabilities(model, table).sum(axis=1) == pytest.approx(1)
+
+
+@classifiers
+@pytest.mark.parametrize("labels", [["1", "é"], [False, True], [2**53, 2**53 + 1], [-1.0, 0.5]], ids=str)
+def test_label_types_survive(algorithm, labels, remote, name):
+    table, signal = sample("regression")
+    target = [labels[int(high)] for high in signal > 10]
+    model = remote.train(name, table, target, algorithm=algorithm, task="classification")
+    assert list(map(repr, model.classes)) == list(map(repr, labels))
+    for queries in (table, table[:20].drop(columns="seen").assign(seen=None).to_dict("records")):
+        assert set(map(repr, remote.predict(name, queries).values.tolist())) == set(map(repr, labels))
+
+
+@every
+def test_a_change_of_units_changes_nothing(algorithm, task):
+    (table, target), queries = sample(task), sample(task, 50, seed=1)[0]
+
+    def converted(frame):
+        return frame.assign(length=frame.length * 1e-7 / 2.54, mass=frame.mass * 1800 + 32)
+
+    expected = answers(fit(table, target, algorithm=algorithm), queries)
+    model = fit(converted(table), target, algorithm=algorithm)
+    assert answers(model, converted(queries)) == pytest.approx(expected, rel=1e-6, abs=1e-9)
+
+
+@searchers
+def test_a_stored_row_is_its_own_nearest_neighbour(algorithm, task):
+    table, target = sample(task)
+    found = neighbors(fit(table, target, algorithm=algorithm), table, 3)
+    assert found.ids[:, 0].tolist() == list(range(len(table)))
+    assert (np.diff(found.distances) >= 0).all()
+
+
+def arrays_in(state):
+    for name, value in state.items():
+        if isinstance(value, np.ndarray):
+            yield state, name
+        elif isinstance(value, dict):
+            yield from arrays_in(value)
+
+
+@every
+def test_state_that_does_not_fit_is_refused_before_a_kernel_sees_it(algorithm, task):
+    manifest, segments = packed(*sample(task), algorithm=algorithm)
+    state = unpack(manifest.state, segments.__getitem__)
+    for level, name in list(arrays_in(state)):
+        good = level[name]
+        wild = np.full_like(good, np.inf if good.dtype.kind == "f" else np.iinfo(good.dtype).max)
+        for bad in (good[:-1], good.astype(np.float32), good[..., None], wild, "text"):
+            level[name] = bad
+            with pytest.raises(DamagedModel):
+                Model(manifest.record, state)
+        level[name] = good

@@ -1,0 +1,65 @@
+"""The committed registry, which every release must open: `python -m tests.registry.golden` writes it.
+
+Once a format is released, its folder is frozen, and a later format gets a folder beside it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import vicinal
+from tests.support.data import PENGUINS
+from vicinal import _requests
+from vicinal_models.catalogue import ALGORITHMS
+
+FOLDER = Path(__file__).with_name("format_1")
+
+
+def birds():
+    """The penguins, with a column of every kind."""
+    frame = pd.read_csv(PENGUINS)[::3]
+    return frame.assign(
+        ring=[f"R{row}" for row in frame.index],
+        year=pd.to_datetime(frame.year.astype(str), format="%Y"),
+        heavy=frame.body_mass_g > 4500,
+        bill=pd.cut(frame.bill_length_mm, 3, labels=["short", "medium", "long"]),
+    )
+
+
+def answers(client, model):
+    queries = birds()[::10].assign(bill_depth_mm=17.25)
+    found = client.predict(model, queries, probabilities=bool(model.classes)).to_pandas().to_dict("list")
+    capabilities = ALGORITHMS[model.algorithm].capabilities
+    return found | (
+        client.neighbors(model, queries).to_pandas().add_prefix("near_").to_dict("list")
+        if "neighbors" in capabilities
+        else {}
+    )
+
+
+def assert_same(found, recorded):
+    assert found == {column: pytest.approx(values, rel=1e-9) for column, values in recorded.items()}
+
+
+def write():
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    with vicinal.Client.local(FOLDER) as client:
+        client.train("penguins", birds(), "species", id_column="ring", alias="live", tags={"a": "b"})
+        params = {"metric": "manhattan", "weights": "distance", "scale": "minmax"}
+        client.train("penguins", birds(), "species", params=params, alias="live")
+        for name, algorithm in ALGORITHMS.items():
+            for task in algorithm.tasks:
+                target = "species" if task == "classification" else "body_mass_g"
+                client.train(f"{name}-{task}", birds(), target, algorithm=name, task=task)
+        client.export_model("penguins:1", FOLDER / "penguins.vicinal")
+        recorded = {model.ref: answers(client, model) for model in client.list_models()}
+    (FOLDER / "answers.json").write_text(json.dumps(recorded) + "\n")
+
+
+if __name__ == "__main__":
+    # The registry is public, so it does not record who wrote it.
+    _requests._actor = lambda: "golden"
+    write()

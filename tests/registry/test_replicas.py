@@ -1,0 +1,145 @@
+"""Several servers on one database, their caches, and starting and stopping."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import vicinal
+from tests.support.models import LINE, constant, slow
+from tests.support.servers import Server, has_ended, wait_for
+from vicinal_server.cache import ModelCache
+from vicinal_server.refs import Ref
+from vicinal_server.registry.database import Database
+
+
+def test_replicas_migrate_at_once_and_all_follow_an_alias(db):
+    with ExitStack() as stack:
+        servers = [stack.enter_context(Server(db, wait=False, job_workers=int(index == 0))) for index in range(3)]
+        for server in servers:
+            server.wait_until_ready()
+        writer, *readers = (stack.enter_context(server.client()) for server in servers)
+        writer.train("m", constant("v1"), "y", alias="live")
+        assert [reader.predict("m@live", [[0]]).version for reader in readers] == [1, 1]
+        writer.train("m", constant("v2"), "y", alias="live")
+        for reader in readers:
+            wait_for(lambda reader=reader: reader.predict("m@live", [[0]]).values[0] == "v2")
+        writer.delete_model("m:1", force=True)
+
+        def is_gone():
+            try:
+                readers[0].predict("m:1", [[0]])
+            except vicinal.NotFound:
+                return True
+
+        wait_for(is_gone)
+
+
+def test_a_client_reads_its_own_writes_on_any_replica_and_fails_over(db):
+    with Server(db) as first, Server(db) as second, vicinal.Client(f"{first.address},{second.address}") as client:
+        for version in range(1, 9):
+            client.train("m", constant(f"v{version}"), "y", validation=None)
+            assert [client.predict("m", [[0]]).version for _ in "12"] == [version] * 2
+            client.set_alias("m", "live")
+            assert [client.predict("m@live", [[0]]).version for _ in "12"] == [version] * 2
+        assert "Job" in first.log() and "Job" in second.log()
+        first.kill()
+        assert [client.rollback("m", "live").version for _ in "123"] == [7, 6, 5]
+
+
+def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_path):
+    points = np.random.default_rng(0).normal(size=(50_000, 4))
+    with vicinal.Client.local(tmp_path) as client:
+        for _ in range(3):
+            client.train("m", points, points[:, 0], validation=None)
+    database, (one, two, three) = Database(f"sqlite:///{tmp_path}/vicinal.db"), (Ref("m", n) for n in (1, 2, 3))
+    cache = ModelCache(database, int(2.5 * ModelCache(database, 0).get(one).size))
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(cache.get, [one] * 8))) == 1
+    for ref in (two, one, three):
+        cache.get(ref)
+    assert [cache.peek(ref) is not None for ref in (one, two, three)] == [True, False, True]
+    database.close()
+
+
+def test_eviction_fails_no_call_even_when_no_model_fits(db):
+    points = np.random.default_rng(0).normal(size=(30_000, 4))
+    with Server(db, cache_mb=1) as server, server.client(retry_seconds=0) as client:
+        for version in range(1, 5):
+            client.train("m", points, np.full(len(points), version + 0.5), validation=None)
+        versions = np.random.default_rng(1).integers(1, 5, 200)
+        with ThreadPoolExecutor(8) as pool:
+            answers = pool.map(lambda version: client.predict(f"m:{version}", points[:3]).values[0], versions)
+            assert list(answers) == (versions + 0.5).tolist()
+
+
+def test_sigterm_turns_readiness_off_and_lets_work_end(db):
+    with (
+        Server(db, drain_delay=1, drain_seconds=60) as server,
+        server.client(retry_seconds=0) as client,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+
+        def serving(service):
+            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
+            return reply.status == reply.SERVING
+
+        assert serving("readiness")
+        job = client.start_training("m", **slow(2))
+        server.process.send_signal(signal.SIGTERM)
+        wait_for(lambda: not serving("readiness"))
+        assert serving("liveness")
+        assert (job.wait().version, job.attempts) == (1, 1)
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log()
+
+
+def test_workers_share_a_port_are_replaced_and_die_with_their_parent(db):
+    with Server(db, workers=2) as server:
+        with server.client() as client:
+            client.train("m", LINE, "y")
+        serving = [child for child in server.children() if child.ppid() == server.process.pid]
+        assert len(serving) == 2
+        serving[0].kill()
+        for _ in range(10):
+            with server.client() as client:
+                assert client.predict("m", [[0]]).values[0] == "low"
+        wait_for(
+            lambda: sum(child.ppid() == server.process.pid and not has_ended(child) for child in server.children()) == 2
+        )
+        assert "Address already in use" in second_server(db, server.port, "--workers=2").stderr
+        family = server.children()
+        server.kill()
+        wait_for(lambda: all(map(has_ended, family)), 20)
+
+
+def second_server(db, port, *options):
+    command = [sys.executable, "-m", "vicinal", "serve", f"--db={db}", f"--port={port}", *options]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+def test_a_second_server_on_a_port_exits_with_an_error(server):
+    done = second_server(server.db, server.port)
+    assert done.returncode == 1 and f"Cannot listen on {server.address}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "url", ["sqlite://", "mysql://u:hunter2@127.0.0.1/d", "sqlite:////no/such/folder/db", "hunter2"]
+)
+def test_a_database_that_cannot_be_used_is_an_error_without_the_password(url):
+    done = second_server(url, 0)
+    assert done.returncode == 1 and done.stderr.startswith("Error: The database") and "hunter2" not in done.stderr
+
+
+def test_it_serves_where_no_cache_can_be_written(tmp_path):
+    # This leaves Numba no place for a cache, as in a read-only install with no home folder.
+    env = os.environ | {"HOME": "/nonexistent", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    with Server(f"sqlite:///{tmp_path}/db", env=env) as server, server.client() as client:
+        assert client.predict(client.train("m", LINE, "y"), [[0]]).values[0] == "low"
