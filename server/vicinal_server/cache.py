@@ -9,6 +9,8 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
 from vicinal_models.model import Model
 from vicinal_models.problems import DamagedModel
+from vicinal_models.state import SEGMENT_BYTES
+from vicinal_server import allocator
 from vicinal_server.refs import Ref
 from vicinal_server.registry import segments, versions
 from vicinal_server.registry.database import Database
@@ -67,6 +69,7 @@ class ModelCache:
     def drop(self, ref: Ref) -> None:
         with self._lock:
             self._loaded.pop(ref, None)
+        allocator.give_back()
 
     def clear(self) -> None:
         with self._lock:
@@ -75,7 +78,9 @@ class ModelCache:
     def _load(self, ref: Ref) -> Loaded:
         with self._database.read() as connection:
             stored = versions.read(connection, ref)
-        self._make_room(stored.stored_bytes)
+        # While it loads, a model is held as stored and as indexed, and a segment is on its way.
+        working_room = 2 * stored.stored_bytes + 2 * min(stored.stored_bytes, SEGMENT_BYTES)
+        self._make_room(working_room)
         loaded = None
         try:
             with versions.reading(stored.name, stored.version):
@@ -84,7 +89,8 @@ class ModelCache:
             loaded = Loaded(stored, model)
             return loaded
         finally:
-            self._make_room(-stored.stored_bytes, loaded)
+            self._make_room(-working_room, loaded)
+            allocator.give_back()
 
     def _make_room(self, reserve: int, newcomer: Loaded | None = None) -> None:
         """Evict the least recently used. A model larger than the whole budget is held alone."""

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 
 from vicinal.errors import FailedPrecondition, VicinalError
+from vicinal_server import allocator
 from vicinal_server.children import ONE_BLAS_THREAD, Child, Parent
 from vicinal_server.settings import Settings
 
@@ -35,6 +36,7 @@ def serve(**options: object) -> None:
 def _set_up_process() -> None:
     # BLAS reads this when NumPy is imported, so the server's modules are imported after it.
     os.environ.update(ONE_BLAS_THREAD)
+    allocator.use_one_heap()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)

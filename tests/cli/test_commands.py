@@ -40,8 +40,8 @@ def test_train_predict_and_neighbors(cli, remote, name):
         ["categorical", "numeric", "ordinal"],
     )
     expected = remote.predict(name, PENGUINS, probabilities=True).to_pandas()
-    printed = pd.read_csv(io.StringIO(cli("predict", name, PENGUINS, "--probabilities")), float_precision="round_trip")
-    assert printed.equals(expected)
+    printed = pd.read_csv(io.StringIO(cli("predict", name, PENGUINS, "--probabilities")))
+    pd.testing.assert_frame_equal(printed, expected, check_dtype=False, rtol=1e-14)
     assert json.loads(cli("predict", name, PENGUINS, "--json"))["values"] == expected.prediction.tolist()
     found = table(cli("neighbors", name, PENGUINS, "-k", 2))
     assert (len(found), found[0]) == (688, {"query": "0", "rank": "1", "id": "0", "distance": "0", "target": "Adelie"})

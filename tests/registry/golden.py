@@ -8,7 +8,6 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 import vicinal
 from tests.support.data import PENGUINS
@@ -32,16 +31,13 @@ def birds():
 def answers(client, model):
     queries = birds()[::10].assign(bill_depth_mm=17.25)
     found = client.predict(model, queries, probabilities=bool(model.classes)).to_pandas().to_dict("list")
-    capabilities = ALGORITHMS[model.algorithm].capabilities
-    return found | (
-        client.neighbors(model, queries).to_pandas().add_prefix("near_").to_dict("list")
-        if "neighbors" in capabilities
-        else {}
-    )
+    has_rows = "neighbors" in ALGORITHMS[model.algorithm].capabilities
+    return {"answers": found, "near": client.neighbors(model, queries).to_pandas().to_dict("list") if has_rows else {}}
 
 
 def assert_same(found, recorded):
-    assert found == {column: pytest.approx(values, rel=1e-9) for column, values in recorded.items()}
+    pd.testing.assert_frame_equal(pd.DataFrame(found["answers"]), pd.DataFrame(recorded["answers"]), rtol=1e-9)
+    pd.testing.assert_frame_equal(pd.DataFrame(found["near"]), pd.DataFrame(recorded["near"]), rtol=1e-9)
 
 
 def write():

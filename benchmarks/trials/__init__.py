@@ -1,0 +1,1 @@
+"""The registry's promises, tried on real processes under faults and load."""
