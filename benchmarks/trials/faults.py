@@ -106,4 +106,4 @@ def full_disk(db, megabytes, postgres):
             subprocess.run(["mount", "-o", f"remount,size={megabytes + 4}m", disk], check=True)
         client.train("m", constant("v2"), "y")
         assert checked_answer(client, "m") == 2
-    return "RESOURCE_EXHAUSTED, naming the disk; nothing registered; other models answer; training works again once there is room"
+    return "RESOURCE_EXHAUSTED, naming the disk; nothing registered; other models answer; with room, it trains"

@@ -10,18 +10,18 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal._spreadsheets import check_no_totals, tidied, with_decimal_points
 from vicinal.errors import InvalidArgument
 from vicinal.wire.arrow import FROM_FILE, ORIGIN, sendable, table_of
 
 _HEAD_ROWS = 200
 _is_number = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?").fullmatch
 _has_letters = re.compile(r"[^\W\d_]").search
-_DECIMAL_COMMA = r"^[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?$"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 
 
 class _Layout(NamedTuple):
@@ -74,7 +74,7 @@ def _read_csv(path: Path, expected_names: Callable[[], Collection[str]]) -> tupl
     except duckdb.Error as error:
         raise InvalidArgument(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
 
-    columns = _with_decimal_points([pc.utf8_trim_whitespace(column) for column in table.columns], layout)
+    columns = with_decimal_points([tidied(column) for column in table.columns])
     filled = [pc.fill_null(pc.not_equal(column, ""), False) for column in columns]
     names = layout.header or [""] * layout.width
     keep = [place for place, name in enumerate(names) if name or pc.any(filled[place]).as_py()]
@@ -86,7 +86,9 @@ def _read_csv(path: Path, expected_names: Callable[[], Collection[str]]) -> tupl
     in_use = filled[0]
     for column in filled[1:]:
         in_use = pc.or_(in_use, column)
-    return (table if pc.all(in_use).as_py() else table.filter(in_use)), layout.header is not None
+    table = table if pc.all(in_use).as_py() else table.filter(in_use)
+    check_no_totals(table, path)
+    return table, layout.header is not None
 
 
 def _read_cells(path: Path, layout: _Layout, shown: Path) -> pa.Table:
@@ -122,7 +124,10 @@ def _find_layout(path: Path, expected_names: Callable[[], Collection[str]]) -> _
     for separator in "\t;|,":
         with path.open(encoding="utf-8-sig", newline="") as file, suppress(csv.Error):
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-            heads[separator] = [([cell.strip() for cell in row], reader.line_num) for row in islice(reader, _HEAD_ROWS)]
+            heads[separator] = [
+                ([normalize("NFC", cell.strip()) for cell in row], reader.line_num)
+                for row in islice(reader, _HEAD_ROWS)
+            ]
 
     def shape(separator: str) -> tuple[int, int]:
         """How many rows have the usual number of cells, and that number."""
@@ -154,23 +159,3 @@ def _is_header(first: list[str], rest: list[list[str]], expected_names: Callable
         if is_word and below and all(map(_is_number, below)):
             return True
     return not set(expected_names()).isdisjoint(first)
-
-
-def _with_decimal_points(columns: list[pa.ChunkedArray], layout: _Layout) -> list[pa.ChunkedArray]:
-    """Rewrite 1,5 as 1.5, where the file shows that its commas cannot be marking thousands."""
-    found = {}
-    for place, column in enumerate(columns):
-        if layout.separator == "," and not pc.any(pc.match_substring(column[:_HEAD_ROWS], ",")).as_py():
-            continue
-        if pc.any(pc.match_substring(column, ",")).as_py():
-            found[place] = pc.match_substring_regex(column, _DECIMAL_COMMA)
-    if not any(
-        pc.any(pc.invert(pc.match_substring_regex(columns[place].filter(hits), _MAYBE_THOUSANDS))).as_py()
-        for place, hits in found.items()
-    ):
-        return columns
-    for place, hits in found.items():
-        # Beside a point, which may then mark thousands, the commas stay and the server reports them.
-        if not pc.any(pc.match_substring_regex(columns[place], r"[0-9]\.[0-9]|[A-Za-z]{4}")).as_py():
-            columns[place] = pc.if_else(hits, pc.replace_substring(columns[place], ",", "."), columns[place])
-    return columns

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -58,12 +59,22 @@ def to_seconds(value: Any) -> float:
     text = value.isoformat() if isinstance(value, date) else value
     try:
         if not isinstance(text, str) or not _is_moment(text.strip()):
-            return to_number(text)
+            number = to_number(text)
+            if not is_plausible_seconds(number):
+                raise ValueError
+            return number
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
-        raise Unreadable("is not a date. Write it as 2026-03-31 or 2026-03-31T14:30:00Z.") from None
+        raise Unreadable(
+            "is not a date. Write it as 2026-03-31, 2026-03-31T14:30:00Z, or seconds since 1970."
+        ) from None
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
     return float(since // timedelta(microseconds=1)) / 1e6
+
+
+def is_plausible_seconds(number: Any) -> Any:
+    """A year, or a spreadsheet's day number, is too small, and milliseconds are too large."""
+    return (number != number) | (number == 0) | ((abs(number) >= 1e8) & (abs(number) < 1e11))
 
 
 def category_name(value: Any) -> str | None:
@@ -85,7 +96,7 @@ def plain_name(name: str) -> str:
         return name.lower()
     if _is_number(name) and not _is_zero_padded(name) and abs(float(name)) < 2**53:
         return category_name(float(name)) or name
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -152,7 +152,9 @@ def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, f
     if column.kind in ("numeric", "timestamp"):
         numbers = cells.parse_numbers(array) if cells.is_text(array.type) else array
         if numbers is not None and (pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)):
-            return _to_floats(numbers)
+            floats = _to_floats(numbers)
+            if column.kind == "numeric" or cells.is_plausible_seconds(floats).all():
+                return floats
     values, places = cells.distinct(array)
     encoded = np.full(len(values), np.nan)
     for place in np.flatnonzero(np.bincount(places)).tolist():

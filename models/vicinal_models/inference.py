@@ -1,6 +1,7 @@
 """Working out each training column's kind, and which columns are no features."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,7 +20,12 @@ _FEW_CODES = 10
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uid|uuid|guid)($|[^a-z]))|[a-z]I[dD]$|^(?i:unnamed: 0|index|rowid|)$")
 
 _FORMATTED_NUMBER = r"[(+-]?[$€£¥]? ?[+-]?[0-9]+([., '\x{A0}\x{202F}][0-9]{3})*([.,][0-9]+)? ?[%$€£¥)]?"
-_OTHER_DATE = r"([0-9]{1,2}[/.-]([0-9]{1,2}|[A-Z][a-z]{2})[/.-][0-9]{4}|[0-9]{1,4}/[0-9]{1,2}/[0-9]{1,2})( .*)?"
+_WITH_UNIT = r"[+-]?[0-9]+([.,][0-9]+ ?| )[\p{L}°/²³]{1,6}"
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_OTHER_DATE = (
+    rf"([0-9]{{1,2}}[/.-][0-9]{{1,2}}[/.-][0-9]{{4}}|[0-9]{{1,4}}/[0-9]{{1,2}}/[0-9]{{1,2}}"
+    rf"|([0-9]{{1,2}}[ -]{_MONTH}[ -]|{_MONTH} [0-9]{{1,2}},? )[0-9]{{2,4}})( .*)?"
+)
 
 
 def infer_columns(
@@ -45,12 +51,25 @@ def infer_columns(
                     "If they are quantities, declare it numeric."
                 )
                 notices.append(Notice("digits_as_categories", message, name))
+        notices += similar_values(name, column.categories)
         columns.append(column)
         arrays.append(array)
     if not columns:
         reasons = " ".join(notice.message for notice in notices[:3])
         raise InputError(f"The table has no column to learn from. {reasons}".strip())
     return columns, pa.table(arrays, [column.name for column in columns]), notices
+
+
+def similar_values(name: str, values: Sequence[object]) -> list[Notice]:
+    """Male and MALE may be a slip, or may be meant, as in a and A. So they stay apart, and the user is told."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if isinstance(value, str):
+            other = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().strip(" ."), value)
+            if other != value:
+                message = f"Column {quote(name)} has both {quote(other)} and {quote(value)}, which count as different."
+                return [Notice("similar_values", message, name)]
+    return []
 
 
 def read_kind(name: str, array: pa.Array, source: bytes | None) -> tuple[Kind, pa.Array]:
@@ -96,7 +115,8 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
     if most(having(cells.MOMENT)):
         return "timestamp"
     numeric = having(cells.NUMBER)
-    formatted = having(_FORMATTED_NUMBER) & ~numeric
+    # A few values with a unit are categories, such as "36 months" and "60 months".
+    formatted = (having(_FORMATTED_NUMBER) | (having(_WITH_UNIT) & (len(values) > _FEW_CODES))) & ~numeric
     for odd, looks, reason in [
         (formatted, formatted | numeric, "is not a plain number. Write numbers as 1234.5, with no units"),
         (having(_OTHER_DATE), having(_OTHER_DATE), "looks like a date. Write dates as 2026-03-31"),

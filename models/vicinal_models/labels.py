@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from vicinal_models import cells
 from vicinal_models.encoding import encode_column, usable_column
-from vicinal_models.inference import read_kind
+from vicinal_models.inference import read_kind, similar_values
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, Notice, bad_cell, quote
 from vicinal_models.schema import FROM_FILE, MIXED, Column, Label, Target, Task, origin
@@ -43,7 +43,7 @@ def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
         known = values >= 0
     if not known.any():
         raise InputError(f"No row has a value in the target column {quote(name)}.", name)
-    notices = []
+    notices = similar_values(name, labels)
     if absent := int((~known).sum()):
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
         notices.append(Notice("missing_target", message, name, int(np.argmin(known)), absent))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pandas as pd
 import pytest
@@ -28,6 +29,7 @@ SAVED = {
     "tabs": written(ROWS, delimiter="\t"),
     "semicolons and decimal commas": written(ROWS, delimiter=";").replace(".", ","),
     "quoted decimal commas": written([[cell.replace(".", ",") for cell in row] for row in ROWS]),
+    "thousands points": re.sub(r";(\d)(\d{3});", r";\1.\2;", written(ROWS, delimiter=";").replace(".", ",")),
     "all quoted": written(ROWS, quoting=csv.QUOTE_ALL),
     "spaces": CLEAN.replace(",", " , "),
     "title": "Penguins\n\n" + CLEAN,
@@ -86,6 +88,21 @@ def test_na_is_namibia_among_text_and_missing_among_numbers(local, name, file):
     assert (model.schema["country"].categories, model.schema["size"].type) == (["FR", "NA"], "numeric")
 
 
+def test_an_accent_is_one_however_it_is_spelt_and_other_near_misses_are_told(local, name, file):
+    model = local.train(name, file("x,y\n\u00e9,a\ne\u0301,b\nMale,a\nMALE,b\n"), "y")
+    assert model.schema["x"].categories == ["MALE", "Male", "\u00e9"]
+    assert [str(warning) for warning in model.warnings] == [
+        "Column 'x' has both 'MALE' and 'Male', which count as different."
+    ]
+    assert not local.predict(name, {"x": "e\u0301"}).warnings
+
+
+def test_a_spreadsheets_day_number_is_not_taken_for_seconds(local, name, file):
+    local.train(name, file("day,y\n2024-01-03,a\n2024-06-01,b\n"), "y")
+    with pytest.raises(vicinal.InvalidArgument, match="'45294' is not a date"):
+        local.predict(name, file("day\n45294\n"))
+
+
 def test_the_model_decides_the_types_when_predicting(local, name, file):
     local.train(
         name, {"code": ["007", "7", "x"], "key": ["01", "1", "b"]}, list("abc"), params={"k": 1}, id_column="key"
@@ -109,6 +126,9 @@ def test_a_header_of_numbers_is_told_from_a_first_row(local, name, file):
         ('x,y\n1,"a\n2,b\n3,c\n', "quote"),
         ("x,y\n1.5,a\n2.5,b\n3.o,a\n", r"'x', row 2 .*'3.o'"),
         ("x;y\n1,234;a\n5,678;b\n", "'1,234' is not a plain number"),
+        ('x,y\n1.5,a\n2.125,b\n"3,5",a\n', "'3,5' is not a plain number"),
+        ("y,x\na,1\nb,2\na,3\nb,4\nTotal,10\n", "sum up"),
+        ("x,y\n3 Jan 2024,a\n4 Feb 2024,b\n", "looks like a date"),
         ("x,x,y\n1,2,a\n", "Two columns"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
