@@ -12,13 +12,13 @@ import sklearn.neighbors
 
 from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import public_arrays
+from tests.support.models import packed
 from tests.support.servers import Server
-from vicinal.wire.tables import to_arrow
-from vicinal_models.base import Context
+from vicinal_models.batches import Batch
 from vicinal_models.kernels import THREADS
 from vicinal_models.model import Model
 from vicinal_models.schema import RawTable
-from vicinal_models.training import Recipe, train
+from vicinal_models.state import unpack
 
 K = 10
 QUERIES = 100_000
@@ -67,10 +67,11 @@ def peer_builders(points):
 
 def compare(points, queries, client):
     labels = np.arange(len(points)) % 3
-    table = to_arrow(None, points).append_column("y", [labels])
-    record, state = train(Recipe("y", params=PARAMS, validation=None), table, Context())
-    Model(record, state).warm()
-    built, trees = take_turns({"vicinal": lambda: Model(record, state), **peer_builders(points)}, rounds=3)
+    manifest, segments = packed(points, labels, params=PARAMS)
+    record, state = manifest.record, unpack(manifest.state.levels["algorithm"], segments.get)
+    state["cases"] = Batch(points.astype(np.float64), labels.astype(np.int32), np.arange(len(points)))
+    Model.of(record, state).warm()
+    built, trees = take_turns({"vicinal": lambda: Model.of(record, state), **peer_builders(points)}, rounds=3)
     model = trees.pop("vicinal")
     client.train("bench", points, labels, params=PARAMS, validation=None)
     client.neighbors("bench", queries)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from vicinal._data import Source, parts
 from vicinal._progress import progress_bar
 from vicinal._records import DataWarning, to_warning
-from vicinal.errors import InvalidArgument
+from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.wire.answers import Answer, Reply, read_answer, read_classes
 from vicinal.wire.tables import Cells
 from vicinal.wire.values import Array
@@ -47,31 +48,55 @@ class Prediction:
         return pandas.DataFrame(self.columns())
 
 
-@dataclass(eq=False)
 class Neighbors:
-    """Arrays with one row for each query, nearest first."""
+    """Arrays with one row for each query, nearest first. For a radius the rows differ in length.
 
-    ids: Array
-    distances: Array
-    version: int
-    warnings: list[DataWarning]
-    _targets: Array = field(repr=False)
-    _classes: Array | None = field(repr=False)
+    `targets` is None for a lookup. `rows` has each neighbour as a dict, if they were asked for. For a radius,
+    `truncated` says for each query whether more rows lay within it than were returned.
+    """
+
+    def __init__(self, answer: Answer, classes: Array | None, version: int, warnings: list[DataWarning]) -> None:
+        self._answer, self._classes = answer, classes
+        self.version, self.warnings = version, warnings
+        self.ids, self.distances = self._by_query(answer["ids"]), self._by_query(answer["distances"])
+        self.rows = self._by_query(answer["rows"]) if "rows" in answer else None
+        self.truncated: Array | None = answer.get("truncated")
+
+    def __repr__(self) -> str:
+        return f"Neighbors(ids={self.ids!r}, distances={self.distances!r}, version={self.version})"
 
     @cached_property
-    def targets(self) -> Array:
-        return self._targets if self._classes is None else self._classes[self._targets]
+    def targets(self) -> Array | None:
+        return self._by_query(self._labelled()) if "targets" in self._answer else None
+
+    def _labelled(self) -> Array:
+        targets: Array = self._answer["targets"]
+        return targets if self._classes is None else self._classes[targets]
+
+    def _by_query(self, array: Array) -> Array:
+        if "counts" not in self._answer:
+            return array
+        counts = self._answer["counts"].tolist()
+        return np.fromiter((array[start:stop] for start, stop in pairwise(accumulate(counts, initial=0))), object)
 
     def columns(self) -> dict[str, Array]:
-        """One row for each neighbour of each query."""
-        query, rank = np.indices(self.ids.shape).reshape(2, -1)
-        found = {"id": self.ids, "distance": self.distances, "target": self.targets}
-        return {"query": query, "rank": rank + 1} | {name: array.ravel() for name, array in found.items()}
+        """One row for each neighbour of each query. A stored column whose name is taken gets `row_` before it."""
+        answer = self._answer
+        counts = answer["counts"] if "counts" in answer else np.full(len(self.ids), self.ids.shape[1])
+        query = np.repeat(np.arange(len(counts)), counts)
+        columns = {"query": query, "rank": np.arange(len(query)) - (np.cumsum(counts) - counts)[query] + 1}
+        columns |= {"id": answer["ids"].ravel(), "distance": answer["distances"].ravel()}
+        if "targets" in answer:
+            columns["target"] = self._labelled().ravel()
+        rows = answer["rows"].ravel() if "rows" in answer else []
+        for name in rows[0] if len(rows) else ():
+            columns[f"row_{name}" if name in columns else name] = np.array([row[name] for row in rows], object)
+        return columns
 
     def to_pandas(self) -> Any:
         import pandas
 
-        return pandas.DataFrame(self.columns())
+        return pandas.DataFrame(self.columns()).infer_objects()
 
 
 class Gathered(NamedTuple):
@@ -85,31 +110,36 @@ class Gathered(NamedTuple):
         values = answer["values"] if classes is None else classes[answer["values"]]
         return Prediction(values, answer.get("probabilities"), classes, answer.get("ids"), version, warnings)
 
-    def neighbors(self) -> Neighbors:
-        answer, classes, version, warnings = self
-        return Neighbors(answer["ids"], answer["distances"], version, warnings, answer["targets"], classes)
-
 
 def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) -> Gathered:
     """Call `ask(ref, cells, first_row)` for each part of the table. One version answers them all."""
     cells = source.cells
     first = cells if isinstance(cells, list) or len(cells) == 1 else next(parts(cells[:_FIRST_ROWS]))[1]
-    try:
-        reply = ask(ref, first, 0)
-    except InvalidArgument as error:
-        if error.column is not None and error.column in source.ragged_keys:
-            raise source.ragged_error(error.column) from None
-        raise
+    while True:
+        try:
+            reply = ask(ref, first, 0)
+            break
+        except ResourceExhausted:
+            if len(first) <= 1:
+                raise
+            first = first[: len(first) // 4 + (len(first) < 4)]
+        except InvalidArgument as error:
+            if error.column is not None and error.column in source.ragged_keys:
+                raise source.ragged_error(error.column) from None
+            raise
     classes, places = read_classes(reply)
     warnings = [to_warning(warning) for warning in reply.warnings]
     head = read_answer(reply, places)
-    if isinstance(cells, list):
+    if isinstance(cells, list) and first is cells:
         return Gathered(head, classes, reply.version, warnings)
 
     answers = [head]
     if len(first) < len(cells):
         pinned = f"{reply.name}:{reply.version}"
         most_rows = max(1, _REPLY_BYTES * len(first) // reply.ByteSize())
+        if "counts" in head or len(first) < _FIRST_ROWS:
+            # Answers for a radius vary in size, and are limited by the most that they could have.
+            most_rows = min(most_rows, len(first))
 
         def answer_part(part: tuple[int, Cells]) -> tuple[Answer, list[DataWarning]]:
             reply = ask(pinned, part[1], part[0])

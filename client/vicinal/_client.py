@@ -2,9 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from vicinal._answers import Gathered, Neighbors, Prediction, gather
 from vicinal._data import parts, read_data, training_table
@@ -16,7 +18,8 @@ from vicinal._requests import request, tag_texts, train_request
 from vicinal._transport import Remote, Transport
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.tables import Cells, write_table
+from vicinal.wire.tables import Cells, Names, position_names, to_arrow, write_table
+from vicinal.wire.values import write_scalars
 
 Ref = str | Model
 FilePath = str | os.PathLike[str]
@@ -82,8 +85,10 @@ class Client:
         params: Mapping[str, Any] | None = None,
         task: str | None = None,
         features: Sequence[str] | None = None,
+        select_features: bool = False,
         column_types: Mapping[str, Any] | None = None,
         id_column: str | None = None,
+        keep: Sequence[str] | None = None,
         validation: str | float | int | None = "auto",
         seed: int = 0,
         alias: str | None = None,
@@ -92,12 +97,13 @@ class Client:
         """Queue a training, which goes on if this client leaves.
 
         `data` is a CSV or Parquet file's path, a pandas, Polars or Arrow table, a dict of columns, a list of
-        dicts, or a 2-D array. `target` is a column's name, or one value for each row.
+        dicts, or a 2-D array. `target` is a column's name, one value for each row, or None for a lookup.
+        A parameter that is given a list gets the value that cross-validates best.
         """
         features = features if features is None or isinstance(features, str) else list(features)
         if features == []:
             raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
-        table, target = training_table(data, target, features)
+        table, target, _ = training_table(data, target, features, lambda: [*(features or ()), *(keep or ())])
         message = train_request(
             params,
             column_types,
@@ -107,32 +113,51 @@ class Client:
             algorithm=algorithm,
             task=task,
             features=features,
+            select_features=select_features,
+            keep=keep,
             id_column=id_column,
             seed=seed,
             alias=alias,
             tags=tag_texts(tags),
         )
-        names, pieces = tuple(table.column_names), [cells for _, cells in parts(table)]
-
-        def upload_part(index: int) -> api.UploadRequest:
-            part = api.UploadRequest()
-            write_table(part.table, names, pieces[index])
-            return part
-
-        if len(pieces) == 1:
-            write_table(message.table, names, table)
-        else:
-            message.upload_id = self._upload(upload_part, len(pieces))
+        self._attach(message, tuple(table.column_names), table)
         return self._job(self._transport.call("StartTraining", message))
+
+    def add_rows(self, ref: Ref, data: Any, target: Any = None, *, replace: bool = False) -> Model:
+        """A new version with more rows, whose ids are its `ids`. `target` defaults to the model's own column.
+
+        With `replace`, a row whose id is already stored takes that row's place.
+        """
+        table, target, named = training_table(data, target, None, lambda: self.get_model(ref).schema)
+        if not named and target in table.column_names:
+            target = position_names(table.num_columns)[table.column_names.index(target)]
+        message = request(api.AddRowsRequest, ref=_text(ref), target=target, replace=replace)
+        self._attach(message, tuple(table.column_names) if named else None, table)
+        return to_model(self._write("AddRows", message, message.ref))
+
+    def remove_rows(self, ref: Ref, ids: Iterable[int | str]) -> Model:
+        """A new version without these rows."""
+        message = request(api.RemoveRowsRequest, ref=_text(ref))
+        try:
+            write_scalars(message.ids, [ids] if isinstance(ids, str | int | np.generic) else ids)
+        except (TypeError, ValueError) as error:
+            raise InvalidArgument(f"`ids` must be a list of whole numbers or texts: {error}.") from None
+        return to_model(self._write("RemoveRows", message, message.ref))
 
     def predict(self, ref: Ref, data: Any, *, probabilities: bool = False) -> Prediction:
         """An answer for each row of `data`, which takes the same forms as in training, or one dict."""
         return self._ask("Predict", api.PredictRequest, ref, data, probabilities=bool(probabilities)).prediction()
 
-    def neighbors(self, ref: Ref, data: Any, *, k: int | None = None) -> Neighbors:
-        """The k stored rows nearest to each row of `data`. The default is the model's own k."""
-        request(api.NeighborsRequest, k=k)
-        return self._ask("Neighbors", api.NeighborsRequest, ref, data, k=k).neighbors()
+    def neighbors(
+        self, ref: Ref, data: Any, *, k: int | None = None, radius: float | None = None, rows: bool = False
+    ) -> Neighbors:
+        """The k stored rows nearest to each row of `data`; by default, the model's own k.
+
+        With `radius`, those within it: at most k, by default 1,000. With `rows`, also the rows themselves.
+        """
+        options = {"k": k, "radius": radius, "rows": bool(rows)}
+        request(api.NeighborsRequest, **options)
+        return Neighbors(*self._ask("Neighbors", api.NeighborsRequest, ref, data, **options))
 
     def get_model(self, ref: Ref) -> Model:
         return to_model(self._transport.call("GetModel", api.GetModelRequest(ref=_text(ref))))
@@ -242,6 +267,8 @@ class Client:
     def _ask(self, method: str, kind: Callable[..., Any], ref: Ref, data: Any, **options: Any) -> Gathered:
         text = _text(ref)
         source = read_data(data, lambda: self.get_model(text).schema)
+        if options.get("rows") or options.get("radius") is not None:
+            source = source._replace(cells=to_arrow(source.names, source.cells))
         revision = self._revisions.get(_name(text), 0)
 
         def ask(ref: str, cells: Cells, first_row: int) -> Any:
@@ -272,6 +299,20 @@ class Client:
             message.page_token = page.next_page_token
             if not message.page_token:
                 return
+
+    def _attach(self, message: Any, names: Names, table: Cells) -> None:
+        """Put a table into a request or, if it is too large for that, upload it."""
+        pieces = [cells for _, cells in parts(table)]
+
+        def upload_part(index: int) -> api.UploadRequest:
+            part = api.UploadRequest()
+            write_table(part.table, names, pieces[index])
+            return part
+
+        if len(pieces) == 1:
+            write_table(message.table, names, table)
+        else:
+            message.upload_id = self._upload(upload_part, len(pieces))
 
     def _upload(self, part: Callable[[int], api.UploadRequest], count: int) -> str:
         with progress_bar("Sending") as show:

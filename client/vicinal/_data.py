@@ -118,19 +118,21 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> Source:
     return Source(tuple(table.column_names), table)
 
 
-def training_table(data: Any, target: Any, features: Sequence[str] | None) -> tuple[pa.Table, str | None]:
-    """The table, with an array `target` as one more column, and the target's name."""
+def training_table(
+    data: Any, target: Any, features: Sequence[str] | None, known_names: Callable[[], Collection[str]] = list
+) -> tuple[pa.Table, str | None, bool]:
+    """The table, with an array `target` as one more column; the target's name; and whether columns had names."""
     named_target = target is None or isinstance(target, str)
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iub":
         source = Source(None, data)
     else:
-        source = read_data(data, lambda: [target] if isinstance(target, str) else [])
+        source = read_data(data, lambda: [target] if isinstance(target, str) else known_names())
     for name in source.ragged_keys:
         if not features or name in features or (named_target and name == target):
             raise source.ragged_error(name)
     table = to_arrow(source.names, source.cells)
     if named_target:
-        return table, target
+        return table, target, source.names is not None
     values = target[:, 0] if isinstance(target, np.ndarray) and target.shape[1:] == (1,) else target
     if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
         raise InvalidArgument("`target` must be a column's name, or one value for each row.")
@@ -143,13 +145,13 @@ def training_table(data: Any, target: Any, features: Sequence[str] | None) -> tu
     name = name or "target"
     while name in table.column_names:
         name += "_"
-    return table.append_column(*column_of(name, values)), name
+    return table.append_column(*column_of(name, values)), name, source.names is not None
 
 
 def parts(cells: Cells, start: int = 0, most_rows: int = 2**31) -> Iterator[tuple[int, Cells]]:
     """The rows from `start` on, in parts that each suit one message, with each one's first row."""
     if isinstance(cells, list):
-        yield start, cells[start:]
+        yield from ((first, cells[first : first + most_rows]) for first in range(start, len(cells), most_rows))
         return
     rows = len(cells)
     fitting = min(_PART_BYTES * rows // max(cells.nbytes, 1), _PART_CELLS // max(cells.shape[1], 1), most_rows)

@@ -56,6 +56,11 @@ class Model:
     created: datetime = field(repr=False)
     tags: dict[str, str] = field(repr=False)
     keep_last: int | None = field(repr=False)
+    keep: list[str] = field(repr=False)
+    metrics_version: int = field(repr=False)
+    parent: int | None = field(repr=False)
+    # From `add_rows`: the ids of the new rows.
+    ids: list[Any] = field(repr=False, compare=False)
 
     @property
     def ref(self) -> str:
@@ -121,6 +126,10 @@ def to_model(message: api.Model) -> Model:
         created=message.created.ToDatetime(UTC),
         tags=dict(sorted(message.tags.items())),
         keep_last=optional(message, "keep_last"),
+        keep=list(message.keep),
+        metrics_version=message.metrics_version,
+        parent=optional(message, "parent"),
+        ids=[*message.added_ids, *message.added_text_ids],
     )
 
 

@@ -43,8 +43,9 @@ def tag_texts(tags: Mapping[str, Any] | None) -> dict[str, str]:
 def train_request(
     params: Mapping[str, Any] | None, column_types: Mapping[str, Any] | None, validation: Any, **fields: Any
 ) -> api.TrainRequest:
-    if isinstance(fields["features"], str):
-        raise InvalidArgument(f"`features` is a list of names. Write [{fields['features']!r}].")
+    for name in ("features", "keep"):
+        if isinstance(fields[name], str):
+            raise InvalidArgument(f"`{name}` is a list of names. Write [{fields[name]!r}].")
     columns = [_column(name, kind) for name, kind in (column_types or {}).items()]
     message = request(api.TrainRequest, column_types=columns, **fields, **_validation(validation))
     for name, value in (params or {}).items():

@@ -79,7 +79,7 @@ class Remote:
         self._has_connected = False
 
     def call(self, method: str, request: Any) -> Any:
-        timeout = None if method == "ImportModel" else self._timeout
+        timeout = None if method in ("ImportModel", "AddRows") else self._timeout
         return self._retrying(method, lambda rpc: rpc(request, timeout, self._metadata))
 
     def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from vicinal_models.batches import Batch
 from vicinal_models.kernels import Array
-from vicinal_models.problems import InputError, Notice, quote, suggest
+from vicinal_models.problems import InputError, Notice, TooFewRows, quote, suggest
 from vicinal_models.schema import Column, Table, Target, Task
 from vicinal_models.state import State
 
@@ -62,14 +64,6 @@ class Estimate(NamedTuple):
     probabilities: Array | None = None
 
 
-class Found(NamedTuple):
-    """Three arrays of shape (queries, k), nearest first. `rows` counts the rows given to `fit`."""
-
-    rows: Array
-    distances: Array
-    targets: Array
-
-
 class Algorithm(ABC, Generic[P]):
     """`fit` makes plain state, and the constructor makes a predictor from it.
 
@@ -78,7 +72,7 @@ class Algorithm(ABC, Generic[P]):
 
     name: ClassVar[str]
     tasks: ClassVar[tuple[Task, ...]]
-    # Of the optional methods, those that it has.
+    # "neighbors" and "update" are for subclasses of `CaseBased`.
     capabilities: ClassVar[tuple[str, ...]] = ()
     Params: ClassVar[type[Parameters]]
 
@@ -95,6 +89,35 @@ class Algorithm(ABC, Generic[P]):
     def predict(self, values: Array, probabilities: bool) -> Estimate:
         """Answer for rows encoded as in `Table`. Several threads may call at once."""
 
-    def neighbors(self, values: Array, k: int) -> Found:
-        """The k nearest training rows; of rows that tie, the earlier."""
-        raise NotImplementedError
+    @classmethod
+    def prepare(cls, params: P, columns: list[Column], task: Task) -> tuple[P, list[Column]]:
+        """Before any fit: settle what depends only on the columns, and refuse what does not suit them."""
+        return params, columns
+
+    @classmethod
+    def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
+        """Details that are worth working out for the final fit only."""
+        return {}
+
+    @classmethod
+    def try_candidates(
+        cls, candidates: Sequence[P], table: Table, target: Target, held_out: Array, context: Context
+    ) -> list[Array | None]:
+        """Each candidate's answers for the held-out rows, or None if it needs more rows. There may be a quicker way."""
+        answers: list[Array | None] = []
+        for done, params in enumerate(candidates):
+            try:
+                fitted = cls.fit(
+                    params, table, target, context.part(done / len(candidates), (done + 1) / len(candidates))
+                )
+                answers.append(cls.predictor(fitted, table, target).predict(held_out, False).values)
+            except TooFewRows:
+                answers.append(None)
+            context.report((done + 1) / len(candidates))
+        return answers
+
+    @classmethod
+    def predictor(cls, fitted: Fitted, table: Table, target: Target) -> Self:
+        """Straight from a fit on these rows, without storing it."""
+        cases = Batch(table.values, target.values, np.arange(len(table.values)))
+        return cls(fitted.params, table.columns, target.classes, fitted.state | {"cases": cases})  # type: ignore[arg-type]

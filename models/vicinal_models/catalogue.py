@@ -3,10 +3,16 @@
 from typing import Any
 
 from vicinal_models.base import Algorithm
+from vicinal_models.neighbors.dann import Dann
 from vicinal_models.neighbors.knn import Knn
+from vicinal_models.neighbors.local_linear import LocalLinear
 from vicinal_models.problems import InputError, quote, suggest
 
-_ALL: list[type[Algorithm[Any]]] = [Knn]
+_ALL: list[type[Algorithm[Any]]] = [
+    Knn,
+    LocalLinear,
+    Dann,
+]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
 

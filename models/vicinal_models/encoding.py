@@ -23,6 +23,7 @@ class Encoder:
         self._readers = [_reader(column) for column in columns]
         self._all_numeric = all(column.kind == "numeric" for column in columns)
         self._coded = np.array([column.kind in ("categorical", "ordinal") for column in columns])
+        self._ranged = [(place, *column.range) for place, column in enumerate(columns) if column.range]
         self._places = lru_cache(maxsize=8)(self._find_places)
 
     def encode(self, raw: RawTable) -> tuple[Array, list[Notice]]:
@@ -42,6 +43,11 @@ class Encoder:
         else:
             places = self._places(names, table.num_columns)
             values = self._from_columns([usable_column(table, place) for place in places], first_row)
+        for place, low, high in self._ranged:
+            for row in np.flatnonzero(~((values[:, place] >= low) & (values[:, place] <= high)))[:1].tolist():
+                value = None if np.isnan(values[row, place]) else float(values[row, place])
+                reason = f"is not from {low:g} to {high:g}, as the model's metric needs. Are the columns swapped?"
+                raise bad_cell(self.columns[place].name, first_row + row, value, reason)
         if not _needs_a_look(values, self._coded):
             return values, []
         return values, self._review(values, raw, places)
@@ -121,6 +127,22 @@ def usable_column(table: pa.Table, place: int) -> pa.Array:
     return (column.cast(pa.large_string()) if cells.is_text(column.type) else column).combine_chunks()
 
 
+def decode_column(column: Column, values: Array) -> pa.Array:
+    """Encoded values as a user would write them."""
+    missing = np.isnan(values)
+    if column.kind == "numeric":
+        return pa.array(values, mask=missing)
+    if column.kind == "boolean":
+        return pa.array(values == 1, mask=missing)
+    known = np.where(missing, 0, values)
+    if column.kind == "timestamp":
+        moments = np.round(np.clip(known, -6e10, 2.5e11) * 1e6).astype("datetime64[us]")
+        return pa.array(np.datetime_as_string(moments, timezone="UTC"), pa.string(), mask=missing)
+    codes = known.astype(np.int64).tolist()
+    names = [column.categories[code] if 0 <= code < len(column.categories) else None for code in codes]
+    return pa.array(np.array(names, object), pa.string(), mask=missing)
+
+
 def encode_column(column: Column, array: pa.Array) -> Array:
     """One column on its own, read and checked as a feature would be."""
     return Encoder([column]).encode(RawTable(None, pa.table([array], [column.name])))[0][:, 0]
@@ -163,7 +185,7 @@ def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, f
         except cells.Unreadable as reason:
             row = first_row + int(np.argmax(places == place))
             raise bad_cell(column.name, row, values[place], str(reason)) from None
-    return encoded[places]  # type: ignore[no-any-return]
+    return encoded[places]
 
 
 def _to_floats(array: pa.Array) -> Array:

@@ -105,7 +105,7 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
     values, counts = tally.field("values"), tally.field("counts").to_numpy()
 
     def having(pattern: str) -> Array:
-        return cells.matches(values, pattern).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+        return cells.matches(values, pattern).to_numpy(zero_copy_only=False)
 
     def most(chosen: Array) -> bool:
         return bool(2 * counts[chosen].sum() > counts.sum())

@@ -1,17 +1,20 @@
 """How numeric kernels are compiled and spread over the cores."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba checks the types of compiled calls itself, and treats Python's and NumPy's numbers alike.
+Function = Callable[..., Any]
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = max(1, int(os.environ.get("VICINAL_THREADS") or _CORES))
@@ -25,13 +28,21 @@ def kernel(function: Function) -> Function:
     # Where no folder is writable, each process compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()
-    return cast(Function, compiled)
+    return compiled
 
 
 def step(function: Function) -> Function:
     """Compile a helper of kernels. It may not allocate, and so is spared atomic reference counting."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, error_model="numpy", **options))
+    return numba.njit(function, error_model="numpy", **options)
+
+
+def aligned(shape: tuple[int, ...], kind: type = np.float64) -> Array:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    room: Array = np.empty(size + 16, kind)
+    skip = -room.ctypes.data % 64 // room.itemsize
+    return room[skip : skip + size].reshape(shape)
 
 
 def spread(work: Callable[[int, int], object], count: int, piece: int) -> None:

@@ -24,14 +24,15 @@ class Outcomes(NamedTuple):
     notices: list[Notice]
 
 
-def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
+def read_target(table: pa.Table, name: str, task: Task | None, like: Label | None = None) -> Outcomes:
+    """With `like`, the labels must be of its type."""
     place = table.column_names.index(name)
     array, source = usable_column(table, place), origin(table.field(place))
     if pa.types.is_dictionary(array.type) and task is None:
         task = "classification"
     if cells.is_moment(array.type):
         raise InputError(f"The target {quote(name)} holds timestamps. Convert it to numbers or text.", name)
-    kind = _kind(name, array, source, task)
+    kind = _kind(name, array, source, task) if not isinstance(like, str) else "categorical"
     if task == "regression" or (task is None and kind == "numeric"):
         values = encode_column(Column(name=name, kind="numeric"), array)
         known = ~np.isnan(values)
@@ -39,7 +40,7 @@ def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
     task = task or "classification"
     labels: list[Label] = []
     if task == "classification":
-        labels, values = _code(name, array, kind if source else None)
+        labels, values = _code(name, array, kind if source else None, like)
         known = values >= 0
     if not known.any():
         raise InputError(f"No row has a value in the target column {quote(name)}.", name)
@@ -48,6 +49,10 @@ def read_target(table: pa.Table, name: str, task: Task | None) -> Outcomes:
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
         notices.append(Notice("missing_target", message, name, int(np.argmin(known)), absent))
     return Outcomes(task, labels, Target(values[known], len(labels)), np.flatnonzero(known), notices)
+
+
+def no_target(rows: int) -> Outcomes:
+    return Outcomes("lookup", [], Target(np.zeros(rows), 0), np.arange(rows), [])
 
 
 def _kind(name: str, array: pa.Array, source: bytes | None, task: Task | None) -> str:
@@ -85,7 +90,7 @@ def _task_of_numbers(name: str, numbers: Array) -> Task:
     )
 
 
-def _code(name: str, array: pa.Array, untyped_as: str | None) -> tuple[list[Label], Array]:
+def _code(name: str, array: pa.Array, untyped_as: str | None, like: Label | None) -> tuple[list[Label], Array]:
     """The sorted labels, and each row's place among them; -1 where it has none."""
     values, places = cells.distinct(array)
     used = np.flatnonzero(np.bincount(places)).tolist()
@@ -96,7 +101,14 @@ def _code(name: str, array: pa.Array, untyped_as: str | None) -> tuple[list[Labe
             name,
         )
     found = _retype([values[place] for place in used], untyped_as)
+    if type(like) is float:
+        found = [float(label) if type(label) is int else label for label in found]
+    elif type(like) is int:
+        found = [int(label) if type(label) is float and label.is_integer() else label for label in found]
     for place, label in zip(used, found, strict=True):
+        if like is not None and label is not None and type(label) is not type(like):
+            reason = f"is not of the type of the model's labels, such as {quote(like)}."
+            raise bad_cell(name, int(np.argmax(places == place)), label, reason)
         if label in (np.inf, -np.inf) or (isinstance(label, int) and label >= 2**63):
             raise bad_cell(name, int(np.argmax(places == place)), label, "is too large for a label. Send it as text.")
     labels = sorted({label for label in found if label is not None})

@@ -1,7 +1,7 @@
 """Sixteen float64 values as one Numba value.
 
 The operations are generic LLVM vector instructions, so they run on any processor. They round exactly
-as scalar arithmetic does: nothing is reordered or fused.
+as scalar arithmetic does: nothing is reordered, and only `multiply_add` is fused.
 """
 
 from collections.abc import Callable
@@ -56,6 +56,13 @@ def _wide(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INDEXES(None))
 
 
+def _ternary(emit: Callable[..., Any]) -> Any:
+    def typer(typing_context: Any, first: Any, second: Any, third: Any) -> Any:
+        return LANES(first, second, third), lambda context, builder, signature, values: emit(builder, *values)
+
+    return intrinsic(typer)
+
+
 def _lanewise(emit: Callable[..., Any], result: Any = LANES) -> Any:
     return _instruction(result, lambda builder, a, b: emit(builder, _wide(builder, a), _wide(builder, b)))
 
@@ -105,10 +112,13 @@ def _partners(builder: Any, lanes: Any, flip: int) -> Any:
     return builder.shuffle_vector(lanes, lanes, _INDEXES([lane ^ flip for lane in range(WIDTH)]))
 
 
-def _smallest(builder: Any, lanes: Any) -> Any:
-    for flip in (8, 4, 2, 1):
-        lanes = _lesser(builder, _partners(builder, lanes, flip), lanes)
-    return builder.extract_element(lanes, _INT(0))
+def _across(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, lanes: Any) -> Any:
+        for flip in (8, 4, 2, 1):
+            lanes = combine(builder, _partners(builder, lanes, flip), lanes)
+        return builder.extract_element(lanes, _INT(0))
+
+    return _unary(types.float64, emit)
 
 
 def _network(builder: Any, lanes: Any, flips: tuple[int, ...]) -> Any:
@@ -134,13 +144,17 @@ splat = _unary(LANES, _wide)
 add = _lanewise(lambda builder, a, b: builder.fadd(a, b))
 subtract = _lanewise(lambda builder, a, b: builder.fsub(a, b))
 multiply = _lanewise(lambda builder, a, b: builder.fmul(a, b))
+divide = _lanewise(lambda builder, a, b: builder.fdiv(a, b))
+power = _lanewise(lambda builder, a, b: _call(builder, f"llvm.pow.v{WIDTH}f64", _VECTOR, a, b))
+multiply_add = _ternary(lambda builder, a, b, c: _call(builder, f"llvm.fmuladd.v{WIDTH}f64", _VECTOR, a, b, c))
 absolute = _unary(LANES, lambda builder, a: _call(builder, f"llvm.fabs.v{WIDTH}f64", _VECTOR, a))
 root = _unary(LANES, lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f64", _VECTOR, a))
 
 # Where either is NaN, these two give their second argument.
 minimum = _lanewise(_lesser)
 maximum = _lanewise(_greater)
-smallest = _unary(types.float64, _smallest)
+smallest = _across(_lesser)
+total = _across(lambda builder, a, b: builder.fadd(a, b))
 
 # Sorting, for lanes with no NaN. Of two sorted vectors, the halves are the 16 least and greatest, sorted.
 sort = _unary(LANES, lambda builder, a: _network(builder, a, (1, 3, 1, 7, 2, 1, 15, 4, 2, 1)))
@@ -153,12 +167,11 @@ at_most = _lanewise(lambda builder, a, b: _mask(builder, "<=", a, b), types.int6
 count_bits = _unary(types.int64, lambda builder, mask: _call(builder, "llvm.ctpop.i64", _INT, mask))
 lowest_bit = _unary(types.int64, lambda builder, mask: _call(builder, "llvm.cttz.i64", _INT, mask, ir.IntType(1)(0)))
 
-# `where(mask, lanes)` keeps the lanes whose bit is set, and makes the others infinite.
-where = _instruction(
-    LANES,
-    lambda builder, mask, lanes: builder.select(
+# `where(mask, a, b)` takes `a` in the lanes whose bit is set, and `b` in the others.
+where = _ternary(
+    lambda builder, mask, a, b: builder.select(
         builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH)),
-        lanes,
-        _VECTOR([float("inf")] * WIDTH),
-    ),
+        _wide(builder, a),
+        _wide(builder, b),
+    )
 )

@@ -1,82 +1,25 @@
-"""A trained model: what is recorded about it, and how it answers a caller's table."""
+"""A trained model, loaded: how it answers a caller's table."""
 
-import json
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
-from vicinal_models import cells
-from vicinal_models.base import Estimate
+from vicinal_models.base import Algorithm, Estimate
+from vicinal_models.batches import Batch
+from vicinal_models.cargo import echo_ids
 from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.encoding import Encoder
-from vicinal_models.ids import echo_ids, ids_from_state, take_ids
+from vicinal_models.encoding import Encoder, decode_column
 from vicinal_models.kernels import Array
+from vicinal_models.neighbors.case_based import MAX_K, CaseBased
 from vicinal_models.problems import DamagedModel, InputError, Notice, quote, require
-from vicinal_models.schema import Column, Label, RawTable, Task
-from vicinal_models.state import Level, State, pack, unpack
+from vicinal_models.record import Manifest, NewerFormat, Record
+from vicinal_models.schema import RawTable
+from vicinal_models.state import Level, State, unpack
+from vicinal_models.stored_rows import Read, batches_of, in_sorted_classes, read_batch
 
-FORMAT = 1
-
-MAX_K = 10_000
-
-
-class NewerFormat(ValueError):
-    """A later release stored this model."""
-
-
-class Record(BaseModel):
-    """All that is known of a model besides its arrays."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    algorithm: str
-    task: Task
-    params: dict[str, Any]
-    columns: list[Column]
-    target: str
-    classes: list[Label]
-    id_column: str | None
-    metrics: dict[str, float]
-    validation: str
-    details: dict[str, Any]
-    warnings: list[Notice]
-    rows: PositiveInt
-    data_hash: str
-    seed: int
-    training_seconds: float
-    vicinal_version: str
-
-
-class Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    format: int
-    record: Record
-    state: Level
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(), separators=(",", ":")).encode()
-
-    @classmethod
-    def parse(cls, text: str | bytes) -> "Manifest":
-        try:
-            content = json.loads(text)
-            if content["format"] > FORMAT:
-                raise NewerFormat(
-                    f"it has format {content['format']}, and this Vicinal reads up to {FORMAT}. Upgrade Vicinal"
-                )
-            return cls.model_validate(content)
-        except (ValidationError, json.JSONDecodeError, UnicodeError, KeyError, TypeError, RecursionError):
-            raise DamagedModel("its manifest cannot be read") from None
-
-
-def pack_model(record: Record, state: State) -> tuple[Manifest, dict[str, bytes]]:
-    segments: dict[str, bytes] = {}
-    return Manifest(format=FORMAT, record=record, state=pack(state, segments)), segments
+DEFAULT_RADIUS_CAP = 1000
 
 
 class Prediction(NamedTuple):
@@ -86,82 +29,181 @@ class Prediction(NamedTuple):
 
 
 class Neighbors(NamedTuple):
+    """The first three are (queries, k) or, for a radius, flat, with `counts` for each query in turn."""
+
     ids: Array
     distances: Array
-    targets: Array
+    targets: Array | None
+    counts: Array | None
+    truncated: Array | None
+    rows: pa.Table | None
     notices: list[Notice]
 
 
 class Model:
-    def __init__(self, record: Record, state: State) -> None:
-        if record.algorithm not in ALGORITHMS:
-            raise NewerFormat(f"this Vicinal has no algorithm {quote(record.algorithm)}. Upgrade Vicinal")
-        algorithm = ALGORITHMS[record.algorithm]
-        names = {column.name for column in record.columns}
-        require(len(names) == len(record.columns) > 0, "columns")
-        require(bool(record.classes) == (record.task == "classification"), "classes")
-        require(len({type(label) for label in record.classes}) <= 1, "classes")
-        require(all(isinstance(state.get(name, {}), dict) for name in ("algorithm", "ids")), "parts")
+    def __init__(self, record: Record, predictor: Algorithm[Any], encoder: Encoder | None = None) -> None:
+        self.record, self._predictor = record, predictor
+        self._encoder = encoder or Encoder(record.columns)
+        if isinstance(predictor, CaseBased):
+            require(predictor.cases.count == record.rows, "rows")
+
+    @classmethod
+    def of(cls, record: Record, state: State) -> "Model":
+        """From an algorithm's state, with its rows as `cases` if it keeps them."""
+        algorithm = _checked_algorithm(record)
         try:
             params = algorithm.Params.parse(record.params)
         except InputError:
             raise DamagedModel("its parameters do not suit its algorithm") from None
-        self.record = record
-        self._encoder = Encoder(record.columns)
-        self._predictor = algorithm(params, record.columns, len(record.classes), state.get("algorithm", {}))
-        if "neighbors" in algorithm.capabilities:
-            require(getattr(self._predictor, "rows", None) == record.rows, "rows")
-        self._ids = ids_from_state(state["ids"], record.rows) if "ids" in state else None
+        return cls(record, algorithm(params, record.columns, len(record.classes), state))
 
     @classmethod
-    def load(cls, manifest: Manifest, read: Callable[[str], bytes]) -> "Model":
-        return cls(manifest.record, unpack(manifest.state, read))
+    def load(cls, manifest: Manifest, read: Read) -> "Model":
+        record = manifest.record
+        state = unpack(manifest.state.levels.get("algorithm", Level()), read)
+        if issubclass(_checked_algorithm(record), CaseBased):
+            batch = in_sorted_classes(record, read_batch(record, list(batches_of(manifest).values()), read))
+            require(len(batch.values) == record.rows and batch.serials.max() < record.next_serial < 2**62, "rows")
+            state["cases"] = batch
+        return cls.of(record, state)
+
+    @property
+    def searcher(self) -> CaseBased[Any]:
+        if not isinstance(self._predictor, CaseBased):
+            raise InputError(f"A {self.record.algorithm} model keeps no rows to search or to change.")
+        return self._predictor
+
+    def changed(self, record: Record, batch: Batch) -> "Model":
+        """The model of `record`, which is this one after `batch`. They share most of their memory."""
+        place_of = {label: place for place, label in enumerate(record.classes)}
+        places = np.array([place_of[label] for label in self.record.classes], np.int32)
+        predictor = self.searcher.changed(in_sorted_classes(record, batch), places, len(record.classes))
+        if record.columns != self.record.columns:
+            return Model(record, predictor)
+        return Model(record.model_copy(update={"columns": self.record.columns}), predictor, self._encoder)
+
+    def descendant(self, version: int, manifest: Manifest, read: Read) -> "Model":
+        """A later version, from this one, which is `version`, and from the batches written since."""
+        later = [level for name, level in batches_of(manifest).items() if name > version]
+        batch = read_batch(manifest.record, later, read)
+        return self.changed(manifest.record, batch.take(np.flatnonzero(batch.serials >= self.record.next_serial)))
 
     def warm(self) -> None:
         """Run each kernel once, so that no caller waits for one to compile or load."""
-        blank = RawTable(None, [[None] * len(self.record.columns)])
-        self.predict(blank, bool(self.record.classes))
-        if "neighbors" in self._predictor.capabilities:
-            self.neighbors(blank, 1)
+        for count in (1, 2):
+            blank = RawTable(None, [[column.range and column.range[0] for column in self.record.columns]] * count)
+            if self.record.task != "lookup":
+                self.predict(blank, bool(self.record.classes))
+            if isinstance(self._predictor, CaseBased):
+                self.neighbors(blank, 1)
 
     def predict(self, raw: RawTable, probabilities: bool) -> Prediction:
-        if probabilities and not self.record.classes:
-            raise InputError("A regression model gives no probabilities. Ask without them.")
+        record = self.record
+        if not record.classes and (probabilities or record.task == "lookup"):
+            raise InputError(
+                "This model was trained with no target, so it only finds neighbours."
+                if record.task == "lookup"
+                else "A regression model gives no probabilities. Ask without them."
+            )
         values, notices = self._encoder.encode(raw)
-        ids = None
-        if self.record.id_column is not None:
-            text = self._ids is not None and cells.is_text(self._ids.type)
-            ids = echo_ids(raw, self.record.id_column, integers=not text)
+        ids = None if record.id_column is None else echo_ids(raw, record.id_column, integers=not self._has_text_ids())
         return Prediction(self._predictor.predict(values, probabilities), ids, notices)
 
-    def neighbor_count(self, k: int | None) -> int:
-        if "neighbors" not in self._predictor.capabilities:
-            raise InputError(f"A {self.record.algorithm} model keeps no rows, so it has no neighbours.")
-        k = self.record.params["k"] if k is None else k
-        if not 1 <= k <= min(self.record.rows, MAX_K):
-            limit = f"the model's {self.record.rows} rows" if self.record.rows <= MAX_K else f"{MAX_K:,}"
-            raise InputError(f"k is {k}, but must be between 1 and {limit}.")
-        return k
+    def _has_text_ids(self) -> bool:
+        return isinstance(self._predictor, CaseBased) and self._predictor.cases.groups[0].has_text_ids
 
-    def neighbors(self, raw: RawTable, k: int | None) -> Neighbors:
-        k = self.neighbor_count(k)
+    def neighbor_count(self, k: int | None, radius: float | None) -> int:
+        """The most neighbours that a query gets."""
+        own, rows = self.searcher.k, self.record.rows
+        if radius is not None and not 0 <= radius < np.inf:
+            raise InputError(f"`radius` is {radius}, but must be a finite distance of 0 or more.")
+        if k is None:
+            return min(rows, MAX_K, own if radius is None else DEFAULT_RADIUS_CAP)
+        if not 1 <= k <= (min(rows, MAX_K) if radius is None else MAX_K):
+            limit = f"the model's {rows} rows" if rows <= MAX_K and radius is None else f"{MAX_K:,}"
+            raise InputError(f"k is {k}, but must be between 1 and {limit}.")
+        return min(k, rows)
+
+    def neighbors(self, raw: RawTable, k: int | None, radius: float | None = None, rows: bool = False) -> Neighbors:
+        k, searcher = self.neighbor_count(k, radius), self.searcher
         values, notices = self._encoder.encode(raw)
-        rows, distances, targets = self._predictor.neighbors(values, k)
-        return Neighbors(rows if self._ids is None else take_ids(self._ids, rows), distances, targets, notices)
+        as_ids = not (rows or searcher.shortlist or self._has_text_ids())
+        # One more than the cap shows whether the cap was hit.
+        keys, distances, targets, found = searcher.nearest(values, k + (radius is not None), radius, as_ids=as_ids)
+        counts = truncated = None
+        if radius is not None:
+            counts, truncated = np.minimum(found, k), found > k
+            is_filled = np.arange(k + 1) < counts[:, None]
+            keys, distances, targets = keys[is_filled], distances[is_filled], targets[is_filled]
+            if truncated.any():
+                message = f"More than {k:,} rows lie within the radius, so only the nearest {k:,} are given."
+                notices.append(
+                    Notice(
+                        "radius_capped", message, None, raw.first_row + int(np.argmax(truncated)), int(truncated.sum())
+                    )
+                )
+        return Neighbors(
+            keys if as_ids else searcher.cases.ids_of(keys),
+            distances,
+            None if self.record.task == "lookup" else targets,
+            counts,
+            truncated,
+            self._as_table(searcher.cases.take(keys.ravel())) if rows else None,
+            notices,
+        )
+
+    def _as_table(self, batch: Batch) -> pa.Table:
+        record = self.record
+        columns = {} if record.id_column is None else {record.id_column: batch.ids}
+        columns |= {
+            column.name: decode_column(column, values)
+            for column, values in zip(record.columns, batch.values.T, strict=True)
+        }
+        if record.target is not None:
+            columns[record.target] = pa.array(record.classes).take(batch.targets) if record.classes else batch.targets
+        return pa.table(columns | dict(zip(record.keep, batch.kept, strict=True)))
+
+    def holdings(self) -> dict[int, int]:
+        """The bytes that it holds, by the identity of what holds them, since versions share some."""
+        held: dict[int, int] = {}
+        held[id(self)] = _size(vars(self), set(), held)
+        return held
 
     def memory(self) -> int:
-        """The bytes that this model holds."""
-        return _size(vars(self), set())
+        return sum(self.holdings().values())
 
 
-def _size(value: Any, counted: set[int]) -> int:
+def _checked_algorithm(record: Record) -> type[Algorithm[Any]]:
+    if record.algorithm not in ALGORITHMS:
+        raise NewerFormat(f"this Vicinal has no algorithm {quote(record.algorithm)}. Upgrade Vicinal")
+    require(record.task in ALGORITHMS[record.algorithm].tasks, "task and algorithm")
+    require(len({column.name for column in record.columns}) == len(record.columns) > 0, "columns")
+    require(
+        all(column.range is None or column.range[0] <= column.range[1] < 1e100 for column in record.columns), "columns"
+    )
+    require(bool(record.classes) == (record.task == "classification"), "classes")
+    require(
+        len({type(label) for label in record.classes}) <= 1 and record.classes == sorted(set(record.classes)), "classes"
+    )
+    return ALGORITHMS[record.algorithm]
+
+
+def _size(value: Any, counted: set[int], large: dict[int, int]) -> int:
+    """The size of the small things that `value` reaches. Large arrays go into `large` instead."""
     if isinstance(value, np.ndarray) and isinstance(value.base, np.ndarray):
         value = value.base
     if id(value) in counted or callable(value):
         return 0
     counted.add(id(value))
     if isinstance(value, np.ndarray | pa.Array):
-        return int(value.nbytes)
+        if value.nbytes < 4096:
+            return 112 + int(value.nbytes)
+        large[id(value)] = value.nbytes
+        return 0
     inner = getattr(value, "__dict__", value)
+    if isinstance(inner, list | tuple) and len(inner) > 64:
+        # Names, with the tables that look them up: too many to visit for each version of a stream.
+        large[id(value)] = len(inner) * (sys.getsizeof(inner[0]) + 100)
+        return 0
     parts = inner.values() if isinstance(inner, dict) else inner if isinstance(inner, list | tuple) else ()
-    return sys.getsizeof(inner) + sum(_size(part, counted) for part in parts)
+    return sys.getsizeof(inner) + sum(_size(part, counted, large) for part in list(parts))

@@ -10,7 +10,7 @@ from vicinal_models.problems import require
 from vicinal_models.schema import LARGEST, Table
 from vicinal_models.state import State, stored_array
 
-Scale = Literal["auto", "standard", "minmax", "none"]
+Scale = Literal["auto", "standard", "minmax", "shared", "none"]
 
 _MISSING_CATEGORY = -2.0
 _WORD = 2.0**31
@@ -31,10 +31,11 @@ class Scaling(NamedTuple):
         piece = max(1, 200_000 // len(table.values))
         spread(lambda start, stop: _moments(table.values, start, stop, moments), len(moments), piece)
         means, deviations, ranges = moments.T
-        widths = {"standard": deviations, "minmax": ranges, "none": np.ones(len(means))}[scale]
-        # A constant column has no unit of its own, and says nothing about who is nearest.
-        weights = np.divide(1.0, widths, out=np.zeros(len(widths)), where=widths > 1e-300)
         categorical = np.array([column.kind == "categorical" for column in table.columns])
+        shared = np.full(len(means), np.sqrt(np.mean(np.where(categorical, 0, deviations) ** 2)))
+        widths = {"standard": deviations, "minmax": ranges, "shared": shared, "none": np.ones(len(means))}[scale]
+        # A constant column has no unit of its own, and says nothing about who is nearest.
+        weights = np.divide(1.0, widths, out=np.zeros(len(widths)), where=widths > 1e-200)
         return cls(np.where(categorical, _MISSING_CATEGORY, means), np.where(categorical, 1.0, weights))
 
     @classmethod

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
 from vicinal_models.kernels import Array
 
 Kind = Literal["numeric", "boolean", "categorical", "ordinal", "timestamp"]
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "lookup"]
 Label = bool | int | float | str
 
 UNSEEN = -1.0
@@ -29,6 +30,8 @@ class Column(BaseModel):
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
+    # If set, every row needs a value in this range.
+    range: tuple[float, float] | None = None
 
 
 class RawTable(NamedTuple):
@@ -52,9 +55,14 @@ class Table(NamedTuple):
     def take(self, rows: Array) -> "Table":
         return Table(self.columns, self.values[rows])
 
+    def select(self, places: Sequence[int]) -> "Table":
+        if len(places) == len(self.columns):
+            return self
+        return Table([self.columns[place] for place in places], np.take(self.values, places, axis=1))
+
 
 class Target(NamedTuple):
-    """int32 places in the sorted labels, or float64 numbers where `classes` is 0."""
+    """int32 places in the sorted labels, or float64 numbers where `classes` is 0. A lookup has zeros."""
 
     values: Array
     classes: int

@@ -34,6 +34,12 @@ class Level(BaseModel):
     segments: list[str] = []
     levels: dict[str, "Level"] = {}
 
+    def array_bytes(self) -> int:
+        return sum(np.dtype(kind).itemsize * math.prod(shape) for kind, shape in self.arrays.values())
+
+    def total_bytes(self) -> int:
+        return self.array_bytes() + sum(level.total_bytes() for level in self.levels.values())
+
     def digests(self) -> set[str]:
         return set(self.segments).union(*(level.digests() for level in self.levels.values()))
 
@@ -83,8 +89,10 @@ def _cut(arrays: dict[str, Array]) -> Iterator[dict[str, Array]]:
 
 def unpack(level: Level, read: Callable[[str], bytes]) -> State:
     """Rebuild a state. `read` gives the segment with a digest."""
-    size = sum(np.dtype(kind).itemsize * math.prod(shape) for kind, shape in level.arrays.values())
-    require(size <= len(level.segments) * SEGMENT_BYTES, "arrays")
+    require(level.array_bytes() <= len(level.segments) * SEGMENT_BYTES, "arrays")
+    require(
+        all(len(shape) < 8 and math.prod(filter(None, shape)) < 2**40 for _, shape in level.arrays.values()), "arrays"
+    )
     arrays = {name: np.empty(shape, kind) for name, (kind, shape) in level.arrays.items()}
     unfilled = {name: array.reshape(-1) for name, array in arrays.items()}
     for expected in level.segments:

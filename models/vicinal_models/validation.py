@@ -1,16 +1,21 @@
 """Estimating a model's quality from rows that it was not fitted on."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vicinal_models.base import Algorithm, Context, Parameters
+from vicinal_models.base import Context
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, Notice, TooFewRows, quote
+from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.schema import Table, Target
 
 Validation = Literal["auto"] | float | int | None
+
+# Learns from rows, and gives a function from other rows' values to its answers.
+Learn = Callable[[Table, Target, Context], Callable[[Array], Array]]
 
 MAX_FOLDS = 100
 _LEAVE_ONE_OUT_ROWS = 20
@@ -25,35 +30,24 @@ class Quality(NamedTuple):
 
 def check_validation(validation: Validation) -> None:
     fraction = isinstance(validation, float) and 0 < validation < 1
-    folds = isinstance(validation, int) and 2 <= validation <= MAX_FOLDS
-    if not (fraction or folds or validation in ("auto", None)):
+    whole = isinstance(validation, int) and 2 <= validation <= MAX_FOLDS
+    if not (fraction or whole or validation in ("auto", None)):
         raise InputError(
             f"`validation` cannot be {quote(validation)}. Give 'auto', a held-out fraction between 0 and 1, "
             f"a number of folds from 2 to {MAX_FOLDS}, or none."
         )
 
 
-def validate(
-    algorithm: type[Algorithm[Any]],
-    params: Parameters,
-    table: Table,
-    target: Target,
-    validation: Validation,
-    context: Context,
-) -> Quality:
-    """Each fold starts from the parameters as given, so scaling and every choice use its training rows only."""
+def validate(learn: Learn, table: Table, target: Target, validation: Validation, context: Context) -> Quality:
+    """Each fold learns from the start, so scaling and every choice use its training rows only."""
     if validation is None:
         return Quality({}, "none")
     try:
-        parts, method = _held_out_parts(target, validation, context.seed)
-        predicted = []
-        for index, held_out in enumerate(parts):
-            fold = context.part(index / len(parts), (index + 1) / len(parts))
-            rest = np.delete(np.arange(len(target.values)), held_out)
-            fitted = algorithm.fit(params, table.take(rest), target.take(rest), fold)
-            predictor = algorithm(fitted.params, table.columns, target.classes, fitted.state)
-            predicted.append(predictor.predict(table.values[held_out], False).values)
-            fold.report(1)
+        parts, method = held_out_parts(table, target, validation, context.seed)
+        predicted = [
+            learn(rest, rest_target, fold)(held_out)
+            for rest, rest_target, held_out, fold in folds(table, target, parts, context)
+        ]
     except TooFewRows as error:
         if validation != "auto":
             raise InputError(f"`validation` leaves too few rows to fit on. {error}") from None
@@ -62,15 +56,26 @@ def validate(
     return Quality(score(target.take(np.concatenate(parts)), np.concatenate(predicted)), method)
 
 
-def _held_out_parts(target: Target, validation: Validation, seed: int) -> tuple[list[Array], str]:
+def folds(
+    table: Table, target: Target, parts: list[Array], context: Context
+) -> Iterator[tuple[Table, Target, Array, Context]]:
+    """For each part: the other rows and their target, the part's own values, and its share of the progress."""
+    for index, held_out in enumerate(parts):
+        fold = context.part(index / len(parts), (index + 1) / len(parts))
+        rest = np.delete(np.arange(len(target.values)), held_out)
+        yield table.take(rest), target.take(rest), table.values[held_out], fold
+        fold.report(1)
+
+
+def held_out_parts(table: Table, target: Target, validation: Validation, seed: int) -> tuple[list[Array], str]:
     rows = len(target.values)
     if rows < 2:
         raise TooFewRows("There is only one row.")
     if validation == "auto":
-        folds = rows if rows <= _LEAVE_ONE_OUT_ROWS else 5
-        validation = folds if rows <= _FOLD_ROWS else min(0.2, _MOST_HELD_OUT / rows)
+        count = rows if rows <= _LEAVE_ONE_OUT_ROWS else 5
+        validation = count if rows <= _FOLD_ROWS else min(0.2, _MOST_HELD_OUT / rows)
     # Dealing from rows that are shuffled, then grouped by class, gives each part its share of every class.
-    order = np.random.default_rng(seed).permutation(rows)
+    order = shuffled(table.values, target.values, seed)
     if target.classes:
         order = order[np.argsort(target.values.astype(np.uint16)[order], kind="stable")]
     if isinstance(validation, int):
@@ -79,7 +84,7 @@ def _held_out_parts(target: Target, validation: Validation, seed: int) -> tuple[
         return [order[fold::validation] for fold in range(validation)], f"{validation}-fold cross-validation"
     assert isinstance(validation, float)
     count = min(max(round(validation * rows), 1), rows - 1)
-    return [order[((np.arange(count) + 0.5) * rows / count).astype(int)]], f"{count} held-out rows"
+    return [evenly(order, count)], f"{count} held-out rows"
 
 
 def score(target: Target, predicted: Array) -> dict[str, float]:
@@ -89,3 +94,8 @@ def score(target: Target, predicted: Array) -> dict[str, float]:
     squared, spread = float(np.mean(errors**2)), float(np.var(target.values))
     r2 = 1 - squared / spread if spread else float(squared == 0)
     return {"rmse": math.sqrt(squared), "mae": float(np.mean(np.abs(errors))), "r2": max(r2, -1e300)}
+
+
+def loss(target: Target, predicted: Array) -> float:
+    """What choices are judged by: the share of errors, or the RMSE."""
+    return float(np.mean(predicted != target.values)) if target.classes else score(target, predicted)["rmse"]

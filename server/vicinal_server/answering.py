@@ -6,7 +6,7 @@ from typing import TypeVar
 from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.answers import Answer, write_answer
-from vicinal.wire.tables import Cells, read_table
+from vicinal.wire.tables import Cells, read_table, write_table
 from vicinal.wire.values import optional
 from vicinal_models.problems import Notice
 from vicinal_models.schema import RawTable
@@ -30,6 +30,8 @@ def is_quick(request: api.PredictRequest | api.NeighborsRequest, size: int, load
     shape = table.matrix.shape
     rows = shape[0] if shape else len(table.rows)
     if isinstance(request, api.NeighborsRequest):
+        if request.rows or request.HasField("radius"):
+            return False
         rows *= 1 + max(request.k, 0) // 16
     # An Arrow table counts 0 rows here: its size is not known until it is read.
     return 0 < rows <= _QUICK_ROWS and rows * loaded.seconds_per_row < _QUICK_SECONDS and size < _QUICK_BYTES
@@ -58,11 +60,15 @@ def predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse:
 def neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsResponse:
     started, model, first_row = time.perf_counter(), loaded.model, request.first_row & _ROW_MASK
     names, cells = read_table(request.table, first_row)
-    k = model.neighbor_count(optional(request, "k"))
-    _check_reply(len(cells), k)
-    ids, distances, targets, notices = model.neighbors(RawTable(names, cells, first_row), k)
-    answer = {"ids": ids, "distances": distances, "targets": targets}
+    k, radius = optional(request, "k"), optional(request, "radius")
+    width = len(model.record.columns) + len(model.record.keep) + 2 if request.rows else 1
+    _check_reply(len(cells), model.neighbor_count(k, radius) * width)
+    answer = model.neighbors(RawTable(names, cells, first_row), k, radius, request.rows)._asdict()
+    rows, notices = answer.pop("rows"), answer.pop("notices")
     reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices)
+    if rows is not None:
+        stored = rows if request.table.arrow else [list(row) for row in zip(*rows.to_pydict().values(), strict=True)]
+        write_table(reply.rows, tuple(rows.column_names), stored)
     _note_cost(loaded, len(cells), started)
     return reply
 

@@ -2,17 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
 from vicinal_models.model import Model
-from vicinal_models.problems import DamagedModel
+from vicinal_models.record import Lineage, Manifest
 from vicinal_models.state import SEGMENT_BYTES
+from vicinal_models.stored_rows import Read
 from vicinal_server import allocator
 from vicinal_server.refs import Ref
-from vicinal_server.registry import segments, versions
+from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
 
 _LOADS_AT_ONCE = 4
@@ -24,7 +26,9 @@ class Loaded:
     def __init__(self, stored: versions.Stored, model: Model) -> None:
         self.ref = Ref(stored.name, stored.version)
         self.model = model
-        self.size = model.memory() + _OVERHEAD_BYTES
+        self.holdings = model.holdings() | {id(self): _OVERHEAD_BYTES}
+        lineage = model.record.lineage
+        self.trained = lineage.trained if lineage else stored.version
         self.last_used = time.monotonic()
         # Unknown at first, so the first call runs on a thread.
         self.seconds_per_row = float("inf")
@@ -42,7 +46,9 @@ class ModelCache:
         self._database = database
         self._loaded: dict[Ref, Loaded] = {}
         self._loading: dict[Ref, Future[Loaded]] = {}
-        self._reserved = 0
+        # Versions share memory, so each part is counted once, for as long as any of them holds it.
+        self._holders: Counter[int] = Counter()
+        self._used = self._reserved = 0
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(_LOADS_AT_ONCE)
         self.peek: Callable[[Ref], Loaded | None] = self._loaded.get
@@ -58,7 +64,7 @@ class ModelCache:
         if is_first:
             try:
                 with self._turns:
-                    arrival.set_result(self._load(ref))
+                    arrival.set_result(versions.use_stored(self._database, ref, self._load))
             except Exception as error:
                 arrival.set_exception(error)
             finally:
@@ -66,49 +72,66 @@ class ModelCache:
                     del self._loading[ref]
         return arrival.result()
 
-    def drop(self, ref: Ref) -> None:
+    def versions_of(self, name: str) -> dict[int, Loaded]:
         with self._lock:
-            self._loaded.pop(ref, None)
+            return {ref.version or 0: loaded for ref, loaded in self._loaded.items() if ref.name == name}
+
+    def drop(self, refs: Iterable[Ref] | None = None) -> None:
+        """These, or all."""
+        with self._lock:
+            for ref in list(self._loaded) if refs is None else refs:
+                self._evict(ref)
         allocator.give_back()
 
-    def clear(self) -> None:
-        with self._lock:
-            self._loaded.clear()
-
-    def _load(self, ref: Ref) -> Loaded:
-        with self._database.read() as connection:
-            stored = versions.read(connection, ref)
+    def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> Loaded:
+        ancestor = self._ancestor(stored, manifest.record.lineage)
         # While it loads, a model is held as stored and as indexed, and a segment is on its way.
-        working_room = 2 * stored.stored_bytes + 2 * min(stored.stored_bytes, SEGMENT_BYTES)
+        working_room = 0 if ancestor else 2 * stored.stored_bytes + 2 * min(stored.stored_bytes, SEGMENT_BYTES)
         self._make_room(working_room)
         loaded = None
         try:
-            with versions.reading(stored.name, stored.version):
-                model = Model.load(stored.manifest(), lambda digest: read_segment(self._database, ref, digest))
+            if ancestor:
+                model = ancestor.model.descendant(ancestor.ref.version or 0, manifest, read)
+            else:
+                model = Model.load(manifest, read)
             model.warm()
             loaded = Loaded(stored, model)
             return loaded
         finally:
             self._make_room(-working_room, loaded)
-            allocator.give_back()
+            if working_room:
+                allocator.give_back()
+
+    def _ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> Loaded | None:
+        """The nearest loaded version that this one can be made from."""
+        if lineage is None:
+            return None
+        if parent := self.peek(Ref(stored.name, lineage.parent)):
+            return parent
+        others = self.versions_of(stored.name)
+        fitting = [
+            each
+            for each in others
+            if lineage.since <= each < stored.version and others[each].trained == lineage.trained
+        ]
+        return others[max(fitting)] if fitting else None
 
     def _make_room(self, reserve: int, newcomer: Loaded | None = None) -> None:
         """Evict the least recently used. A model larger than the whole budget is held alone."""
         with self._lock:
             self._reserved += reserve
-            excess = sum(loaded.size for loaded in self._loaded.values()) + self._reserved - self.budget
-            excess += newcomer.size if newcomer else 0
-            while excess > 0 and self._loaded:
-                oldest = min(self._loaded.values(), key=lambda loaded: loaded.last_used)
-                excess -= self._loaded.pop(oldest.ref).size
+            if newcomer:
+                self._used += sum(size for part, size in newcomer.holdings.items() if part not in self._holders)
+                self._holders.update(newcomer.holdings.keys())
+            while self._used + self._reserved > self.budget and self._loaded:
+                self._evict(min(self._loaded.values(), key=lambda loaded: loaded.last_used).ref)
             if newcomer:
                 self._loaded[newcomer.ref] = newcomer
 
-
-def read_segment(database: Database, ref: Ref, digest: str) -> bytes:
-    data = segments.read(database, ref.name, digest)
-    if data is None:
-        with database.read() as connection:
-            versions.resolve(connection, ref)  # NotFound, if it was deleted while it was being read
-        raise DamagedModel(f"segment {digest[:12]} is missing")
-    return data
+    def _evict(self, ref: Ref) -> None:
+        loaded = self._loaded.pop(ref, None)
+        for part, size in loaded.holdings.items() if loaded else ():
+            self._holders[part] -= 1
+            if not self._holders[part]:
+                del self._holders[part]
+                self._used -= size

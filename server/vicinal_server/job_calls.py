@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -54,12 +55,16 @@ class JobCalls:
             self._drop_upload(request.upload_id)
             raise
         part = api.UploadRequest(table=request.table).SerializeToString() if request.HasField("table") else None
-        return self._queue("train", request, wishes.SerializeToString(), part)
+        return self._queue("train", request.name, request, wishes.SerializeToString(), part)
 
     def ImportModel(self, request: api.ImportModelRequest) -> api.Model:
         if request.name:
             check_name(request.name)
-        return self._outcome(self._queue("import", request, request.SerializeToString(), None).id)
+        return self.run("import", request.name, request)
+
+    def run(self, kind: str, name: str, request: api.ImportModelRequest | api.AddRowsRequest) -> api.Model:
+        """Queue a job on an upload, and wait for it."""
+        return self._outcome(self._queue(kind, name, request, request.SerializeToString(), None).id)
 
     def GetJob(self, request: api.JobRequest) -> api.Job:
         with self._database.read() as connection:
@@ -102,15 +107,13 @@ class JobCalls:
         token = str(jobs[-1].number) if len(jobs) == _PAGE else ""
         return api.ListJobsResponse(jobs=map(messages.from_job, jobs), next_page_token=token)
 
-    def _queue(
-        self, kind: str, request: api.TrainRequest | api.ImportModelRequest, wishes: bytes, part: bytes | None
-    ) -> api.Job:
+    def _queue(self, kind: str, name: str, request: Any, wishes: bytes, part: bytes | None) -> api.Job:
         def add(connection: Connection) -> str:
             if part is None:
                 upload = uploads.take(connection, check_text(request.upload_id, "`upload_id`"))
             else:
                 upload = uploads.put(connection, part)
-            return queue.add(connection, kind, request.name, wishes, upload)
+            return queue.add(connection, kind, name, wishes, upload)
 
         job = requests.once(self._database, request, add)
         with suppress(VicinalError):

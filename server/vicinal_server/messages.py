@@ -9,8 +9,8 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
 from vicinal.wire.values import optional, read_map, write_map, write_scalars, write_value
 from vicinal_models.base import Algorithm
-from vicinal_models.model import Record
 from vicinal_models.problems import Notice, quote, suggest
+from vicinal_models.record import Record
 from vicinal_models.schema import Column, Kind, Task
 from vicinal_models.training import Recipe
 from vicinal_server.registry.aliases import Move
@@ -18,18 +18,22 @@ from vicinal_server.registry.queue import Job
 from vicinal_server.registry.versions import Entry
 
 _CATEGORIES_SHOWN = 1000
+_PLAIN_FIELDS = (
+    *("algorithm", "task", "target", "id_column", "keep", "metrics", "validation", "rows"),
+    *("data_hash", "seed", "training_seconds", "vicinal_version"),
+)
 
 
 def to_recipe(request: api.TrainRequest) -> Recipe:
-    if not request.HasField("target"):
-        raise InvalidArgument("Name the column to predict as `target`.")
     validation: Any = "auto"
     if kind := request.WhichOneof("validation"):
         validation = getattr(request, kind)
         if kind == "skip_validation":
             validation = None if validation else "auto"
     return Recipe(
-        target=request.target,
+        target=optional(request, "target"),
+        keep=tuple(request.keep),
+        select_features=request.select_features,
         algorithm=request.algorithm or "knn",
         params=read_map(request.params),
         task=one_of(request.task, get_args(Task), "task") if request.task else None,
@@ -56,8 +60,10 @@ def warnings(notices: Iterable[Notice]) -> list[table_pb2.Warning]:
 
 
 def from_record(record: Record) -> api.Model:
-    plain = record.model_dump(exclude={"params", "columns", "classes", "details", "warnings"})
+    plain = {name: getattr(record, name) for name in _PLAIN_FIELDS}
     message = api.Model(**plain, warnings=warnings(record.warnings))
+    if record.lineage:
+        message.metrics_version, message.parent = record.lineage.trained, record.lineage.parent
     for column in record.columns:
         message.schema.add(name=column.name, type=column.kind, categories=column.categories[:_CATEGORIES_SHOWN])
     write_map(message.params, record.params)
@@ -76,6 +82,7 @@ def from_entry(entry: Entry) -> api.Model:
         message = api.Model(algorithm=stored.algorithm, task=stored.task, warnings=unreadable)
     identity = api.Model(name=stored.name, version=stored.version, created=_time(stored.created))
     message.MergeFrom(identity)
+    message.metrics_version = message.metrics_version or stored.version
     message.MergeFrom(
         api.Model(aliases=entry.aliases, tags=entry.tags, keep_last=entry.keep_last, revision=entry.revision)
     )
@@ -114,7 +121,7 @@ def from_algorithm(algorithm: type[Algorithm[Any]]) -> api.Algorithm:
 
 def _in_words(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
-        return ", ".join(map(_in_words, schema["anyOf"]))
+        return ", ".join(_in_words(each) for each in schema["anyOf"] if each.get("type") != "null")
     if "enum" in schema or "const" in schema:
         return ", ".join(map(str, schema.get("enum") or [schema["const"]]))
     bounds = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}

@@ -12,9 +12,11 @@ from itertools import chain
 from pydantic import BaseModel, ValidationError
 
 from vicinal.errors import InvalidArgument
-from vicinal_models.model import Manifest, Model, NewerFormat
+from vicinal_models.model import Model
 from vicinal_models.problems import DamagedModel
+from vicinal_models.record import Manifest, NewerFormat
 from vicinal_models.state import SEGMENT_BYTES, digest
+from vicinal_models.stored_rows import batches_of
 
 FORMAT = 1
 MAGIC = b"VICINAL" + bytes([FORMAT])
@@ -62,6 +64,8 @@ def read(data: bytearray) -> tuple[Header, Manifest, dict[str, bytes]]:
         segments = {digest(frame): frame for frame in frames[2:] if len(frame) <= SEGMENT_BYTES}
         if segments.keys() != manifest.state.digests():
             raise DamagedModel("its segments are not those that its manifest names")
+        if manifest.record.lineage or not set(batches_of(manifest)) <= {0}:
+            raise DamagedModel("it refers to other versions")
         Model.load(manifest, segments.__getitem__).warm()
     except ValidationError:
         raise InvalidArgument("The file is inconsistent: its header cannot be read.") from None

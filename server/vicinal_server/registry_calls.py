@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from vicinal.errors import InvalidArgument, NotFound, Unavailable
+from vicinal.errors import InvalidArgument, NotFound, ResourceExhausted, Unavailable
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
 from vicinal_models.catalogue import ALGORITHMS
 from vicinal_models.state import checked_segment
+from vicinal_models.stored_rows import flattened
 from vicinal_server import messages, model_file
-from vicinal_server.cache import read_segment
 from vicinal_server.refs import Ref, check_name, check_tags, check_text, page_number
-from vicinal_server.registry import aliases, removal, requests, segments, versions
+from vicinal_server.registry import aliases, erasure, removal, requests, segments, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.routes import Routes
 
@@ -61,12 +61,14 @@ class RegistryCalls:
             entry = versions.entry(connection, Ref.parse(request.ref))
         stored = entry.stored
         header = model_file.Header(name=stored.name, version=stored.version, tags=entry.tags)
-        contents = (
-            checked_segment(read_segment(self._database, Ref(stored.name, stored.version), digest), digest)
-            for digest in sorted(stored.manifest().state.digests())
-        )
+        manifest, read = stored.manifest(), versions.reader(self._database, stored)
+        if manifest.record.lineage:
+            ref = Ref(stored.name, stored.version)
+            manifest, flat = versions.use_stored(self._database, ref, lambda _, whole, read: flattened(whole, read))
+            read = flat.__getitem__
+        contents = (checked_segment(read(digest), digest) for digest in sorted(manifest.state.digests()))
         with versions.reading(stored.name, stored.version):
-            for piece in model_file.write(header, stored.manifest_bytes, contents):
+            for piece in model_file.write(header, manifest.to_bytes(), contents):
                 for start in range(0, len(piece), _FILE_PART_BYTES):
                     yield api.FilePart(data=piece[start : start + _FILE_PART_BYTES])
 
@@ -167,8 +169,10 @@ class RegistryCalls:
         changed = _Changed(*requests.once(self._database, request, write))
         self._routes.catch_up(name, changed.revision)
         # The change stands even if this fails: leftovers are swept later.
-        with suppress(Unavailable):
+        with suppress(Unavailable, ResourceExhausted):
             segments.sweep(self._database, name, changed.digests)
+            if changed.removed:
+                erasure.erase(self._database, name)
         return changed
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from vicinal.errors import NotFound, Unavailable, VicinalError
@@ -30,10 +31,13 @@ class _Route(NamedTuple):
 class Routes:
     def __init__(self, database: Database, cache: ModelCache) -> None:
         self._database, self._cache = database, cache
+        # For bare names and aliases, which can move.
         self._routes: dict[str, _Route] = {}
+        # By name: the revision at which its loaded versions were last seen to exist.
+        self._checked: dict[str, int] = {}
         self._revision = 0
         self._name_revisions: dict[str, int] = {}
-        self._switching: set[str] = set()
+        self._refreshing: set[str] = set()
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(8, thread_name_prefix="vicinal-switch")
 
@@ -43,6 +47,9 @@ class Routes:
     def peek(self, text: str, min_revision: int) -> Loaded | None:
         """The model, if it can be had without waiting."""
         route = self._routes.get(text)
+        if route is None and ":" in text:
+            ref = _parsed(text)
+            route = _Route(ref, self._checked.get(ref.name, -1))
         if route is None or route.revision < min_revision or not (loaded := self._cache.peek(route.target)):
             return None
         loaded.last_used = time.monotonic()
@@ -56,7 +63,7 @@ class Routes:
                 version, revision = versions.resolve(connection, ref)
             route = _Route(Ref(ref.name, version), revision)
             try:
-                loaded = self._cache.get(route.target)
+                loaded = self.load(route.target, revision)
                 break
             except NotFound:
                 # It was pruned just now, so the reference has moved on.
@@ -64,39 +71,47 @@ class Routes:
                     raise
                 tried = route
         with self._lock:
-            # The fixed route is how a deletion is noticed.
-            for key in (text, str(route.target)):
-                if key not in self._routes or self._routes[key].revision < revision:
-                    self._routes[key] = route
+            if ref.version is None and (text not in self._routes or self._routes[text].revision < revision):
+                self._routes[text] = route
         return loaded
 
-    def catch_up(self, name: str, revision: int) -> None:
-        """After a write, so that whoever asks this replica next sees it."""
+    def load(self, ref: Ref, revision: int = 0) -> Loaded:
+        """A fixed version that existed at `revision`. If it has been deleted since, the next poll drops it."""
+        is_new = self._cache.peek(ref) is None
+        loaded = self._cache.get(ref)
+        if is_new:
+            with self._lock:
+                self._checked[ref.name] = min(revision, self._checked.get(ref.name, revision))
+        return loaded
+
+    def catch_up(self, name: str, revision: int, *, deleted: bool = True) -> None:
+        """Serve by a name's state at `revision` or later. Aliases go first: they may need what is deleted."""
         with self._lock:
             stale = [
                 text for text, route in self._routes.items() if route.target.name == name and route.revision < revision
             ]
         for text in stale:
             self._refresh(text)
+        if deleted and self._checked.get(name, revision) < revision:
+            with suppress(VicinalError):
+                self._drop_deleted(name)
 
     def poll(self) -> None:
-        """Learn of other replicas' writes. Each switch runs apart, so a slow load holds up no other."""
+        """Learn of other replicas' writes. Each name is refreshed apart, so a slow load holds up no other."""
         with self._database.read() as connection:
             revision, changed = versions.changes_since(connection, self._revision)
         with self._lock:
             if revision < self._revision:
                 log.warning("The database has gone back in time, as after a restore. Reloading all models.")
-                self._routes.clear()
-                self._cache.clear()
-                self._name_revisions, revision = {}, 0
+                self._cache.drop()
+                self._routes, self._checked, self._name_revisions, revision = {}, {}, {}, 0
             self._revision = revision
             self._name_revisions |= changed
-            for text, route in list(self._routes.items()):
-                if self._cache.peek(route.target) is None:
-                    del self._routes[text]
-                elif route.revision < self._name_revisions.get(route.target.name, 0) and text not in self._switching:
-                    self._switching.add(text)
-                    self._pool.submit(self._switch, text)
+            self._routes = {text: route for text, route in self._routes.items() if self._cache.peek(route.target)}
+            known = [*self._checked.items(), *((route.target.name, route.revision) for route in self._routes.values())]
+            for name in {name for name, seen in known if seen < self._name_revisions.get(name, 0)} - self._refreshing:
+                self._refreshing.add(name)
+                self._pool.submit(self._refresh_name, name, self._name_revisions[name])
 
     def preload(self) -> None:
         """Load what the aliases point at, as far as it fits."""
@@ -112,12 +127,12 @@ class Routes:
             except VicinalError as error:
                 log.warning("%s could not be loaded: %s", ref, error)
 
-    def _switch(self, text: str) -> None:
+    def _refresh_name(self, name: str, revision: int) -> None:
         try:
-            self._refresh(text)
+            self.catch_up(name, revision)
         finally:
             with self._lock:
-                self._switching.discard(text)
+                self._refreshing.discard(name)
 
     def _refresh(self, text: str) -> None:
         try:
@@ -126,6 +141,18 @@ class Routes:
         except Exception:
             # Its next caller looks it up, and is told why. The old version must not answer in its place.
             with self._lock:
-                route = self._routes.pop(text, None)
-            if route is not None and text == str(route.target):
-                self._cache.drop(route.target)
+                self._routes.pop(text, None)
+
+    def _drop_deleted(self, name: str) -> None:
+        loaded = self._cache.versions_of(name).keys()
+        with self._database.read() as connection:
+            existing, revision = versions.numbers_from(connection, name, min(loaded, default=2**31 - 1))
+        if deleted := loaded - existing:
+            self._cache.drop([Ref(name, version) for version in deleted])
+        with self._lock:
+            # One that was loaded meanwhile has not been checked, unless it is seen here.
+            if self._cache.versions_of(name).keys() <= existing:
+                self._checked[name] = revision
+
+
+_parsed = lru_cache(maxsize=4096)(Ref.parse)

@@ -72,6 +72,26 @@ def test_the_registry(cli, name, tmp_path):
     assert json.loads(cli("delete", name, "--all", "--json")) == {"deleted": [2]}
 
 
+def test_a_live_lookup(cli, name, tmp_path):
+    (tmp_path / "a.csv").write_text("code,city,lat,lon\n001,Paris,48.85,2.35\n002,Rome,41.9,12.5\n")
+    (tmp_path / "b.csv").write_text("code,city,lat,lon\n3,=Lyon,45.76,4.84\n")
+    cli("train", name, tmp_path / "a.csv", "--lookup", "--id-column=code", "--keep=city")
+    assert json.loads(cli("add-rows", name, tmp_path / "b.csv", "--json"))["ids"] == ["3"]
+    cli("remove-rows", name, "002")
+    found = table(cli("neighbors", name, tmp_path / "b.csv", "--radius=900", "--rows"))
+    assert [(row["id"], row["city"], round(float(row["distance"]))) for row in found] == [
+        ("3", "'=Lyon", 0),
+        ("001", "Paris", 392),
+    ]
+
+
+def test_candidates_and_weights_on_the_command_line(cli, name):
+    params = ["--param=k=1,9", "--param=weights=uniform,distance", "--param=column_weights.year=0"]
+    model = json.loads(cli("train", name, PENGUINS, "--target=species", *params, "--select-features", "--json"))
+    assert len(model["details"]["candidates"]) == 4 and model["params"]["column_weights"] == {"year": 0}
+    assert "year" not in model["schema"]
+
+
 def test_jobs(cli, remote, server, name):
     job = cli("train", name, PENGUINS, "--target=species", "--detach").strip()
     assert f"{name}:1" in cli("jobs", "--server", server.address, "watch", job, VICINAL_SERVER="")

@@ -9,10 +9,12 @@ from tests.support.servers import Server
 from vicinal_models.catalogue import ALGORITHMS
 from vicinal_models.model import Model
 from vicinal_models.problems import DamagedModel
+from vicinal_models.record import pack_model
 from vicinal_models.state import unpack
 
 every = pytest.mark.parametrize(
-    ("algorithm", "task"), [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks]
+    ("algorithm", "task"),
+    [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task != "lookup"],
 )
 classifiers = pytest.mark.parametrize(
     "algorithm", [name for name, algorithm in ALGORITHMS.items() if "classification" in algorithm.tasks]
@@ -60,7 +62,7 @@ def test_a_seed_repeats(algorithm, task):
 
 
 def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(db, monkeypatch):
-    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks]
+    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task != "lookup"]
     queries = sample("regression", 5000, seed=1)[0]
 
     def ask(client):
@@ -191,6 +193,7 @@ def test_state_that_does_not_fit_is_refused_before_a_kernel_sees_it(algorithm, t
         wild = np.full_like(good, np.inf if good.dtype.kind == "f" else np.iinfo(good.dtype).max)
         for bad in (good[:-1], good.astype(np.float32), good[..., None], wild, "text"):
             level[name] = bad
+            damaged, contents = pack_model(manifest.record, state)
             with pytest.raises(DamagedModel):
-                Model(manifest.record, state)
+                Model.load(damaged, contents.__getitem__)
         level[name] = good

@@ -30,9 +30,14 @@ def birds():
 
 def answers(client, model):
     queries = birds()[::10].assign(bill_depth_mm=17.25)
-    found = client.predict(model, queries, probabilities=bool(model.classes)).to_pandas().to_dict("list")
+    found = {}
+    if model.task != "lookup":
+        found = client.predict(model, queries, probabilities=bool(model.classes)).to_pandas().to_dict("list")
     has_rows = "neighbors" in ALGORITHMS[model.algorithm].capabilities
-    return {"answers": found, "near": client.neighbors(model, queries).to_pandas().to_dict("list") if has_rows else {}}
+    return {
+        "answers": found,
+        "near": client.neighbors(model, queries[:3], k=3, rows=True).to_pandas().to_dict("list") if has_rows else {},
+    }
 
 
 def assert_same(found, recorded):
@@ -48,8 +53,11 @@ def write():
         client.train("penguins", birds(), "species", params=params, alias="live")
         for name, algorithm in ALGORITHMS.items():
             for task in algorithm.tasks:
-                target = "species" if task == "classification" else "body_mass_g"
+                target = {"classification": "species", "regression": "body_mass_g"}.get(task)
                 client.train(f"{name}-{task}", birds(), target, algorithm=name, task=task)
+        client.train("updated", birds()[60:], "species", id_column="ring", keep=["year", "sex", "heavy"])
+        client.add_rows("updated", birds()[:70], replace=True)
+        client.remove_rows("updated", ["R0", "R300"])
         client.export_model("penguins:1", FOLDER / "penguins.vicinal")
         recorded = {model.ref: answers(client, model) for model in client.list_models()}
     (FOLDER / "answers.json").write_text(json.dumps(recorded) + "\n")

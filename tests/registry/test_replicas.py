@@ -60,7 +60,7 @@ def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_pat
         for _ in range(3):
             client.train("m", points, points[:, 0], validation=None)
     database, (one, two, three) = Database(f"sqlite:///{tmp_path}/vicinal.db"), (Ref("m", n) for n in (1, 2, 3))
-    cache = ModelCache(database, int(2.5 * ModelCache(database, 0).get(one).size))
+    cache = ModelCache(database, int(2.5 * ModelCache(database, 0).get(one).model.memory()))
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(cache.get, [one] * 8))) == 1
     for ref in (two, one, three):

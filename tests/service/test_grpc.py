@@ -70,6 +70,16 @@ def test_a_reply_comes_in_the_form_of_its_request(channel, name):
     assert (found["ids"], found["targets"]) == ([0, 1], ["low", "low"])
 
 
+def test_a_radius_and_stored_rows_come_in_every_form(channel, name):
+    call(channel, "Train", name=name, table=TABLE, target="y", params={"scale": {"text": "none"}})
+    reply = call(channel, "Neighbors", ref=name, radius=1, k=1, rows=True, table=rows(["x"], [0.25], [99]))
+    assert [(len(found.ids), found.truncated) for found in reply.neighbors] == [(1, True), (0, False)]
+    assert (list(reply.rows.columns), reply.rows.rows[0].values[1].text) == (["x", "y"], "low")
+    arrays = call(channel, "Neighbors", ref=name, radius=1, table=matrix(np.array([[0.25], [99]]))).arrays
+    assert np.frombuffer(arrays.counts.data, "<i4").tolist() == [2, 0]
+    assert np.frombuffer(arrays.distances.data).tolist() == [0.25, 0.75]
+
+
 def test_a_matrix_trains_by_its_positions(channel, name):
     table = matrix(np.array([[0, 0.5], [9, 7.5]], np.float32), type="FLOAT32")
     call(channel, "Train", name=name, table=table, target="x1", params={"k": {"integer": 1}})
@@ -160,6 +170,8 @@ def test_a_write_sent_twice_takes_effect_once(channel, name):
     assert twice("SetAlias", ref=f"{name}:1", alias="live", expected=2).previous == 2
     assert list(twice("DeleteModel", ref=f"{name}:3").versions) == [3]
     assert "different request" in refusal(channel, "DeleteModel", ref=f"{name}:2", request_id=f"{name}-DeleteModel")
+    assert list(twice("AddRows", ref=name, table=TABLE).added_ids) == [4, 5, 6, 7]
+    assert twice("RemoveRows", ref=name, ids=[{"integer": 4}]).rows == 7
     assert call(channel, "History", name=name).moves[0].actor.startswith("ipv4:127.0.0.1")
 
 

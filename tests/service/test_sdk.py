@@ -69,6 +69,34 @@ def test_rows_matrices_and_arrow_get_the_same_reply(client, name, ids, target):
         assert client.predict(name, {"x": 1, "key": ids[-1]}).ids.tolist() == ids[-1:]
 
 
+@pytest.mark.parametrize("target", ["species", "body_mass_g", None])
+def test_neighbors_return_the_stored_cases(remote, name, target):
+    frame = pd.read_csv(PENGUINS).assign(seen=datetime(2026, 3, 1, tzinfo=UTC), ringed=True)
+    remote.train(name, frame, target, keep=["year"], task="regression" if target == "body_mass_g" else None)
+    found = remote.neighbors(name, frame[:900], k=3, rows=True)
+    stored = frame.iloc[found.ids.ravel()].reset_index(drop=True).assign(seen="2026-03-01T00:00:00.000000Z")
+    pd.testing.assert_frame_equal(found.to_pandas()[frame.columns], stored, check_dtype=False)
+    assert (found.targets is None) == (target is None)
+
+
+def test_a_radius_gives_rows_of_different_lengths(client, name):
+    client.train(name, LINE, "y", params={"scale": "none"})
+    for queries in ([[1], [5], [12]], np.tile([[1.0], [5], [12]], (700, 1))):
+        found = client.neighbors(name, queries, radius=1, k=2, rows=True)
+        assert [ids.tolist() for ids in found.ids[-3:]] == [[1, 0], [], [5, 4]]
+        assert (found.targets[2].tolist(), found.rows[2][1]) == (["high"] * 2, {"x": 11, "y": "high"})
+        assert found.truncated[-3:].tolist() == [True, False, False] and found.warnings[0].rows == len(queries) // 3
+        assert found.to_pandas()[["query", "rank"]][:4].to_numpy().tolist() == [[0, 1], [0, 2], [2, 1], [2, 2]]
+    assert client.neighbors(name, [[99]], radius=1, rows=True).to_pandas().empty
+
+
+def test_a_lookup_finds_neighbours_in_the_users_units_and_predicts_nothing(remote, name):
+    assert remote.train(name, {"x": [0, 30], "z": [0, 4000]}, None).task == "lookup"
+    assert remote.neighbors(name, [[3, 4]], k=1).distances.tolist() == [[5]]
+    with pytest.raises(vicinal.InvalidArgument, match="no target"):
+        remote.predict(name, [[3, 4]])
+
+
 def test_a_table_with_no_rows_gets_no_answers(client, name):
     client.train(name, LINE, "y")
     for nothing in (np.empty((0, 1)), pd.DataFrame({"x": []})):

@@ -4,6 +4,8 @@ from collections import Counter
 from fractions import Fraction
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 
 
 def distances(points, query, weights=1.0, metric="euclidean"):
@@ -51,3 +53,16 @@ def winner(distance, labels, k, by_distance=False):
 def mean(distance, targets, k, by_distance=False):
     ballots = voters(distance, k, by_distance)
     return float(sum(weight * Fraction(targets[row]) for row, weight in ballots.items()) / sum(ballots.values()))
+
+
+def any_distance(points, query, params, trained_on):
+    """By any exact metric, unscaled, for numeric rows with no gaps."""
+    metric = params["metric"]
+    if metric in ("euclidean", "manhattan"):
+        return distances(points, query, metric=metric)
+    if metric == "gower":
+        return np.minimum(np.abs(points - query) / np.ptp(trained_on, axis=0), 1).mean(axis=1)
+    if metric == "haversine":
+        return haversine_distances(np.radians([query]), np.radians(points))[0] * 6371.0088
+    options = {"mahalanobis": {"VI": np.linalg.inv(np.cov(trained_on.T))}, "minkowski": {"p": params.get("p")}}
+    return cdist([query], points, metric, **options.get(metric, {}))[0]

@@ -4,7 +4,8 @@ import numpy as np
 
 from vicinal._data import read_data, training_table
 from vicinal_models.base import Context
-from vicinal_models.model import Manifest, Model, pack_model
+from vicinal_models.model import Model
+from vicinal_models.record import Manifest, pack_model
 from vicinal_models.schema import RawTable
 from vicinal_models.training import Recipe, train
 
@@ -17,7 +18,7 @@ def constant(label):
 
 
 def packed(data, target, seed=0, **recipe):
-    table, target = training_table(data, target, None)
+    table, target, _ = training_table(data, target, None)
     return pack_model(*train(Recipe(target, **{"validation": None, **recipe}), table, Context(seed)))
 
 
@@ -39,8 +40,8 @@ def probabilities(model, data):
     return model.predict(raw(data), True).estimate.probabilities
 
 
-def neighbors(model, data, k=None):
-    return model.neighbors(raw(data), k)
+def neighbors(model, data, k=None, **options):
+    return model.neighbors(raw(data), k, **options)
 
 
 def slow(seconds=3):

@@ -31,6 +31,8 @@ def _build() -> Any:
         training.train,
         answers.predict,
         answers.neighbors,
+        training.add_rows,
+        training.remove_rows,
         training.algorithms,
         registry.models,
         registry.show,

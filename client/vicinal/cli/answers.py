@@ -31,16 +31,19 @@ def neighbors(
     ref: Ref,
     file: File,
     k: Annotated[int | None, Option("--k", "-k", help="How many. [default: the model's own]")] = None,
+    radius: Annotated[float | None, Option(help="Only rows this near; then at most k, by default 1,000.")] = None,
+    rows: Annotated[bool, Option("--rows", help="Add the stored rows' own columns.")] = False,
     server: Server = None,
     local: Local = None,
     as_json: Json = False,
 ) -> None:
     """List the stored rows nearest to each row of a file, as CSV."""
     with connect(server, local) as client:
-        found = client.neighbors(ref, file, k=k)
+        found = client.neighbors(ref, file, k=k, radius=radius, rows=rows)
     print_warnings(found.warnings)
     if as_json:
-        print_json({name: getattr(found, name) for name in ("ids", "distances", "targets", "version", "warnings")})
+        fields = ("ids", "distances", "targets", "rows", "truncated", "version", "warnings")
+        print_json({name: getattr(found, name) for name in fields})
     else:
         _print_csv(found.columns())
 
@@ -52,19 +55,18 @@ def _print_csv(columns: dict[str, Any]) -> None:
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    arrays, quoting = [], "none"
-    for values in columns.values():
-        array = pa.array(values)
+    def as_text(array: pa.Array) -> pa.Array:
+        """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+        runs = pc.and_not(pc.match_substring_regex(array, _FORMULA), pc.match_substring_regex(array, _SIGNED_NUMBER))
+        return pc.if_else(runs, pc.binary_join_element_wise("'", array, ""), array)
+
+    arrays, quoting = [pa.array(values) for values in columns.values()], "none"
+    for place, array in enumerate(arrays):
         if pa.types.is_string(array.type):
-            # A leading apostrophe keeps a spreadsheet from running the text as a formula.
-            runs = pc.and_not(
-                pc.match_substring_regex(array, _FORMULA), pc.match_substring_regex(array, _SIGNED_NUMBER)
-            )
-            array = pc.if_else(runs, pc.binary_join_element_wise("'", array, ""), array)
+            arrays[place] = as_text(array)
             if pc.any(pc.match_substring_regex(array, '[",\r\n]')).as_py():
                 quoting = "needed"
-        arrays.append(array)
-    csv.writer(sys.stdout, lineterminator="\n").writerow(columns)
+    csv.writer(sys.stdout, lineterminator="\n").writerow(as_text(pa.array(list(columns))).to_pylist())
     sys.stdout.flush()
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting, batch_size=16384)
     pyarrow.csv.write_csv(pa.table(arrays, list(columns)), sys.stdout.buffer, options)

@@ -37,6 +37,7 @@ def demo() -> None:
             before = _ask(client)
             print("\nThe neighbours behind that answer:")
             found = client.neighbors("penguins", [_BIRD])
+            assert found.targets is not None
             rows = zip(found.ids[0], found.distances[0].tolist(), found.targets[0], strict=True)
             print_table(("", "row", "distance", "species"), [("", *row) for row in rows])
 

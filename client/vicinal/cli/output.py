@@ -47,7 +47,11 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> 
 
 def print_warnings(warnings: "Iterable[vicinal.DataWarning]") -> None:
     for warning in warnings:
-        where = f" ({warning.rows} rows, from row {warning.row})" if warning.code == "unseen_category" else ""
+        where = (
+            f" ({warning.rows} rows, from row {warning.row})"
+            if warning.code in ("unseen_category", "radius_capped")
+            else ""
+        )
         print(f"Warning: {warning}{where}", file=sys.stderr)
 
 
@@ -59,13 +63,17 @@ def print_model(model: "vicinal.Model", as_json: bool) -> None:
     kinds: dict[str, list[str]] = {}
     for column in model.schema.values():
         kinds.setdefault(column.type, []).append(column.name)
+    inherited = "" if model.metrics_version == model.version else f", of version {model.metrics_version}"
     facts = {
         "model": model.ref,
         "algorithm": f"{model.algorithm} ({as_text(model.params)})",
-        "task": f"{model.task} of {model.target}, from {model.rows:,} rows",
+        "task": f"{model.task}{'' if model.target is None else f' of {model.target}'}, from {model.rows:,} rows",
+        "update of": model.parent and f"version {model.parent}",
+        "added ids": _some(model.ids),
         "classes": _some(model.classes),
         **{kind: _some(names) for kind, names in kinds.items()},
-        "quality": model.metrics and f"{as_text(model.metrics)} ({model.validation})",
+        "kept": model.keep,
+        "quality": model.metrics and f"{as_text(model.metrics)} ({model.validation}{inherited})",
         "aliases": model.aliases,
         "tags": model.tags,
         "retention": model.keep_last and f"the newest {model.keep_last} versions",

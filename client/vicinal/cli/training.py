@@ -1,26 +1,32 @@
-"""`vicinal train` and `vicinal algorithms`."""
+"""The commands that make versions, and `vicinal algorithms`."""
 
+import csv
 import json
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from vicinal.cli.options import File, Json, Local, Name, Server, Tags, connect, pairs
-from vicinal.cli.output import print_json, print_model, print_table
+from vicinal.cli.options import File, Json, Local, Name, Ref, Server, Tags, connect, pairs
+from vicinal.cli.output import print_json, print_model
 from vicinal.errors import InvalidArgument
 
 
 def train(
     name: Name,
     file: File,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    lookup: Annotated[bool, Option("--lookup", help="No target: the model only finds neighbours.")] = False,
     algorithm: Annotated[str, Option(help="`vicinal algorithms` lists them.")] = "knn",
-    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Such as k=5. Repeat for more.")] = None,
+    param: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Such as k=5, or k=1,3,5 to try each. Repeat for more.")
+    ] = None,
     task: Annotated[str | None, Option(help="classification or regression. [default: by the target]")] = None,
     features: Annotated[
         list[str] | None,
         Option(metavar="A,B,C", help="The columns to learn from. Quote a name with a comma, as in CSV."),
     ] = None,
+    select_features: Annotated[bool, Option("--select-features", help="Use only those that help.")] = False,
+    keep: Annotated[list[str] | None, Option(metavar="A,B,C", help="Columns to store, but not to learn from.")] = None,
     column_type: Annotated[
         list[str] | None,
         Option(
@@ -38,16 +44,18 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a new version of a model from a file."""
-    import csv
-
+    if lookup == (target is not None):
+        raise InvalidArgument("Give either --target COLUMN or, for a model that only finds neighbours, --lookup.")
     if detach and local:
         raise InvalidArgument("--detach needs a server: with --local, nothing would be left to run the job.")
     types = pairs(column_type, "--column-type")
     options = {
         "algorithm": algorithm,
-        "params": {key: _typed(value) for key, value in pairs(param, "--param").items()},
+        "params": _params(pairs(param, "--param")),
         "task": task,
-        "features": [name for row in csv.reader(features, skipinitialspace=True) for name in row] if features else None,
+        "features": _names(features),
+        "select_features": select_features,
+        "keep": _names(keep),
         "column_types": {
             column: [value.strip() for value in kind.split("<")] if "<" in kind else kind
             for column, kind in types.items()
@@ -66,11 +74,51 @@ def train(
         print_json(job) if as_json else print(job.id)
 
 
+def _names(lists: list[str] | None) -> list[str] | None:
+    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] if lists else None
+
+
+def _params(given: dict[str, str]) -> dict[str, Any]:
+    """column_weights.age=2 sets one entry of a mapping."""
+    params: dict[str, Any] = {}
+    for key, text in given.items():
+        name, is_entry, entry = key.partition(".")
+        others = params[name] if isinstance(params.get(name), dict) else {}
+        params[name] = others | {entry: _typed(text)} if is_entry else _typed(text)
+    return params
+
+
 def _typed(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        return text
+        return [_typed(each.strip()) for each in text.split(",")] if "," in text else text
+
+
+def add_rows(
+    ref: Ref,
+    file: File,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="[default: the model's own]")] = None,
+    replace: Annotated[bool, Option("--replace", help="A row whose id is stored takes that row's place.")] = False,
+    server: Server = None,
+    local: Local = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new version with a file's rows added."""
+    with connect(server, local) as client:
+        print_model(client.add_rows(ref, file, target, replace=replace), as_json)
+
+
+def remove_rows(
+    ref: Ref,
+    ids: Annotated[list[str], Argument(help="The rows' ids.")],
+    server: Server = None,
+    local: Local = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new version without some rows."""
+    with connect(server, local) as client:
+        print_model(client.remove_rows(ref, ids), as_json)
 
 
 def algorithms(server: Server = None, local: Local = None, as_json: Json = False) -> None:
@@ -82,8 +130,7 @@ def algorithms(server: Server = None, local: Local = None, as_json: Json = False
         return
     for algorithm in found:
         print(f"{algorithm.name} ({', '.join(algorithm.tasks)}): {algorithm.summary}\n")
-        print_table(
-            None,
-            [("", f"{each.name}={each.default}", each.accepts, each.description) for each in algorithm.params.values()],
-        )
+        for each in algorithm.params.values():
+            default = "" if each.default is None else f" = {each.default}"
+            print(f"  {each.name}{default}  ({each.accepts})\n      {each.description}")
         print()

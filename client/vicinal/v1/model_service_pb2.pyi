@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainRequest(_message.Message):
-    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor")
+    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,8 @@ class TrainRequest(_message.Message):
     TAGS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ACTOR_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    SELECT_FEATURES_FIELD_NUMBER: _ClassVar[int]
     name: str
     table: _table_pb2.Table
     upload_id: str
@@ -59,7 +61,39 @@ class TrainRequest(_message.Message):
     tags: _containers.ScalarMap[str, str]
     request_id: str
     actor: str
-    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
+    keep: _containers.RepeatedScalarFieldContainer[str]
+    select_features: bool
+    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ...) -> None: ...
+
+class AddRowsRequest(_message.Message):
+    __slots__ = ("ref", "table", "upload_id", "target", "replace", "request_id", "actor")
+    REF_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    UPLOAD_ID_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    ref: str
+    table: _table_pb2.Table
+    upload_id: str
+    target: str
+    replace: bool
+    request_id: str
+    actor: str
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., replace: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
+
+class RemoveRowsRequest(_message.Message):
+    __slots__ = ("ref", "ids", "request_id", "actor")
+    REF_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    ref: str
+    ids: _containers.RepeatedCompositeFieldContainer[_table_pb2.Value]
+    request_id: str
+    actor: str
+    def __init__(self, ref: _Optional[str] = ..., ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
 
 class Column(_message.Message):
     __slots__ = ("name", "type", "categories")
@@ -86,7 +120,7 @@ class UploadResponse(_message.Message):
     def __init__(self, upload_id: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision")
+    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -138,6 +172,11 @@ class Model(_message.Message):
     TAGS_FIELD_NUMBER: _ClassVar[int]
     KEEP_LAST_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    METRICS_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    ADDED_IDS_FIELD_NUMBER: _ClassVar[int]
+    ADDED_TEXT_IDS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     algorithm: str
@@ -161,7 +200,12 @@ class Model(_message.Message):
     tags: _containers.ScalarMap[str, str]
     keep_last: int
     revision: int
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ...) -> None: ...
+    keep: _containers.RepeatedScalarFieldContainer[str]
+    metrics_version: int
+    parent: int
+    added_ids: _containers.RepeatedScalarFieldContainer[int]
+    added_text_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
     __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row")
@@ -216,21 +260,25 @@ class PredictionArrays(_message.Message):
     def __init__(self, values: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., probabilities: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class NeighborsRequest(_message.Message):
-    __slots__ = ("ref", "table", "k", "min_revision", "first_row")
+    __slots__ = ("ref", "table", "k", "min_revision", "first_row", "radius", "rows")
     REF_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     FIRST_ROW_FIELD_NUMBER: _ClassVar[int]
+    RADIUS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
     ref: str
     table: _table_pb2.Table
     k: int
     min_revision: int
     first_row: int
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., k: _Optional[int] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ...) -> None: ...
+    radius: float
+    rows: bool
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., k: _Optional[int] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., radius: _Optional[float] = ..., rows: bool = ...) -> None: ...
 
 class NeighborsResponse(_message.Message):
-    __slots__ = ("name", "version", "classes", "warnings", "neighbors", "arrays", "arrow")
+    __slots__ = ("name", "version", "classes", "warnings", "neighbors", "arrays", "arrow", "rows")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -238,6 +286,7 @@ class NeighborsResponse(_message.Message):
     NEIGHBORS_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     ARROW_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     classes: _table_pb2.ValueList
@@ -245,27 +294,34 @@ class NeighborsResponse(_message.Message):
     neighbors: _containers.RepeatedCompositeFieldContainer[NeighborList]
     arrays: NeighborArrays
     arrow: bytes
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., neighbors: _Optional[_Iterable[_Union[NeighborList, _Mapping]]] = ..., arrays: _Optional[_Union[NeighborArrays, _Mapping]] = ..., arrow: _Optional[bytes] = ...) -> None: ...
+    rows: _table_pb2.Table
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., neighbors: _Optional[_Iterable[_Union[NeighborList, _Mapping]]] = ..., arrays: _Optional[_Union[NeighborArrays, _Mapping]] = ..., arrow: _Optional[bytes] = ..., rows: _Optional[_Union[_table_pb2.Table, _Mapping]] = ...) -> None: ...
 
 class NeighborList(_message.Message):
-    __slots__ = ("ids", "distances", "targets")
+    __slots__ = ("ids", "distances", "targets", "truncated")
     IDS_FIELD_NUMBER: _ClassVar[int]
     DISTANCES_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedCompositeFieldContainer[_table_pb2.Value]
     distances: _containers.RepeatedScalarFieldContainer[float]
     targets: _containers.RepeatedCompositeFieldContainer[_table_pb2.Value]
-    def __init__(self, ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., distances: _Optional[_Iterable[float]] = ..., targets: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ...) -> None: ...
+    truncated: bool
+    def __init__(self, ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., distances: _Optional[_Iterable[float]] = ..., targets: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., truncated: bool = ...) -> None: ...
 
 class NeighborArrays(_message.Message):
-    __slots__ = ("ids", "distances", "targets")
+    __slots__ = ("ids", "distances", "targets", "counts", "truncated")
     IDS_FIELD_NUMBER: _ClassVar[int]
     DISTANCES_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     ids: _table_pb2.Array
     distances: _table_pb2.Array
     targets: _table_pb2.Array
-    def __init__(self, ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., distances: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., targets: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
+    counts: _table_pb2.Array
+    truncated: _table_pb2.Array
+    def __init__(self, ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., distances: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., targets: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., counts: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., truncated: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class GetModelRequest(_message.Message):
     __slots__ = ("ref",)

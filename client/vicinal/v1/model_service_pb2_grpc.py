@@ -57,6 +57,16 @@ class ModelServiceStub(object):
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.SerializeToString,
                 response_deserializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.FromString,
                 _registered_method=True)
+        self.AddRows = channel.unary_unary(
+                '/vicinal.v1.ModelService/AddRows',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.AddRowsRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
+                _registered_method=True)
+        self.RemoveRows = channel.unary_unary(
+                '/vicinal.v1.ModelService/RemoveRows',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.RemoveRowsRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/vicinal.v1.ModelService/ListModels',
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.ListModelsRequest.SerializeToString,
@@ -176,6 +186,21 @@ class ModelServiceServicer(object):
     def Neighbors(self, request, context):
         """The stored rows nearest to each query.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddRows(self, request, context):
+        """Each makes a new version that shares the old one's rows, and answers at once. A bare name builds on the
+        newest version. An alias builds on its version, and moves to the new one. A fixed version must be the
+        newest, or the call is ABORTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveRows(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -315,6 +340,16 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     servicer.Neighbors,
                     request_deserializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.FromString,
                     response_serializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.SerializeToString,
+            ),
+            'AddRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddRows,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.AddRowsRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Model.SerializeToString,
+            ),
+            'RemoveRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveRows,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.RemoveRowsRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Model.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -496,6 +531,60 @@ class ModelService(object):
             '/vicinal.v1.ModelService/Neighbors',
             vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.SerializeToString,
             vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/AddRows',
+            vicinal_dot_v1_dot_model__service__pb2.AddRowsRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/RemoveRows',
+            vicinal_dot_v1_dot_model__service__pb2.RemoveRowsRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
             options,
             channel_credentials,
             insecure,

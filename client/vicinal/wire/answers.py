@@ -1,10 +1,12 @@
 """The arrays of a Predict or Neighbors reply, in the form that its request had.
 
 Both ends see an answer as named arrays with one row per query. In it, a label is its place in `classes`.
+An answer for a radius has `counts`, and its neighbours' arrays are flat.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,15 +22,20 @@ Answer = dict[str, Any]
 Reply = api.PredictResponse | api.NeighborsResponse
 
 LABELLED = ("values", "targets")
+PER_NEIGHBOUR = ("ids", "distances", "targets")
 
 
 def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any]) -> None:
     if isinstance(form, np.ndarray):
         for name, array in answer.items():
-            small = name in LABELLED and 0 < len(labels) <= 256
-            write_array(getattr(reply.arrays, name), array.astype(np.uint8) if small else array)
+            write_array(getattr(reply.arrays, name), _narrowed(array, len(labels) if name in LABELLED else 0))
     elif not isinstance(form, list):
         columns = {name: _to_arrow(array, labels if name in LABELLED else ()) for name, array in answer.items()}
+        if "counts" in answer:
+            ends = pa.array(np.cumsum([0, *answer["counts"]]), pa.int32())
+            columns |= {
+                name: pa.ListArray.from_arrays(ends, columns[name]) for name in PER_NEIGHBOUR if name in columns
+            }
         reply.arrow = write_ipc(pa.table(columns))
     elif isinstance(reply, api.PredictResponse):
         shares, ids = answer.get("probabilities"), answer.get("ids")
@@ -40,11 +47,22 @@ def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any
             if ids is not None:
                 write_scalar(prediction.id, ids[row])
     else:
-        lists = (answer[name].tolist() for name in ("ids", "distances", "targets"))
-        for ids, distances, targets in zip(*lists, strict=True):
-            found = reply.neighbors.add(distances=distances)
-            write_scalars(found.ids, ids)
-            write_scalars(found.targets, [labels[target] for target in targets] if labels else targets)
+        counts = answer["counts"].tolist() if "counts" in answer else [answer["ids"].shape[1]] * len(form)
+        ids, distances, targets = (np.ravel(answer.get(name, ())).tolist() for name in PER_NEIGHBOUR)
+        targets = [labels[target] for target in targets] if labels else targets
+        for query, (start, stop) in enumerate(pairwise(accumulate(counts, initial=0))):
+            found = reply.neighbors.add(distances=distances[start:stop])
+            found.truncated = "truncated" in answer and bool(answer["truncated"][query])
+            write_scalars(found.ids, ids[start:stop])
+            write_scalars(found.targets, targets[start:stop])
+
+
+def _narrowed(array: Array, classes: int) -> Array:
+    if array.dtype == bool or 0 < classes <= 256:
+        return array.astype(np.uint8)
+    if array.dtype == np.int64 and array.size > 1000 and array.view(np.uint64).max() < 2**31:
+        return array.astype(np.int32)
+    return array
 
 
 def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:
@@ -77,6 +95,7 @@ def _typed(values: list[Any]) -> Array:
 
 
 def read_answer(reply: Reply, places: dict[Any, int]) -> Answer:
+    """The SDK asks for a radius, or for stored rows, in Arrow only."""
     if isinstance(reply, api.PredictResponse) and (rows := reply.predictions[:]):
         values = [read_value(row.value) for row in rows]
         answer = {"values": np.array([places[value] for value in values] if places else values)}
@@ -88,22 +107,30 @@ def read_answer(reply: Reply, places: dict[Any, int]) -> Answer:
     if isinstance(reply, api.NeighborsResponse) and (lists := reply.neighbors[:]):
         targets = [read_value(target) for found in lists for target in found.targets]
         shape = (len(lists), -1)
-        return {
+        answer = {
             "ids": _typed([read_value(id) for found in lists for id in found.ids]).reshape(shape),
             "distances": np.array([found.distances[:] for found in lists]),
-            "targets": np.array([places[target] for target in targets] if places else targets).reshape(shape),
         }
+        if targets:
+            answer["targets"] = np.array([places[target] for target in targets] if places else targets).reshape(shape)
+        return answer
     if reply.HasField("arrays"):
         return {field.name: read_array(array) for field, array in reply.arrays.ListFields()}
     table = pa.ipc.open_stream(reply.arrow).read_all()
-    return {name: _from_arrow(table[name].combine_chunks(), name in LABELLED) for name in table.column_names}
+    answer = {name: _from_arrow(table[name].combine_chunks(), name in LABELLED) for name in table.column_names}
+    if isinstance(reply, api.NeighborsResponse) and reply.HasField("rows"):
+        stored = np.array(pa.ipc.open_stream(reply.rows.arrow).read_all().to_pylist(), object)
+        answer["rows"] = stored.reshape(answer["ids"].shape)
+    return answer
 
 
 def _from_arrow(array: pa.Array, labelled: bool) -> Array:
     if pa.types.is_fixed_size_list(array.type):
         return _from_arrow(array.values, labelled).reshape(len(array), array.type.list_size)
+    if pa.types.is_list(array.type):
+        return _from_arrow(array.values, labelled)
     if pa.types.is_dictionary(array.type):
         array = array.indices if labelled else array.dictionary_decode()
     if array.null_count:
         return np.array(array.to_pylist(), object)
-    return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    return array.to_numpy(zero_copy_only=False)

@@ -35,7 +35,16 @@ def upgrade() -> None:
         _required("last_version", sa.Integer),
         sa.Column("keep_last", sa.Integer),
         _required("revision", sa.BigInteger),
+        sa.Column("erasure_due", sa.BigInteger),
         sa.Index("vicinal_names_by_revision", "revision"),
+    )
+    op.create_table(
+        "vicinal_lineages",
+        _required("name", _KEY, sa.ForeignKey("vicinal_names.name"), key=True),
+        _required("trained", sa.Integer, key=True),
+        _required("last_version", sa.Integer),
+        _required("next_serial", sa.BigInteger),
+        _required("removals", sa.Integer),
     )
     op.create_table(
         "vicinal_versions",

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal_models.kernels import THREADS, Array, kernel, spread, step
+from vicinal_models.kernels import THREADS, Array, aligned, kernel, spread, step
 from vicinal_models.lanes import WIDTH
+from vicinal_models.neighbors.quickselect import select
 
 _SAMPLE = 64
+_MISSING_KEY = 1e300
 _ROUTING_LEVELS = 12
 _POINTS_PER_THREAD = 8192
 
@@ -54,15 +56,7 @@ def build(points: Array, members: Array, weights: Array, caps: Array) -> tuple[K
         _fill_blocks(points, members, start, stop, blocks)
 
     spread(finish, len(ranges), 1)
-    return KdTree(blocks, *_bounding_boxes(blocks)), router
-
-
-def aligned(shape: tuple[int, ...]) -> Array:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    room = np.empty(size + 7)
-    skip = -room.ctypes.data % 64 // 8
-    return room[skip : skip + size].reshape(shape)
+    return KdTree(blocks, *_bounding_boxes(blocks, count)), router
 
 
 def _halve_all(ranges: list[tuple[int, int, int]], arrays: tuple[Array, ...]) -> list[tuple[int, int, int]]:
@@ -77,7 +71,7 @@ def _halve_all(ranges: list[tuple[int, int, int]], arrays: tuple[Array, ...]) ->
     return halves
 
 
-def _bounding_boxes(blocks: Array) -> tuple[Array, Array]:
+def _bounding_boxes(blocks: Array, count: int) -> tuple[Array, Array]:
     sizes = [-(-len(blocks) // WIDTH)]
     while sizes[-1] > 1:
         sizes.append(-(-sizes[-1] // WIDTH))
@@ -85,9 +79,15 @@ def _bounding_boxes(blocks: Array) -> tuple[Array, Array]:
     boxes = aligned((starts[-1], blocks.shape[1], 2, WIDTH))
     children = blocks[:, :, None, :]
     for start, size in zip(starts, sizes, strict=False):
-        _enclose(np.ascontiguousarray(children), boxes[start : start + size])
-        children = boxes[start : start + size]
+        _enclose(np.ascontiguousarray(children), count, boxes[start : start + size])
+        children, count = boxes[start : start + size], len(children)
     return boxes, starts[:-1]
+
+
+@step
+def _key(value: float) -> float:
+    """A missing value, which only Gower's distance leaves in, sorts last."""
+    return value if value < _MISSING_KEY else _MISSING_KEY
 
 
 @step
@@ -99,45 +99,12 @@ def _widest_column(points: Array, members: Array, weights: Array, caps: Array, s
     for column in range(points.shape[1]):
         total = 0.0
         for pair in range(pairs):
-            gap = points[members[start + pair * stride], column]
-            gap -= points[members[stop - 1 - pair * stride], column]
+            gap = _key(points[members[start + pair * stride], column])
+            gap -= _key(points[members[stop - 1 - pair * stride], column])
             total += min(abs(gap * weights[column]), caps[column])
         if total > greatest:
             widest, greatest = column, total
     return widest
-
-
-@step
-def _partition(keys: Array, members: Array, start: int, stop: int, pivot: float) -> int:
-    """Move the keys below `pivot` to the front, without a branch. Returns where the others begin."""
-    front = np.uint64(start)
-    for at in range(np.uint64(start), np.uint64(stop)):
-        key, member = keys[at], members[at]
-        keys[at], members[at] = keys[front], members[front]
-        keys[front], members[front] = key, member
-        front += np.uint64(key < pivot)
-    return np.int64(front)  # type: ignore[return-value]
-
-
-@step
-def _select(keys: Array, members: Array, start: int, stop: int, middle: int) -> None:
-    """Quickselect: afterwards no key before `middle` exceeds any key from `middle` on."""
-    state = np.uint64(start + 31 * stop)
-    while start < middle < stop:
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        size = np.uint64(stop - start)
-        a = keys[np.uint64(start) + ((state >> np.uint64(32)) * size >> np.uint64(32))]
-        b = keys[np.uint64(start) + ((state >> np.uint64(16) & np.uint64(0xFFFFFFFF)) * size >> np.uint64(32))]
-        c = keys[middle]
-        pivot = max(min(a, b), min(max(a, b), c))
-        edge = _partition(keys, members, start, stop, pivot)
-        if edge == start:
-            # The pivot is the least key. Its equals are set aside at once, or repeats would take for ever.
-            start = _partition(keys, members, start, stop, np.nextafter(pivot, np.inf))
-        elif edge <= middle:
-            start = edge
-        else:
-            stop = edge
 
 
 @kernel
@@ -160,8 +127,8 @@ def _split(
     middle = start + ((stop - start + subtree - 1) // subtree + 1) // 2 * subtree
     column = _widest_column(points, members, weights, caps, start, stop)
     for at in range(np.uint64(start), np.uint64(stop)):
-        keys[at] = points[np.uint64(members[at]), np.uint64(column)]
-    _select(keys, members, start, stop, middle)
+        keys[at] = _key(points[np.uint64(members[at]), np.uint64(column)])
+    select(keys, members, start, stop, middle)
     if node < len(route_columns):
         route_columns[node], route_values[node] = column, keys[middle]
     return middle
@@ -197,17 +164,20 @@ def _fill_blocks(points: Array, members: Array, start: int, stop: int, blocks: A
 
 
 @kernel
-def _enclose(children: Array, boxes: Array) -> None:
-    """Fill one level's boxes from its children, which are boxes (low and high) or points (one value)."""
+def _enclose(children: Array, count: int, boxes: Array) -> None:
+    """Fill one level's boxes from `count` lanes below, which are boxes (low and high) or points (one value).
+
+    A missing value could be anything, so it opens its box wide.
+    """
     for child in range(len(boxes) * WIDTH):
         for column in range(boxes.shape[1]):
             low = high = np.nan
             if child < len(children):
                 low, high = np.inf, -np.inf
-                for lane in range(WIDTH):
+                for lane in range(min(WIDTH, count - child * WIDTH)):
                     lower, higher = children[child, column, 0, lane], children[child, column, -1, lane]
-                    low = lower if lower < low else low
-                    high = higher if higher > high else high
+                    low = min(low, lower if lower == lower else -np.inf)
+                    high = max(high, higher if higher == higher else np.inf)
             boxes[child // WIDTH, column, 0, child % WIDTH] = low
             boxes[child // WIDTH, column, 1, child % WIDTH] = high
 

@@ -1,77 +1,256 @@
 """k-nearest neighbours."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.base import Algorithm, Context, Estimate, Fitted, Found, Parameters
+from vicinal_models.base import Context, Fitted
 from vicinal_models.kernels import Array
-from vicinal_models.neighbors import voting
-from vicinal_models.neighbors.index import Index, Metric
-from vicinal_models.problems import TooFewRows, require
-from vicinal_models.scaling import Scale, Scaling
-from vicinal_models.schema import LARGEST, Column, Table, Target
-from vicinal_models.state import State, stored_array
+from vicinal_models.neighbors import column_weights, tangent, voting
+from vicinal_models.neighbors.case_based import MAX_K, CaseBased, Count, SearchParameters, fitting_k, settle_index
+from vicinal_models.neighbors.space import (
+    Coordinates,
+    Metric,
+    Space,
+    check_columns,
+    coordinates_by_name,
+    settle_scale,
+    whitening,
+    with_coordinate_ranges,
+)
+from vicinal_models.problems import InputError, quote, require, suggest
+from vicinal_models.sampling import evenly, shuffled
+from vicinal_models.scaling import Scaling
+from vicinal_models.schema import Column, Table, Target, Task
+from vicinal_models.state import State
+from vicinal_models.validation import loss
 
-_NO_PROBABILITIES = np.empty((0, 0))
+_LARGEST_AUTO_K = 30
+# How many rows are left out in turn: to choose k, and for the lesser estimates.
+_ROWS_FOR_K, _ROWS_FOR_ESTIMATES = 20_000, 1000
+
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+Side = Annotated[int, Field(ge=1)]
 
 
-class KnnParameters(Parameters):
-    k: int = Field(5, ge=1, le=10_000, description="How many neighbours answer. The default shrinks to fit.")
-    weights: Literal["uniform", "distance"] = Field(
-        "uniform", description="Whether neighbours count equally, or by 1 / distance."
+class KnnParameters(SearchParameters):
+    k: Count | Literal["sqrt", "auto", "all"] = Field(
+        5, description="How many neighbours answer: sqrt is the root of the row count; auto tries 1 to 30."
     )
-    metric: Metric = Field("euclidean", description="How columns add up to a distance.")
-    scale: Scale = Field("auto", description="How numeric columns are made comparable. Auto is standard.")
+    weights: Literal["uniform", "distance", "gaussian"] = Field(
+        "uniform", description="Whether neighbours count equally, by 1 / distance, or by a bell curve."
+    )
+    bandwidth: float | None = Field(
+        None, gt=0, description="The bell curve's deviation. Default: the usual distance to the fifth neighbour."
+    )
+    metric: Literal["auto"] | Metric = Field(
+        "auto", description="Auto is haversine for just a latitude and a longitude, and otherwise euclidean."
+    )
+    p: float | None = Field(None, ge=1, le=16, description="For minkowski, the power. Default: 2.")
+    coordinates: Coordinates | None = Field(None, description="For haversine, the order, if the names do not tell.")
+    column_weights: dict[str, Weight] | Literal["mutual_information", "cross_validation"] | None = Field(
+        None, description="Factors on the columns' scaled differences, by name (default 1), or how to learn them."
+    )
+    image_shape: tuple[Side, Side] | None = Field(None, description="[height, width], if the columns are pixels.")
+    smoothing: float | None = Field(None, ge=0, le=10, description="For tangent, the blur in pixels. Default: 0.75.")
+    shortlist: Count | None = Field(
+        None, description="For tangent, how many of the Euclidean nearest are measured. Default: 300."
+    )
 
 
-class Knn(Algorithm[KnnParameters]):
+_ONLY_FOR = {"p": "minkowski", "coordinates": "haversine", "smoothing": "tangent", "shortlist": "tangent"}
+_DEFAULTS = {"p": 2.0, "smoothing": 0.75, "shortlist": 300}
+
+
+class Knn(CaseBased[KnnParameters]):
     """The vote, or the mean, of the nearest training rows. The search is exact."""
 
     name = "knn"
-    tasks = ("classification", "regression")
-    capabilities = ("neighbors",)
+    tasks = ("classification", "regression", "lookup")
     Params = KnnParameters
 
     @classmethod
+    def prepare(cls, params: KnnParameters, columns: list[Column], task: Task) -> tuple[KnnParameters, list[Column]]:
+        order = params.coordinates or coordinates_by_name(columns)
+        is_plain = params.coordinates or (params.scale in ("auto", "none") and params.column_weights is None)
+        metric = params.metric if params.metric != "auto" else "haversine" if order and is_plain else "euclidean"
+        check_columns(metric, columns)
+        _check_together(params, metric, columns, task)
+        settled: dict[str, Any] = {"metric": metric}
+        for name, default in _DEFAULTS.items():
+            if _ONLY_FOR[name] == metric and getattr(params, name) is None:
+                settled[name] = default
+        if metric == "haversine":
+            if order is None:
+                raise InputError("Name the columns lat and lon, or set `coordinates` to 'lat_lon' or 'lon_lat'.")
+            settled["coordinates"], columns = order, with_coordinate_ranges(columns, order)
+        if task == "lookup":
+            settled["scale"] = settle_scale(params.scale, metric, is_lookup=True, is_image=False)
+        return params.model_copy(update=settled), columns
+
+    @classmethod
     def fit(cls, params: KnnParameters, table: Table, target: Target, context: Context) -> Fitted:
-        rows = len(table.values)
-        if params.k > rows and "k" in params.model_fields_set:
-            raise TooFewRows(f"k is {params.k}, but there are only {rows} rows. Lower k, or add rows.")
-        scale: Scale = "standard" if params.scale == "auto" else params.scale
-        state = {"scaling": Scaling.fit(table, scale)._asdict(), "rows": table.values, "targets": target.values}
-        return Fitted(params.model_copy(update={"k": min(params.k, rows), "scale": scale}), state, {})
+        assert params.metric != "auto"
+        rows, wanted = len(table.values), params.k
+        k = fitting_k(params, wanted, rows) if isinstance(wanted, int) else max(1, round(math.sqrt(rows)))
+        scale = settle_scale(params.scale, params.metric, is_lookup=False, is_image=bool(params.image_shape))
+        scaling = Scaling.fit(table, scale)
+        has_own_units = params.metric in ("gower", "mahalanobis")
+        state: State = {
+            "scaling": scaling._asdict(),
+            "scaled_by_default": params.scale == "auto" and scale != "none" and not has_own_units,
+        }
+        if params.metric == "mahalanobis":
+            state["projection"] = whitening(table, scaling, shuffled(table.values, target.values))
+
+        learn, weights = params.column_weights, params.weights
+        params = params.model_copy(update={"k": min(k, MAX_K), "scale": scale, "weights": "uniform"})
+        if isinstance(learn, str):
+            params = cls._with_learned_weights(params, state, table, target, context.part(0, 0.8))
+        index = settle_index(params, _space(params, table.columns, state), table, k)
+        params = params.model_copy(update={"index": index})
+        details: dict[str, Any] = {"index": index}
+
+        if wanted == "auto" or (weights == "gaussian" and params.bandwidth is None):
+            predictor = cls.predictor(Fitted(params, state, {}), table, target)
+            order = shuffled(table.values, target.values)
+            if weights == "gaussian" and params.bandwidth is None:
+                bandwidth = predictor._usual_distance(table.values[evenly(order, _ROWS_FOR_ESTIMATES)])
+                params = params.model_copy(update={"bandwidth": bandwidth})
+            if wanted == "auto" and rows > 1:
+                predictor.rule = _rule(weights, params.bandwidth)
+                ks, some = list(range(1, min(_LARGEST_AUTO_K, rows - 1) + 1)), evenly(order, _ROWS_FOR_K)
+                errors = predictor._left_out_losses(table.take(some), target.take(some), ks)
+                params = params.model_copy(update={"k": ks[int(np.argmin(errors))]})
+                details["k_curve"] = {"k": ks, "error": errors, "rows": len(some)}
+        final = {"weights": weights} | ({"k": "all"} if wanted == "all" else {})
+        return Fitted(params.model_copy(update=final), state, details)
+
+    @classmethod
+    def _with_learned_weights(
+        cls, params: KnnParameters, state: State, table: Table, target: Target, context: Context
+    ) -> KnnParameters:
+        def weighted(weights: Array, **more: Any) -> KnnParameters:
+            named = {column.name: float(weight) for column, weight in zip(table.columns, weights, strict=True)}
+            return params.model_copy(update={"column_weights": named, **more})
+
+        order = shuffled(table.values, target.values)
+        many = evenly(order, 100_000)
+        weights = column_weights.by_mutual_information(table.take(many), target.take(many))
+        if params.column_weights == "cross_validation" and len(order) > 1:
+            some = evenly(order, 2 * _ROWS_FOR_ESTIMATES)
+            table, target = table.take(some), target.take(some)
+            # The mean over a few k is smoother than any one, and so misleads the search less.
+            ks = sorted({min(k, len(some) - 1) for k in (3, 5, 9, 15)})
+
+            def left_out_loss(weights: Array) -> float:
+                predictor = cls.predictor(Fitted(weighted(weights, index="kdtree"), state, {}), table, target)
+                return sum(predictor._left_out_losses(table, target, ks))
+
+            start = min(weights, np.ones(len(weights)), key=left_out_loss)
+            weights = column_weights.by_cross_validation(start, left_out_loss, context.report)
+        return weighted(weights)
+
+    @classmethod
+    def try_candidates(
+        cls, candidates: Sequence[KnnParameters], table: Table, target: Target, held_out: Array, context: Context
+    ) -> list[Array | None]:
+        """Candidates that differ only in k share one fit and one search."""
+        families = defaultdict(list)
+        for place, params in enumerate(candidates):
+            is_shared = isinstance(params.k, int) and params.k <= len(table.values)
+            families[params.model_dump_json(exclude={"k"}) if is_shared else str(place)].append(place)
+        answers: dict[int, Array | None] = {}
+        for places in families.values():
+            first, ks = candidates[places[0]], [candidates[place].k for place in places]
+            if len(places) == 1:
+                (answers[places[0]],) = super().try_candidates([first], table, target, held_out, context.part(0, 0))
+            else:
+                predictor = cls.predictor(cls.fit(first, table, target, context.part(0, 0)), table, target)
+                answers |= dict(zip(places, predictor.predict_each_k(held_out, ks), strict=True))  # type: ignore[arg-type]
+            context.report(len(answers) / len(candidates))
+        return [answers[place] for place in range(len(candidates))]
+
+    @classmethod
+    def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
+        """Cover and Hart (1967): with c classes and Bayes error B, the 1-NN error tends to within
+        [B, B (2 - B c / (c - 1))] as the rows grow without limit.
+        """
+        if target.classes < 2:
+            return {}
+        some = evenly(shuffled(table.values, target.values), 2 * _ROWS_FOR_ESTIMATES)
+        predictor = cls.predictor(fitted, table, target)
+        (error,) = predictor._left_out_losses(table.take(some), target.take(some), [1])
+        worst = (target.classes - 1) / target.classes
+        bounds = {"lower": worst * (1 - math.sqrt(max(1 - error / worst, 0))), "upper": min(error, worst)}
+        return {"cover_hart": {"one_nn_error": error, "rows": len(some), **bounds, "asymptotic": True}}
 
     def __init__(self, params: KnnParameters, columns: Sequence[Column], classes: int, state: State) -> None:
-        self._scaling = Scaling.load(state.get("scaling", {}), len(columns))
-        points = self._scaling.fill(stored_array(state, "rows", np.float64, None, len(columns)))
-        targets = stored_array(state, "targets", np.int32 if classes else np.float64, len(points))
-        require(len(points) >= params.k and -LARGEST <= points.min() <= points.max() <= LARGEST, "rows")
-        low, high = (0, classes - 1) if classes else (-LARGEST, LARGEST)
-        require(low <= targets.min() <= targets.max() <= high, "targets")
+        require(isinstance(params.k, int) or params.k == "all", "parameters")
+        require(params.weights != "gaussian" or params.bandwidth, "parameters")
+        self.k = params.k if isinstance(params.k, int) else 2**31
+        self.rule = _rule(params.weights, params.bandwidth)
+        if params.metric == "tangent":
+            require(params.shortlist and params.image_shape and math.prod(params.image_shape) == len(columns), "pixels")
+            require("projection" not in state and params.k != "all", "parameters")
+            self.shortlist, self._image_shape = params.shortlist or 0, params.image_shape or (0, 0)
+        self._open(_space(params, columns, state), params.index, classes, state)
 
-        self.rows = len(points)
-        self._k, self._by_distance, self._classes = params.k, params.weights == "distance", classes
-        categorical = np.array([column.kind == "categorical" for column in columns])
-        self._index = Index(points, self._scaling.weights, categorical, params.metric)
-        self._targets = targets[self._index.rows]
-        self._ballots = voting.ballots(self._index.first_slots, self._targets, classes)
-        if classes:
-            commonest_first = np.argsort(-np.bincount(targets, minlength=classes), kind="stable")
-            self._precedence = np.argsort(commonest_first)
+    def _measure_again(self, points: Array, candidates: Array, targets: Array) -> Array:
+        unit = self.cases.space.measure.weights[0]
+        return unit * tangent.distances(points, candidates, *self._image_shape, tangent.RIDGE)
 
-    def predict(self, values: Array, probabilities: bool) -> Estimate:
-        queries, rule = self._scaling.fill(values), (self._ballots, self._k, self._by_distance)
-        if not self._classes:
-            means = np.empty(len(queries))
-            self._index.search(queries, self._k, voting.average, *rule, means)
-            return Estimate(means)
-        winners = np.empty(len(queries), np.int32)
-        shares = np.zeros((len(queries), self._classes)) if probabilities else _NO_PROBABILITIES
-        self._index.search(queries, self._k, voting.vote, *rule, self._precedence, winners, shares)
-        return Estimate(winners, shares if probabilities else None)
+    def _left_out_losses(self, table: Table, target: Target, ks: Sequence[int]) -> list[float]:
+        return [loss(target, answers) for answers in self.predict_each_k(table.values, ks, target.values)]
 
-    def neighbors(self, values: Array, k: int) -> Found:
-        return Found(*self._index.nearest(self._scaling.fill(values), k, self._targets))
+    def _usual_distance(self, values: Array) -> float:
+        distances = self.nearest(values, min(6, self.cases.count), None, as_ids=False).distances[:, -1]
+        usable = distances[(distances > 0) & np.isfinite(distances)]
+        return float(np.median(usable)) if len(usable) else 1.0
+
+
+def _rule(weights: str, bandwidth: float | None) -> float:
+    return {"uniform": voting.UNIFORM, "distance": voting.BY_DISTANCE}.get(weights, bandwidth or 0.0)
+
+
+def _space(params: KnnParameters, columns: Sequence[Column], state: State) -> Space:
+    require(params.metric != "auto" and not isinstance(params.column_weights, str), "parameters")
+    image = (params.image_shape, params.smoothing or 0.0) if params.image_shape else None
+    options = {"power": params.p, "coordinates": params.coordinates, "image": image}
+    return Space(columns, state, params.metric, params.column_weights, **options)  # type: ignore[arg-type]
+
+
+def _check_together(params: KnnParameters, metric: Metric, columns: Sequence[Column], task: Task) -> None:
+    names, weights = [column.name for column in columns], params.column_weights
+    for name, wanted in _ONLY_FOR.items():
+        if getattr(params, name) is not None and metric != wanted:
+            raise InputError(f"Parameter {quote(name)} is for the {wanted} distance, but the metric is {metric}.")
+    for name in weights if isinstance(weights, dict) else ():
+        if name not in names:
+            raise InputError(f"`column_weights` names {quote(name)}, which is no feature. {suggest(name, names)}", name)
+    pixels = math.prod(params.image_shape or ())
+    for is_wrong, message in [
+        (params.bandwidth and params.weights != "gaussian", "`bandwidth` is for gaussian `weights`."),
+        (params.k == "all" and params.weights == "uniform", "With k='all', set `weights` to 'distance' or 'gaussian'."),
+        (params.k == "all" and metric == "tangent", "The tangent distance measures a shortlist, so k cannot be 'all'."),
+        (
+            weights and metric in ("mahalanobis", "haversine", "tangent"),
+            f"The {metric} distance takes no `column_weights`.",
+        ),
+        (isinstance(weights, dict) and not any(weights.get(name, 1) for name in names), "All `column_weights` are 0."),
+        (metric == "tangent" and not params.image_shape, "The tangent distance needs `image_shape`."),
+        (
+            params.image_shape and pixels != len(columns),
+            f"`image_shape` has {pixels} pixels, but there are {len(columns)} features.",
+        ),
+        (
+            task == "lookup" and (params.k in ("auto", "all") or isinstance(weights, str)),
+            "With no target, k and `column_weights` must be given as numbers.",
+        ),
+    ]:
+        if is_wrong:
+            raise InputError(message)

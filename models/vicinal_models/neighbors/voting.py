@@ -4,27 +4,34 @@ Neighbours are taken one distance at a time until there are k rows, so all that 
 Within a distance, sums are exact, so nothing depends on the order of the rows.
 """
 
+import math
+
 import numpy as np
 
 from vicinal_models.kernels import Array, kernel, step
-from vicinal_models.neighbors.index import end_of_tie, slots_of
+from vicinal_models.neighbors.repeats import rows_at
 from vicinal_models.scaling import order_free_sum
 
-
-@step
-def _weight(distance: float, nearest: float, by_distance: bool) -> float:
-    """In proportion to 1 / distance, so that an exact match takes the whole vote."""
-    return nearest / distance if by_distance and distance != nearest else 1.0
+# A rule of weighting is one of these, or else the bandwidth of a Gaussian.
+UNIFORM, BY_DISTANCE = 0.0, -1.0
 
 
 @step
-def _end_of_run(classes: Array, start: int, stop: int) -> int:
-    """Where the sorted `classes[start:stop]` first differs from its first value."""
-    low = start + 1
-    while low < stop:
-        middle = (low + stop) // 2
-        low, stop = (middle + 1, stop) if classes[middle] == classes[start] else (low, middle)
-    return low
+def _weight(distance: float, nearest: float, rule: float) -> float:
+    """Relative to the nearest point's: so it cannot vanish, and an exact match takes all of 1 / distance."""
+    if rule == UNIFORM or distance == nearest:
+        return 1.0
+    if rule == BY_DISTANCE:
+        return nearest / distance
+    return math.exp(-0.5 * ((distance - nearest) / rule) * ((distance + nearest) / rule))
+
+
+@step
+def _end_of_tie(distances: Array, start: int, stop: int) -> int:
+    end = start + 1
+    while end < stop and distances[np.uint64(end)] == distances[np.uint64(start)]:
+        end += 1
+    return end
 
 
 @step
@@ -49,12 +56,12 @@ def vote(
     first_slots: Array,
     classes: Array,
     k: int,
-    by_distance: bool,
+    rule: float,
     precedence: Array,
     winners: Array,
     probabilities: Array,
 ) -> None:
-    """Fill `winners`, and `probabilities` unless it has no rows. `classes` is by slot, sorted in each point.
+    """Fill `winners`, and `probabilities` unless it has no rows. `classes` is by point.
 
     While the vote is tied, the most distant points are dropped. So a tied vote is counted again from the
     nearest point outwards, and the winner is the last of the tied classes to lead alone. If none ever does,
@@ -68,20 +75,17 @@ def vote(
         while True:
             start, rows, total, voted_count = starts[index], 0, 0.0, 0
             while rows < k and start < stop:
-                weight = _weight(distances[start], distances[starts[index]], by_distance)
+                weight = _weight(distances[start], distances[starts[index]], rule)
                 if weight == 0:
                     break
-                end, rows_before, present = end_of_tie(distances, start, stop), rows, 0
+                end, rows_before, present = _end_of_tie(distances, start, stop), rows, 0
                 for at in range(start, end):
-                    slot, last = slots_of(first_slots, points[at])
-                    rows += last - slot
-                    while slot < last:
-                        label, run_end = classes[slot], _end_of_run(classes, slot, last)
-                        if counts[label] == 0:
-                            at_distance[present] = label
-                            present += 1
-                        counts[label] += run_end - slot
-                        slot = run_end
+                    label, count = classes[np.uint64(points[at])], rows_at(first_slots, points[at])
+                    if counts[label] == 0:
+                        at_distance[present] = label
+                        present += 1
+                    counts[label] += count
+                    rows += count
                 for label in at_distance[:present]:
                     if votes[label] == 0:
                         voted[voted_count] = label
@@ -118,7 +122,7 @@ def average(
     first_slots: Array,
     sums: Array,
     k: int,
-    by_distance: bool,
+    rule: float,
     means: Array,
 ) -> None:
     """Fill `means`. `sums` is by point: the total of its rows' targets."""
@@ -127,30 +131,11 @@ def average(
         start, stop = starts[index], starts[index + 1]
         rows, weighted, total = 0, 0.0, 0.0
         while rows < k and start < stop:
-            weight = _weight(distances[start], distances[starts[index]], by_distance)
-            end, rows_before = end_of_tie(distances, start, stop), rows
+            weight = _weight(distances[start], distances[starts[index]], rule)
+            end, rows_before = _end_of_tie(distances, start, stop), rows
             for at in range(start, end):
-                slot, last = slots_of(first_slots, points[at])
-                rows += last - slot
+                rows += rows_at(first_slots, points[at])
                 terms[at] = sums[points[at]]
             weighted += weight * (terms[start] if end == start + 1 else order_free_sum(terms[start:end]))
             total, start = total + weight * (rows - rows_before), end
         means[queries[index]] = weighted / total
-
-
-@kernel
-def _sum_each_point(first_slots: Array, targets: Array) -> Array:
-    sums = np.empty(len(first_slots) - 1)
-    for point in range(len(sums)):
-        sums[point] = order_free_sum(targets[first_slots[point] : first_slots[point + 1]])
-    return sums
-
-
-def ballots(first_slots: Array, targets: Array, classes: int) -> Array:
-    """Targets by slot, as `vote` takes them or, where there are no classes, as `average` does."""
-    if len(first_slots) == 0:
-        return targets
-    if not classes:
-        return _sum_each_point(first_slots, targets)
-    point = np.repeat(np.arange(len(first_slots) - 1), np.diff(first_slots))
-    return (np.sort(point * classes + targets) % classes).astype(np.int32)

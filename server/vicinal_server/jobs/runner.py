@@ -139,7 +139,7 @@ class JobRunner:
         with suppress(VicinalError), self._database.write() as connection:
             if not queue.renew(connection, job.id, job.owner, self._settings.lease_seconds, progress):
                 ended = queue.get(connection, job.id)
-                return ended.state == "succeeded" and ended.owner == job.owner  # type: ignore[no-any-return]
+                return ended.state == "succeeded" and ended.owner == job.owner
         return True
 
     def _record(self, job: queue.Job, failure: VicinalError | None) -> None:

@@ -5,19 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from sqlalchemy import Connection
 
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import Cells, Names, read_table, to_arrow
 from vicinal_models.base import Context
-from vicinal_models.model import Manifest, pack_model
+from vicinal_models.record import Manifest, pack_model
 from vicinal_models.training import train
-from vicinal_server import messages, model_file
-from vicinal_server.refs import Ref, check_name, check_tags
+from vicinal_server import messages, model_file, updates
+from vicinal_server.cache import ModelCache
+from vicinal_server.refs import Ref, check_name, check_tags, check_text
 from vicinal_server.registry import aliases, queue, removal, segments, uploads, versions
 from vicinal_server.registry.database import Database
 
 Report = Callable[[float], None]
+# Adds the version, and gives its number and the registry's revision.
+Commit = Callable[[Connection], tuple[int, int]]
 
 _READ, _MADE = 0.1, 0.85
 
@@ -30,6 +34,15 @@ class _Made(NamedTuple):
     alias: str = ""
     actor: str = ""
 
+    def commit(self, connection: Connection) -> tuple[int, int]:
+        revision = versions.touch(connection, self.name)
+        version = versions.add(connection, self.name, self.manifest, self.contents)
+        if self.tags:
+            versions.set_tags(connection, self.name, version, self.tags)
+        if self.alias:
+            aliases.point(connection, Ref(self.name, alias=self.alias), version, self.actor)
+        return version, revision
+
 
 def run(database: Database, job_id: str, owner: str, report: Report) -> None:
     with database.read() as connection:
@@ -37,31 +50,40 @@ def run(database: Database, job_id: str, owner: str, report: Report) -> None:
     if job.state != "running" or job.owner != owner:
         return
     parts = map(api.UploadRequest.FromString, uploads.parts_of(database, job.upload))
-    if job.kind == "train":
-        made = _train(api.TrainRequest.FromString(job.request), parts, report)
+    if job.kind == "update":
+        name, commit = _update(database, api.AddRowsRequest.FromString(job.request), parts)
     else:
-        made = _import(api.ImportModelRequest.FromString(job.request), parts)
-    report(_MADE)
-    segments.stage(database, made.name, made.contents)
+        if job.kind == "train":
+            made = _train(api.TrainRequest.FromString(job.request), parts, report)
+        else:
+            made = _import(api.ImportModelRequest.FromString(job.request), parts)
+        report(_MADE)
+        segments.stage(database, made.name, made.contents)
+        name, commit = made.name, made.commit
     with database.write() as connection:
-        revision = versions.touch(connection, made.name)
-        version = versions.add(connection, made.name, made.manifest, made.contents)
-        if made.tags:
-            versions.set_tags(connection, made.name, version, made.tags)
-        if made.alias:
-            aliases.point(connection, Ref(made.name, alias=made.alias), version, made.actor)
-        pruned = removal.prune(connection, made.name)
-        queue.succeed(connection, job_id, owner, made.name, version, revision)
-    segments.sweep(database, made.name, pruned.digests)
+        version, revision = commit(connection)
+        pruned = removal.prune(connection, name)
+        queue.succeed(connection, job_id, owner, name, version, revision)
+    segments.sweep(database, name, pruned.digests)
+
+
+def _update(database: Database, request: api.AddRowsRequest, parts: Iterable[api.UploadRequest]) -> tuple[str, Commit]:
+    ref, make_change = Ref.parse(request.ref), updates.adding(request, *_joined(parts))
+    update = updates.Update(
+        database, ModelCache(database, 0).get, ref, make_change, check_text(request.actor, "`actor`")
+    )
+    update.prepare()
+    return ref.name, update.commit
 
 
 def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report) -> _Made:
     context = Context(request.seed, report).part(_READ, _MADE)
-    record, state = train(messages.to_recipe(request), _joined(parts), context)
+    record, state = train(messages.to_recipe(request), _joined(parts)[0], context)
     return _Made(request.name, *pack_model(record, state), request.tags, request.alias, request.actor)
 
 
-def _joined(parts: Iterable[api.UploadRequest]) -> pa.Table:
+def _joined(parts: Iterable[api.UploadRequest]) -> tuple[pa.Table, bool]:
+    """The table, and whether its columns were named."""
     names: Names = None
     pieces: list[Cells] = []
     rows = 0
@@ -75,8 +97,8 @@ def _joined(parts: Iterable[api.UploadRequest]) -> pa.Table:
         pieces.append(cells)
     if isinstance(pieces[0], list):
         # Types are judged from all the rows at once.
-        return to_arrow(names, [row for piece in pieces for row in piece])
-    return pa.concat_tables(to_arrow(names, piece) for piece in pieces)
+        return to_arrow(names, [row for piece in pieces for row in piece]), names is not None
+    return pa.concat_tables(to_arrow(names, piece) for piece in pieces), names is not None
 
 
 def _form(cells: Cells) -> tuple[object, object]:

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 
 from vicinal.errors import Aborted, DataLoss, FailedPrecondition
-from vicinal_models.model import Record
 from vicinal_models.problems import listing, quote
+from vicinal_models.record import Record
 from vicinal_server.refs import Ref
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import now

@@ -41,6 +41,7 @@ class Database:
             max_overflow=10,
             pool_timeout=_WAIT_SECONDS,
         )
+        self._writing = threading.Lock()
         if self.is_sqlite:
             sa.event.listen(self._engine, "connect", _set_up_sqlite)
 
@@ -63,7 +64,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that holds the registry's one lock, so that writes happen one after another."""
-        with self.read() as connection:
+        with self._turn(), self.read() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -73,6 +74,16 @@ class Database:
                     f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock({_LOCK})"
                 )
             yield connection
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """This process's writers queue here, so that they do not hold all its connections while they wait."""
+        if not self._writing.acquire(timeout=_WAIT_SECONDS):
+            raise Unavailable("The database is too slow to take more writes.")
+        try:
+            yield
+        finally:
+            self._writing.release()
 
     def give_way(self) -> None:
         """Between large writes. SQLite has no queue for its lock, so others would starve."""

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from vicinal.errors import FailedPrecondition
 from vicinal_server.refs import Ref
-from vicinal_server.registry import aliases, segments
+from vicinal_server.registry import aliases, lineages, segments
 from vicinal_server.registry.tables import names, versions
 
 
@@ -61,4 +61,6 @@ def _remove(connection: Connection, name: str, doomed: Sequence[int]) -> Removed
     for version in doomed:
         digests.update(segments.used_by(connection, name, version))
         connection.execute(versions.delete().where(versions.c.name == name, versions.c.version == version))
+    if doomed:
+        lineages.note_deletion(connection, name)
     return Removed(sorted(doomed), sorted(digests))

@@ -36,22 +36,21 @@ def stage(database: Database, name: str, contents: Mapping[str, bytes]) -> None:
         database.give_way()
 
 
-def link(connection: Connection, name: str, version: int, contents: Mapping[str, bytes]) -> None:
-    present = set()
+def link(connection: Connection, name: str, version: int, digests: set[str], contents: Mapping[str, bytes]) -> None:
+    """Make a version use these segments. Those that are not in `contents`, another version uses."""
+    new = contents.keys() & digests
     if not _is_small(contents):
-        present = set(connection.scalars(sa.select(segments.c.digest).where(segments.c.name == name)))
-    for digest in contents.keys() - present:
+        new -= set(connection.scalars(sa.select(segments.c.digest).where(segments.c.name == name)))
+    for digest in new:
         connection.execute(_PUT, {"name": name, "digest": digest, "data": contents[digest]})
-    if contents:
-        links = [{"name": name, "version": version, "digest": digest} for digest in contents]
+    if digests:
+        links = [{"name": name, "version": version, "digest": digest} for digest in digests]
         connection.execute(version_segments.insert(), links)
 
 
 def read(database: Database, name: str, digest: str) -> bytes | None:
     with database.read() as connection:
-        return connection.scalar(  # type: ignore[no-any-return]
-            sa.select(segments.c.data).where(segments.c.name == name, segments.c.digest == digest)
-        )
+        return connection.scalar(sa.select(segments.c.data).where(segments.c.name == name, segments.c.digest == digest))
 
 
 def used_by(connection: Connection, name: str, version: int) -> list[str]:

@@ -16,7 +16,8 @@ def _table(name: str, columns: str) -> TableClause:
 # One row. Every change to what a reference means raises `revision`, and stamps its name with it.
 counter = _table("counter", "revision")
 # Never deleted, so that version numbers are never reused.
-names = _table("names", "name last_version keep_last revision")
+names = _table("names", "name last_version keep_last revision erasure_due")
+lineages = _table("lineages", "name trained last_version next_serial removals")
 versions = _table("versions", "name version algorithm task created stored_bytes checksum manifest")
 tags = _table("tags", "name version key value")
 # Shared by the versions of one name only, so that damage to one model cannot harm another.

@@ -1,22 +1,28 @@
 """Names and their versions: finding, reading, listing, adding and tagging them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from vicinal.errors import DataLoss, FailedPrecondition, NotFound
-from vicinal_models.model import Manifest, NewerFormat
 from vicinal_models.problems import DamagedModel, listing, nearest, quote
+from vicinal_models.record import Manifest, NewerFormat
 from vicinal_models.state import digest
 from vicinal_server.refs import Ref, check_tags
 from vicinal_server.registry import segments
-from vicinal_server.registry.database import now
-from vicinal_server.registry.tables import aliases, counter, names, tags, versions
+from vicinal_server.registry.database import Database, now
+from vicinal_server.registry.tables import aliases, counter, names, tags, version_segments, versions
 
 _PAGE_BYTES = 2 * 2**20
+
+T = TypeVar("T")
+
+
+class Rewritten(Exception):
+    """Removed rows were erased from a version while it was being read."""
 
 
 class Stored(NamedTuple):
@@ -172,25 +178,66 @@ def _entries(connection: Connection, listed: Sequence[Stored]) -> list[Entry]:
     return list(entries.values())
 
 
+def all_of(connection: Connection, name: str) -> list[Stored]:
+    rows = connection.execute(versions.select().where(versions.c.name == name).order_by(versions.c.version))
+    return [Stored(*row) for row in rows]
+
+
+def numbers_from(connection: Connection, name: str, first: int) -> tuple[set[int], int]:
+    """Which of a name's versions exist from `first` on, as of at least the revision given with them."""
+    revision = connection.scalar(sa.select(names.c.revision).where(names.c.name == name)) or 0
+    query = sa.select(versions.c.version).where(versions.c.name == name, versions.c.version >= first)
+    return set(connection.scalars(query)), revision
+
+
+def next_number(connection: Connection, name: str) -> int:
+    return connection.execute(sa.select(names.c.last_version + 1).where(names.c.name == name)).scalar_one()
+
+
 def add(connection: Connection, name: str, manifest: Manifest, contents: Mapping[str, bytes]) -> int:
     """Add the next version of a name that this transaction has touched."""
     numbered = names.update().where(names.c.name == name).values(last_version=names.c.last_version + 1)
     version: int = connection.execute(numbered.returning(names.c.last_version)).scalar_one()
-    text = manifest.to_bytes()
-    connection.execute(
-        versions.insert().values(
-            name=name,
-            version=version,
-            algorithm=manifest.record.algorithm,
-            task=manifest.record.task,
-            created=now(connection),
-            stored_bytes=len(text) + sum(map(len, contents.values())),
-            checksum=digest(text),
-            manifest=text,
-        )
-    )
-    segments.link(connection, name, version, contents)
+    kind = {"algorithm": manifest.record.algorithm, "task": manifest.record.task}
+    row = {"name": name, "version": version, **kind, **_manifest_columns(manifest)}
+    connection.execute(versions.insert().values(**row, created=now(connection)))
+    segments.link(connection, name, version, manifest.state.digests(), contents)
     return version
+
+
+def rewrite(connection: Connection, name: str, version: int, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
+    """Store a version in another way that gives the same answers."""
+    connection.execute(versions.update().where(*_is(versions, name, version)).values(**_manifest_columns(manifest)))
+    connection.execute(version_segments.delete().where(*_is(version_segments, name, version)))
+    segments.link(connection, name, version, manifest.state.digests(), contents)
+
+
+def _manifest_columns(manifest: Manifest) -> dict[str, Any]:
+    text = manifest.to_bytes()
+    return {"manifest": text, "checksum": digest(text), "stored_bytes": len(text) + manifest.state.total_bytes()}
+
+
+def reader(database: Database, stored: Stored) -> Callable[[str], bytes]:
+    def read_segment(digest: str) -> bytes:
+        data = segments.read(database, stored.name, digest)
+        if data is not None:
+            return data
+        with database.read() as connection:
+            # This raises NotFound if the version was deleted while it was being read.
+            if read(connection, Ref(stored.name, stored.version)).checksum != stored.checksum:
+                raise Rewritten
+        raise DamagedModel(f"segment {digest[:12]} is missing")
+
+    return read_segment
+
+
+def use_stored(database: Database, ref: Ref, use: Callable[[Stored, Manifest, Callable[[str], bytes]], T]) -> T:
+    """Call `use` with a version and a function that reads its segments; again, if it is rewritten meanwhile."""
+    while True:
+        with database.read() as connection:
+            stored = read(connection, ref)
+        with suppress(Rewritten), reading(stored.name, stored.version):
+            return use(stored, stored.manifest(), reader(database, stored))
 
 
 def set_tags(

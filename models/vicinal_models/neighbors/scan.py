@@ -1,0 +1,157 @@
+"""An exact Euclidean index for many dimensions, where a kd-tree stops pruning.
+
+Each point has a float32 sketch: its centred, scaled coordinates or, where the data has few strong
+directions, its projection on those and the length of the rest. Sketches are no farther apart than their
+points, so a matrix product of sketches gives a lower bound for every distance.
+
+The product gives |p|^2 + |q|^2 - 2 p.q. With u = 2^-24, rounding the m coordinates and summing err by less
+than (m + 4) u (|p| + |q|)^2. The rest's length, a root of a float64 difference over D columns, is off by
+less than sqrt(4 D 2^-53) |p|. Both are covered by shrinking |p|^2 and |q|^2 by `_margin`. So float32 only
+filters, and every distance that decides is the kd-tree's own, to the bit.
+"""
+
+import numpy as np
+
+from vicinal_models import lanes
+from vicinal_models.kernels import Array, aligned, kernel, spread, step
+from vicinal_models.lanes import WIDTH
+from vicinal_models.neighbors import scan_search
+from vicinal_models.neighbors.measure import Measure
+from vicinal_models.neighbors.products import TILE_POINTS, TILE_QUERIES
+
+_SAMPLE = 2048
+_DEPTHS = (16, 24, 32, 48, 64, 96, 128)
+# Measuring one column of a point that passed costs as much as this many columns of the product.
+_MEASURING_COST = 45
+_QUERIES_AT_ONCE = 32 * TILE_QUERIES
+
+
+class Scan:
+    def __init__(self, points: Array, members: Array, measure: Measure) -> None:
+        self._rows = points if len(members) == len(points) else points[members]
+        self._weights, self._caps = measure.weights, measure.caps
+        # A category adds nothing to a sketch, which leaves the bound a lower one.
+        numeric = np.where(np.isinf(measure.caps), measure.weights, 0)
+        sample = self._rows[:: max(1, len(members) // _SAMPLE)][:_SAMPLE]
+        self._centre = np.median(sample[:: 1 + len(sample) // 128], axis=0)
+        widest = np.abs((sample - self._centre) * numeric).max()
+        self._scale = 1 / widest if 1e-140 < widest < 1e140 else 1.0
+        self._factors = numeric * self._scale
+        self._axes, self._slack = _principal_axes((sample - self._centre) * self._factors, len(members))
+        self._depth = points.shape[1] if self._axes is None else self._axes.shape[1] + 1
+        self._margin = 4 * (self._depth + 8) * 2.0**-24 + 8 * (points.shape[1] * 2.0**-51) ** 0.5
+        self._tiles = aligned((-(-len(members) // TILE_POINTS), self._depth + 1, TILE_POINTS), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            tiles = self._tiles[start // TILE_POINTS : -(-stop // TILE_POINTS)]
+            own_terms = self._sketch(self._rows[start:stop], 1.0, tiles)
+            tiles[:, -1] = np.resize(np.maximum(own_terms, -1e38), (len(tiles), TILE_POINTS))
+
+        spread(fill, len(members), max(1, 2**13 // points.shape[1]) * TILE_POINTS)
+        self.cost = 1500 + len(members) * (self._depth + 4) // 40
+
+    def order(self, queries: Array) -> Array:
+        return np.arange(len(queries))
+
+    def piece(self, queries: int, k: int, threads: int) -> int:
+        even_share = -(-queries // (threads * TILE_QUERIES)) * TILE_QUERIES
+        return min(_QUERIES_AT_ONCE, max(even_share, 100_000 // self.cost), max(1, 2**18 // k))
+
+    def search(self, alive: Array, queries: Array, order: Array, k: int, limits: Array) -> tuple[Array, Array, Array]:
+        queries = queries[order[:_QUERIES_AT_ONCE]]
+        sketches = np.empty((-(-len(queries) // TILE_QUERIES), self._depth, TILE_QUERIES), np.float32)
+        own_terms = self._sketch(queries, -2.0, sketches)
+        return scan_search.search(
+            self._tiles, self._rows, self._weights, self._caps, self._scale, self._slack,
+            alive, queries, sketches, own_terms, k, limits,
+        )  # fmt: skip
+
+    def to_all(self, query: Array) -> Array:
+        return scan_search.to_all(self._rows, self._weights, self._caps, query)
+
+    def points_at(self, points: Array) -> Array:
+        return self._rows[points]
+
+    def _sketch(self, rows: Array, factor: float, tiles: Array) -> Array:
+        centred, squares = _centred(rows, self._centre, self._factors)
+        return _lay_out(
+            centred if self._axes is None else centred @ self._axes,
+            squares,
+            self._axes is not None,
+            factor,
+            self._margin,
+            tiles,
+        )
+
+
+def _principal_axes(sample: Array, count: int) -> tuple[Array | None, int]:
+    """The axes that make a search cheapest, if any, and how many points then pass for each neighbour."""
+    width = sample.shape[1]
+    depths = [depth for depth in _DEPTHS if 2 * depth <= width]
+    if not depths or len(sample) < 1000 or not np.isfinite(np.square(sample).sum()):
+        return None, 1
+    axes = np.random.default_rng(0).normal(size=(width, depths[-1] + 8))
+    for _ in range(2):
+        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    along = sample @ axes
+    turn = np.linalg.eigh(along.T @ along)[1][:, ::-1]
+    axes, along = axes @ turn, along @ turn
+
+    def squared_distances(points: Array) -> Array:
+        squares = np.einsum("ij,ij->i", points, points)
+        return squares[:48, None] + squares - 2 * points[:48] @ points.T
+
+    fifth = np.partition(squared_distances(sample), 5, axis=1)[:, 5:6]
+    squares = np.einsum("ij,ij->i", sample, sample)
+    options = [(float(count * width), 0, 1)]
+    for depth in depths:
+        rest = np.sqrt(np.maximum(squares - np.square(along[:, :depth]).sum(axis=1), 0))
+        passing = (squared_distances(np.column_stack([along[:, :depth], rest])) <= fifth).sum(axis=1).mean()
+        # Among more points, more pass: as many as there are points, if the bound is useless.
+        passing *= (count / len(sample)) ** np.clip(np.log(passing / 3) / np.log(len(sample) / 3) * 1.3, 0, 1)
+        options.append((count * depth + passing * width * _MEASURING_COST, depth, max(2, int(passing / 5))))
+    _, depth, slack = min(options)
+    return (np.ascontiguousarray(axes[:, :depth]), slack) if depth else (None, 1)
+
+
+@kernel
+def _centred(rows: Array, centre: Array, factors: Array) -> tuple[Array, Array]:
+    """And each row's squared length. A row too far out for float32 gets zeros, and a length of NaN."""
+    centred, squares = np.empty(rows.shape), np.empty(len(rows))
+    for row in range(len(rows)):
+        for column in range(len(centre)):
+            centred[row, column] = (rows[row, column] - centre[column]) * factors[column]
+        squares[row] = _squared_length(centred[row])
+        if not squares[row] < 1e30:
+            centred[row], squares[row] = 0, np.nan
+    return centred, squares
+
+
+@step
+def _squared_length(values: Array) -> float:
+    sums, whole = lanes.splat(0.0), len(values) // WIDTH * WIDTH
+    for start in range(0, whole, WIDTH):
+        sums = lanes.multiply_add(lanes.load(values, start), lanes.load(values, start), sums)
+    total = lanes.total(sums)
+    for value in values[whole:]:
+        total += value * value
+    return total
+
+
+@kernel
+def _lay_out(sketches: Array, squares: Array, has_rest: bool, factor: float, margin: float, tiles: Array) -> Array:
+    """Write the sketches, times `factor`, into tiles. Returns each one's own term of the squared distance."""
+    depth, per_tile = sketches.shape[1], tiles.shape[2]
+    own_terms = np.empty(len(sketches))
+    tiles[-1] = 0
+    for row in range(len(sketches)):
+        block, lane = divmod(row, per_tile)
+        for column in range(depth):
+            tiles[block, column, lane] = factor * sketches[row, column]
+        is_usable = squares[row] == squares[row]
+        if has_rest:
+            rest = squares[row] - _squared_length(sketches[row]) if is_usable else 0.0
+            tiles[block, depth, lane] = factor * np.sqrt(max(rest, 0.0))
+        # With so low a term, it passes every filter.
+        own_terms[row] = squares[row] * (1 - margin) if is_usable else -np.inf
+    return own_terms

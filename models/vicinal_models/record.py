@@ -1,0 +1,84 @@
+"""What is recorded about a model, and the manifest that joins that to its stored state."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+
+from vicinal_models.problems import DamagedModel, Notice
+from vicinal_models.schema import Column, Label, Task
+from vicinal_models.state import Level, State, pack
+
+FORMAT = 1
+
+
+class NewerFormat(ValueError):
+    """A later release stored this model."""
+
+
+class Lineage(BaseModel):
+    """Where a version that an update made comes from. The numbers are versions of its name."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    trained: int
+    parent: int
+    # Every version from this one on that shares its training is an ancestor, whose later changes it lists.
+    since: int
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    algorithm: str
+    task: Task
+    params: dict[str, Any]
+    columns: list[Column]
+    target: str | None
+    classes: list[Label]
+    id_column: str | None
+    keep: list[str]
+    metrics: dict[str, float]
+    validation: str
+    details: dict[str, Any]
+    warnings: list[Notice]
+    rows: PositiveInt
+    data_hash: str
+    seed: int
+    training_seconds: float
+    vicinal_version: str
+    # Above the serial number of every row that it has had.
+    next_serial: NonNegativeInt
+    # Stored rows number their classes as they first came. If that is not sorted order, each one's place.
+    class_places: list[int] = []
+    lineage: Lineage | None = None
+
+
+class Manifest(BaseModel):
+    """Its state has the level `algorithm`; and, if that keeps rows, `cases`, with a level for each batch."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: int
+    record: Record
+    state: Level
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(exclude_defaults=True), separators=(",", ":")).encode()
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> "Manifest":
+        try:
+            content = json.loads(text)
+            if content["format"] > FORMAT:
+                raise NewerFormat(
+                    f"it has format {content['format']}, and this Vicinal reads up to {FORMAT}. Upgrade Vicinal"
+                )
+            return cls.model_validate(content)
+        except (ValidationError, json.JSONDecodeError, UnicodeError, KeyError, TypeError, RecursionError):
+            raise DamagedModel("its manifest cannot be read") from None
+
+
+def pack_model(record: Record, state: State) -> tuple[Manifest, dict[str, bytes]]:
+    segments: dict[str, bytes] = {}
+    return Manifest(format=FORMAT, record=record, state=pack(state, segments)), segments

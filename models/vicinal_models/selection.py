@@ -1,0 +1,141 @@
+"""Choosing among candidate parameters, and among columns, by cross-validation: the same for every algorithm."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal_models.base import Algorithm, Context, Fitted, Parameters
+from vicinal_models.kernels import Array
+from vicinal_models.problems import InputError, TooFewRows, quote
+from vicinal_models.sampling import evenly, shuffled
+from vicinal_models.schema import Table, Target
+from vicinal_models.validation import folds, held_out_parts, loss
+
+MAX_CANDIDATES = 1000
+MAX_COLUMNS_TO_SELECT_FROM = 500
+
+_FOLDS_UP_TO_ROWS = 25_000
+_ROWS_FOR_COLUMNS = 3000
+
+
+def expand(kind: type[Parameters], given: Mapping[str, Any]) -> list[Parameters]:
+    """Every combination of the parameters that were given a list, unless the list is itself a valid value."""
+
+    def options(name: str) -> list[Any]:
+        value = given[name]
+        if not isinstance(value, list):
+            return [value]
+        if not value:
+            raise InputError(f"Parameter {quote(name)} has an empty list of candidates.")
+        try:
+            kind.parse({name: value})
+        except InputError:
+            return value
+        return [value]
+
+    each = [options(name) for name in given]
+    if (count := math.prod(map(len, each))) > MAX_CANDIDATES:
+        raise InputError(f"The parameters have {count:,} combinations; the limit is {MAX_CANDIDATES:,}.")
+    return [kind.parse(dict(zip(given, values, strict=True))) for values in itertools.product(*each)]
+
+
+class Choice(NamedTuple):
+    fitted: Fitted
+    places: list[int]  # of the columns that it uses
+
+
+class Search(NamedTuple):
+    algorithm: type[Algorithm[Any]]
+    candidates: Sequence[Parameters]
+    select_features: bool
+
+    def fit(self, table: Table, target: Target, context: Context) -> Choice:
+        """Choose the columns, by the first candidate; then the candidate; then fit it on all the rows."""
+        places, params = list(range(len(table.columns))), self.candidates[0]
+        details: dict[str, Any] = {}
+        done = 0.0
+        if self.select_features:
+            done = 0.6
+            places, details["selected_features"] = self._forward(table, target, context.part(0, done))
+            table = table.select(places)
+        if len(self.candidates) > 1:
+            losses = self._losses(self.candidates, table, target, context.part(done, 0.9))
+            params, done = self.candidates[int(np.argmin(losses))], 0.9
+            details["candidates"] = [
+                {"params": self._differences(each), "error": found if found < math.inf else None}
+                for each, found in zip(self.candidates, losses, strict=True)
+            ]
+        last = context.part(done, 1)
+        fitted = self.algorithm.fit(params, table, target, last)
+        context.notices += last.notices
+        return Choice(fitted._replace(details=fitted.details | details), places)
+
+    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Array], Array]:
+        fitted, places = self.fit(table, target, context)
+        predictor = self.algorithm.predictor(fitted, table.select(places), target)
+        return lambda values: predictor.predict(Table(table.columns, values).select(places).values, False).values
+
+    def _differences(self, params: Parameters) -> dict[str, Any]:
+        values = params.model_dump(mode="json")
+        return {
+            name: values[name]
+            for name in values
+            if any(getattr(each, name) != getattr(params, name) for each in self.candidates)
+        }
+
+    def _losses(
+        self,
+        candidates: Sequence[Parameters],
+        table: Table,
+        target: Target,
+        context: Context,
+        parts: list[Array] | None = None,
+    ) -> list[float]:
+        """Infinite for a candidate that needs more rows than a fold has."""
+        parts = parts or _parts(table, target, context.seed)
+        by_fold = [self.algorithm.try_candidates(candidates, *fold) for fold in folds(table, target, parts, context)]
+        truth = target.take(np.concatenate(parts))
+        losses = [
+            math.inf if any(answer is None for answer in answers) else loss(truth, np.concatenate(answers))
+            for answers in zip(*by_fold, strict=True)
+        ]
+        if min(losses) == math.inf:
+            raise TooFewRows(f"No candidate can be cross-validated on {len(target.values)} rows.")
+        return losses
+
+    def _forward(self, table: Table, target: Target, context: Context) -> tuple[list[int], list[dict[str, Any]]]:
+        """Add the column that helps most, until two additions in a row have not helped."""
+        width = len(table.columns)
+        if width > MAX_COLUMNS_TO_SELECT_FROM:
+            raise InputError(f"Columns can be selected from at most {MAX_COLUMNS_TO_SELECT_FROM}, not {width}.")
+        some = evenly(shuffled(table.values, target.values, context.seed), _ROWS_FOR_COLUMNS)
+        table, target = table.take(some), target.take(some)
+        parts = _parts(table, target, context.seed)
+        added: list[int] = []
+        errors: list[float] = []
+        while len(added) < width and len(errors) - 1 - int(np.argmin(errors or [0])) < 2:
+            # The end is not known beforehand, so each round takes a fixed share of what is left.
+            turn = context.part(1 - 0.8 ** len(added), 1 - 0.8 ** len(added))
+            error, best = min(
+                (
+                    self._losses(self.candidates[:1], table.select(sorted([*added, place])), target, turn, parts)[0],
+                    place,
+                )
+                for place in range(width)
+                if place not in added
+            )
+            added.append(best)
+            errors.append(error)
+        chosen = added[: int(np.argmin(errors)) + 1]
+        steps = [
+            {"column": table.columns[place].name, "error": error} for place, error in zip(chosen, errors, strict=False)
+        ]
+        return sorted(chosen), steps
+
+
+def _parts(table: Table, target: Target, seed: int) -> list[Array]:
+    rows = len(target.values)
+    return held_out_parts(table, target, min(5, max(rows, 2)) if rows <= _FOLDS_UP_TO_ROWS else "auto", seed)[0]

@@ -1,0 +1,141 @@
+"""Choosing k, other parameters, columns and their weights."""
+
+import numpy as np
+import pytest
+
+from tests.support import brute_force
+from tests.support.models import fit, predict, probabilities
+from vicinal_models.base import Algorithm, Context
+from vicinal_models.neighbors.knn import Knn, KnnParameters
+from vicinal_models.schema import Column, Table, Target
+
+
+def two_useful_columns(rows=600, noise=8, seed=0):
+    points = np.random.default_rng(seed).normal(size=(rows, 2 + noise))
+    return points, points[:, 0] + points[:, 1] > 0
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("levels", [2, 5, 10**6])
+@pytest.mark.parametrize("classify", [True, False])
+def test_auto_k_is_leave_one_out_by_brute_force(weights, levels, classify):
+    rng = np.random.default_rng(0)
+    points = rng.integers(0, levels, (250, 2 if levels > 2 else 1)) * 1.0
+    signal = points[:, 0] / levels + rng.normal(0, 0.3, len(points))
+    targets, answer = (signal > 0.4, brute_force.winner) if classify else (signal, brute_force.mean)
+    record = fit(points, targets, params={"k": "auto", "weights": weights, "scale": "none"}).record
+    curve = record.details["k_curve"]
+    assert curve["k"] == list(range(1, 31)) and record.params["k"] == np.argmin(curve["error"]) + 1
+    for k in (1, 2, 7, 30):
+        answers = []
+        for row, point in enumerate(points):
+            distance = np.delete(brute_force.distances(points, point), row)
+            # A tie among the nearest goes by how common the classes are in all the rows.
+            others = np.delete(targets, row).tolist() + [targets[row]] * classify
+            answers.append(answer(distance, others, k, weights == "distance"))
+        expected = np.mean(answers != targets) if classify else np.sqrt(np.mean((answers - targets) ** 2))
+        assert curve["error"][k - 1] == pytest.approx(expected)
+
+
+def test_sqrt_is_the_root_of_the_row_count():
+    assert fit(*two_useful_columns(400), params={"k": "sqrt"}).record.params["k"] == 20
+
+
+@pytest.mark.parametrize("k", ["all", 9])
+def test_gaussian_weights_give_the_nadaraya_watson_estimate(k):
+    rng = np.random.default_rng(0)
+    x, queries = rng.normal(size=12_000), np.array([0.1, -2, 1e6])
+    model = fit({"x": x}, np.sin(x), params={"k": k, "weights": "gaussian", "bandwidth": 0.3, "scale": "none"})
+    for query, found in zip(queries, predict(model, {"x": queries}), strict=True):
+        rows = np.argsort(abs(x - query))[: None if k == "all" else k]
+        squares = (x[rows] - query) ** 2
+        assert found == pytest.approx(np.average(np.sin(x[rows]), weights=np.exp((squares[0] - squares) / 0.18)))
+
+
+def test_all_rows_vote_by_distance():
+    model = fit({"x": [1, 2, -4]}, list("abb"), params={"k": "all", "weights": "distance"})
+    assert probabilities(model, {"x": [0, 2]}) == pytest.approx(np.array([[4 / 7, 3 / 7], [0, 1]]))
+
+
+def test_the_default_bandwidth_follows_the_data():
+    x = np.arange(200.0)
+    for unit in (1, 1000):
+        params = fit({"x": x * unit}, x / 2, params={"weights": "gaussian", "scale": "none"}).record.params
+        assert params["bandwidth"] == 3 * unit
+
+
+def test_candidates_are_cross_validated_and_the_best_is_kept():
+    points, labels = two_useful_columns(noise=0)
+    points[:, 0] *= 1000
+    record = fit(points, labels, params={"k": [3, 25, 600], "scale": ["none", "standard"]}).record
+    assert record.params["scale"] == "standard"
+    tried = record.details["candidates"]
+    assert [each["error"] is None for each in tried] == [False] * 4 + [True] * 2
+    assert min(tried[:4], key=lambda each: each["error"])["params"] == {"k": record.params["k"], "scale": "standard"}
+
+
+def test_any_algorithms_parameters_take_candidates():
+    x = np.random.default_rng(0).uniform(0, 20, 400)
+    assert fit({"x": x}, np.sin(x), algorithm="local_linear", params={"k": [300, 10]}).record.params["k"] == 10
+
+
+def test_the_quick_way_over_k_gives_what_separate_fits_do():
+    points, labels = two_useful_columns()
+    table = Table([Column(name=f"x{at}", kind="numeric") for at in range(10)], np.round(points[:500]))
+    candidates = [
+        KnnParameters(k=k, weights=weights, metric="euclidean")
+        for k in (1, 4, 9)
+        for weights in ("uniform", "gaussian")
+    ]
+    arguments = (candidates, table, Target(labels[:500].astype(np.int32), 2), np.round(points[500:]), Context())
+    assert np.array_equal(Knn.try_candidates(*arguments), Algorithm.try_candidates.__func__(Knn, *arguments))
+
+
+def test_forward_selection_finds_the_useful_columns():
+    points, labels = two_useful_columns()
+    model = fit(points, labels, select_features=True, validation="auto")
+    assert [column.name for column in model.record.columns] == ["x0", "x1"]
+    assert model.record.metrics["accuracy"] > fit(points, labels, validation="auto").record.metrics["accuracy"] + 0.05
+
+
+def test_what_was_chosen_on_some_rows_is_not_scored_on_them():
+    chosen_on, reported = [], []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        record = fit(rng.normal(size=(60, 40)), np.arange(60) % 2, select_features=True, validation=5).record
+        chosen_on.append(1 - record.details["selected_features"][-1]["error"])
+        reported.append(record.metrics["accuracy"])
+    assert np.mean(chosen_on) > 0.7 and np.mean(reported) < 0.6
+
+
+@pytest.mark.parametrize("how", ["mutual_information", "cross_validation"])
+def test_learned_weights_quieten_noise(how):
+    (points, labels), (queries, truth) = two_useful_columns(), two_useful_columns(seed=1)
+    model = fit(points, labels, params={"column_weights": how})
+    weights = list(model.record.params["column_weights"].values())
+    assert min(weights[:2]) > 2 * max(weights[2:])
+    assert np.mean(predict(model, queries) == truth) > np.mean(predict(fit(points, labels), queries) == truth) + 0.05
+
+
+def test_a_category_with_many_values_earns_no_weight_by_chance():
+    points, labels = two_useful_columns(2000, 0)
+    table = {"a": points[:, 0], "code": [f"c{code}" for code in np.random.default_rng(1).integers(0, 800, 2000)]}
+    assert (
+        fit(table, labels, params={"column_weights": "mutual_information"}).record.params["column_weights"]["code"]
+        < 0.4
+    )
+
+
+def test_choices_and_metrics_ignore_row_order():
+    points, labels = two_useful_columns(noise=2)
+    options = {"params": {"k": ["auto", 3], "column_weights": "mutual_information"}, "validation": "auto"}
+    one, other = fit(points, labels, **options).record, fit(points[::-1], labels[::-1], **options).record
+    assert (one.params, one.metrics, one.details) == (other.params, other.metrics, other.details)
+
+
+def test_the_cover_hart_bounds_hold_the_bayes_error():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 2, 20_000)
+    bounds = fit({"x": 2 * labels + rng.normal(size=len(labels))}, labels).record.details["cover_hart"]
+    assert bounds["asymptotic"] and bounds["lower"] < 0.1587 < bounds["upper"] == bounds["one_nn_error"]
+    assert 2 * bounds["lower"] * (1 - bounds["lower"]) == pytest.approx(bounds["one_nn_error"])
