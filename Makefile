@@ -11,7 +11,7 @@ demo: .venv/has-server
 	$(BIN)/vicinal demo
 
 test: .venv/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

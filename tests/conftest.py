@@ -1,4 +1,5 @@
 import os
+import re
 import uuid
 
 import pytest
@@ -15,12 +16,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_sessionstart():
-    """Numba's cache misses an edit to a helper in another module, so any edit clears it."""
-    models = ROOT / "models"
-    edited = max(source.stat().st_mtime for source in models.rglob("*.py") if "kernel" in source.read_text())
-    edited = max(edited, (models / "vicinal_models" / "lanes.py").stat().st_mtime)
-    for index in models.rglob("*.nbi"):
+def pytest_configure(config):
+    """Numba's cache misses an edit to a helper in another module, so such an edit clears it."""
+    if hasattr(config, "workerinput"):
+        return
+    sources = [source for source in (ROOT / "models").rglob("*.py") if re.search("@step|intrinsic", source.read_text())]
+    edited = max(source.stat().st_mtime for source in sources)
+    for index in (ROOT / "models").rglob("*.nbi"):
         if index.stat().st_mtime < edited:
             index.unlink()
 

@@ -1,8 +1,9 @@
-"""kill -9 at random moments of training, deleting and moving an alias."""
+"""kill -9 at random moments of training, updating, deleting and moving an alias."""
 
 import random
 import time
 import uuid
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -20,10 +21,11 @@ class Writer:
     def __init__(self, client):
         self.client, self.random = client, random.Random(0)
         self.trained, self.perhaps_deleted, self.deleted, self.moves = {}, set(), set(), []
+        self.added, self.perhaps_removed, self.removed = set(), set(), set()
 
     def train(self):
         # The large ones are streamed, and stored in several transactions.
-        token, rows = uuid.uuid4().hex, self.random.choice([10, 10, 10, 50_000, 280_000])
+        token, rows = uuid.uuid4().hex[:12], self.random.choice([10, 10, 10, 70_000, 70_000, 200_000])
         points = np.random.default_rng(self.random.getrandbits(32)).normal(size=(rows, 2))
         labels = np.full(rows, token)
         model = self.client.train("m", points, labels, tags={"token": token, "rows": rows}, validation=None)
@@ -48,7 +50,32 @@ class Writer:
             elif choices := sorted(self.trained.copy().keys() - self.perhaps_deleted):
                 self.moves.append(self.client.set_alias(f"m:{self.random.choice(choices)}", "live"))
 
+    def update(self):
+        """Each adds three rows, or removes the three that one added. The retention rule erases behind them."""
+        time.sleep(0.02)
+        present = sorted(self.added - self.perhaps_removed)
+        if len(present) > 20 and self.random.random() < 0.45:
+            key = self.random.choice(present)
+            self.perhaps_removed.add(key)
+            self.client.remove_rows("stream", [key + part for part in range(3)])
+            self.removed.add(key)
+        else:
+            key = 3 * self.random.getrandbits(40)
+            ids = [key + part for part in range(3)]
+            self.client.add_rows("stream", {"key": ids, "x": ids})
+            self.added.add(key)
+
+    def check_updates(self):
+        model = self.client.get_model("stream")
+        found = self.client.neighbors(model, [[0]], k=model.rows)
+        assert np.array_equal(found.ids, found.distances), "a row is not as it was added"
+        rows_of = Counter(int(each) // 3 * 3 for each in found.ids[0])
+        assert set(rows_of.values()) == {3}, "an update is partial"
+        assert self.added - self.perhaps_removed <= rows_of.keys(), "an acknowledged row is lost"
+        assert not self.removed & rows_of.keys(), "a removed row is back"
+
     def check(self):
+        self.check_updates()
         models = {model.version: model for model in self.client.list_models("m")}
         assert self.trained.keys() - self.perhaps_deleted <= models.keys(), "an acknowledged version is lost"
         assert not self.deleted & models.keys(), "a deleted version is back"
@@ -76,14 +103,17 @@ def until_it_dies(action):
 def kills(db, times, postgres):
     chance = random.Random(1)
     with Server(db, lease_seconds=1) as server:
-        writer = Writer(None)
+        with server.client() as client:
+            client.train("stream", {"key": [0, 1, 2], "x": [0, 1, 2]}, None, id_column="key")
+            client.set_retention("stream", 3)
+        writer = Writer(client)
         for _ in range(times):
             with server.client(retry_seconds=0) as writer.client:
                 writer.check()
                 acknowledged = len(writer.trained)
-                with repeating(*map(until_it_dies, (writer.train, writer.delete, writer.move))):
+                with repeating(*map(until_it_dies, (writer.train, writer.update, writer.delete, writer.move))):
                     wait_for(lambda before=acknowledged: len(writer.trained) > before)
-                    time.sleep(chance.uniform(0, 0.3))
+                    time.sleep(chance.uniform(0, 0.6))
                     workers = server.children()
                     server.kill()
                     # Half of the time the whole machine is lost.
@@ -101,6 +131,7 @@ def kills(db, times, postgres):
         wait_for(lambda: not sql(db, unused))
     reruns = sql(db, "SELECT count(*) FROM vicinal_jobs WHERE attempts > 1")[0][0]
     return (
-        f"{times} kills; {len(writer.trained)} trainings, {len(writer.deleted)} deletions and {len(writer.moves)} "
-        f"moves acknowledged, none lost; no partial version; {reruns} jobs run again"
+        f"{times} kills; {len(writer.trained)} trainings, {len(writer.added) + len(writer.removed):,} updates, "
+        f"{len(writer.deleted)} deletions and {len(writer.moves):,} moves acknowledged, none lost; "
+        f"no partial version; {reruns} jobs run again"
     )

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
-import psutil
 
 from benchmarks.trials.load import repeating
 from tests.support.grpc_client import call
@@ -67,13 +66,12 @@ def small_cache(db, count, postgres):
             assert client.predict(f"m{key // 10}:{key % 10 + 1}", points[:1]).values[0] == key // 10 + 0.5
 
         ask(0)
-        process = psutil.Process(server.process.pid)
-        base = peak = process.memory_info().rss
+        base = peak = server.memory()
         keys = [*range(count)] * 3
         random.Random(0).shuffle(keys)
         with ThreadPoolExecutor(4) as pool:
             for _ in pool.map(ask, keys):
-                peak = max(peak, process.memory_info().rss)
+                peak = max(peak, server.memory())
     return (
         f"{count:,} models, {len(keys):,} calls, no errors; memory grew by at most {(peak - base) / MIB:.0f} MB "
         f"on a budget of {budget} MB ({(peak - base) / MIB / budget:.0%})"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from vicinal.wire.tables import Cells, Names, check_row_width, position_names, t
 _FEW_CELLS = 200
 _PART_BYTES = 4 * 2**20
 _PART_CELLS = 2**21
-_PLAIN = frozenset((float, str, int, bool, type(None), np.float64, np.float32, np.int64, np.int32))
+_PLAIN = {float, str, int, bool, type(None), date, datetime, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
 class Source(NamedTuple):

@@ -15,14 +15,15 @@ from vicinal_models.state import State, stored_array
 
 TEXT = pa.large_string()
 
+_MOST_EXPANSION = 64
+
 
 def read_kept(table: pa.Table, name: str, like: pa.DataType | None = None) -> pa.Array:
     """A column as int64, float64, booleans or text; or in the type that the model already has for it."""
     place = table.column_names.index(name)
     array = usable_column(table, place)
     if pa.types.is_dictionary(array.type):
-        array = array.cast(pa.dictionary(pa.int64(), TEXT)) if cells.is_text(array.type.value_type) else array
-        array = array.dictionary_decode()
+        array = _expanded(name, array)
     if pa.types.is_floating(array.type):
         array = pc.if_else(pc.is_nan(array), None, array)
     if origin(table.field(place)) and cells.is_text(array.type):
@@ -36,6 +37,16 @@ def read_kept(table: pa.Table, name: str, like: pa.DataType | None = None) -> pa
         return array.cast(like)
     except pa.ArrowException as error:
         raise InputError(f"Column {quote(name)} cannot be stored as {like}: {error}", name) from None
+
+
+def _expanded(name: str, coded: pa.DictionaryArray) -> pa.Array:
+    """A few bytes of codes can stand for any amount of text."""
+    if not cells.is_text(coded.type.value_type):
+        return coded.dictionary_decode()
+    size = pc.sum(pc.binary_length(coded.dictionary).take(coded.indices), min_count=0).as_py()
+    if size > max(_MOST_EXPANSION * coded.nbytes, 2**26):
+        raise InputError(f"Column {quote(name)} expands to {size:,} bytes. Send it as plain text.", name)
+    return coded.dictionary.cast(TEXT).take(coded.indices)
 
 
 def _numbers_if_so_written(text: pa.Array) -> pa.Array:

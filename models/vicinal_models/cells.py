@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -116,18 +117,34 @@ def matches(text: pa.Array, pattern: str) -> pa.Array:
 
 
 def without_marks(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(text, pa.array(sorted(MISSING_MARKS))), None, text)
+    is_mark = pc.is_in(text, _marks())
+    return pc.if_else(is_mark, None, text) if is_mark.true_count else text
+
+
+@cache
+def _marks() -> pa.Array:
+    return pa.array(sorted(MISSING_MARKS))
 
 
 def parse_numbers(text: pa.Array) -> pa.Array | None:
     """The column as float64, if every cell is a number or marked missing."""
+    return _parsed(text, pa.float64())
+
+
+def parse_moments(text: pa.Array) -> pa.Array | None:
+    """The column as timestamps, if every cell is marked missing or in ISO 8601, all with a zone or none."""
+    plain = _parsed(text, pa.timestamp("us"))
+    return _parsed(text, pa.timestamp("us", "UTC")) if plain is None else plain
+
+
+def _parsed(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     # A failing cast is slow, so a few cells go first.
-    for part in (text[:64], text):
+    for part in (text[:16], text):
         try:
-            numbers = pc.cast(without_marks(part), pa.float64())
+            parsed = pc.cast(without_marks(part), kind)
         except pa.ArrowInvalid:
             return None
-    return numbers
+    return parsed
 
 
 def distinct(array: pa.Array) -> tuple[list[Any], Any]:

@@ -168,6 +168,8 @@ def _reader(column: Column) -> Callable[[Any], float]:
 
 
 def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, first_row: int) -> Array:
+    if column.kind == "timestamp" and cells.is_text(array.type) and (moments := cells.parse_moments(array)) is not None:
+        array = moments
     if column.kind == "timestamp" and cells.is_moment(array.type):
         microseconds = pc.cast(array, pa.timestamp("us", getattr(array.type, "tz", None)), safe=False)
         return _to_floats(microseconds.cast(pa.int64())) / 1e6

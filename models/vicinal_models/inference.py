@@ -84,6 +84,8 @@ def read_kind(name: str, array: pa.Array, source: bytes | None) -> tuple[Kind, p
         return "numeric", array
     # Digits that the caller typed as text, or that keep leading zeros, are codes and not quantities.
     numbers = cells.parse_numbers(array)
+    if numbers is None and (moments := cells.parse_moments(array)) is not None:
+        return "timestamp", moments
     if numbers is None or numbers.null_count == len(numbers):
         return _text_kind(name, array, source), array
     if (source is None and _is_digits(array)) or _is_zero_padded(array):

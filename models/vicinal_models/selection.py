@@ -64,9 +64,11 @@ class Search(NamedTuple):
         if len(self.candidates) > 1:
             losses = self._losses(self.candidates, table, target, context.part(done, 0.9))
             params, done = self.candidates[int(np.argmin(losses))], 0.9
+            tried = [each.model_dump(mode="json") for each in self.candidates]
+            varied = [name for name in tried[0] if any(each[name] != tried[0][name] for each in tried)]
             details["candidates"] = [
-                {"params": self._differences(each), "error": found if found < math.inf else None}
-                for each, found in zip(self.candidates, losses, strict=True)
+                {"params": {name: each[name] for name in varied}, "error": found if found < math.inf else None}
+                for each, found in zip(tried, losses, strict=True)
             ]
         last = context.part(done, 1)
         fitted = self.algorithm.fit(params, table, target, last)
@@ -77,14 +79,6 @@ class Search(NamedTuple):
         fitted, places = self.fit(table, target, context)
         predictor = self.algorithm.predictor(fitted, table.select(places), target)
         return lambda values: predictor.predict(Table(table.columns, values).select(places).values, False).values
-
-    def _differences(self, params: Parameters) -> dict[str, Any]:
-        values = params.model_dump(mode="json")
-        return {
-            name: values[name]
-            for name in values
-            if any(getattr(each, name) != getattr(params, name) for each in self.candidates)
-        }
 
     def _losses(
         self,

@@ -53,6 +53,12 @@ def add_rows(
             classes, class_places, targets = _with_classes(record, labels, found)
     columns, values = _encoded(record.columns, features, rows)
 
+    scaling = cases.space.scaling
+    for place in np.flatnonzero((scaling.weights == 0) & (np.abs(values - scaling.fills) > 0).any(axis=0))[:5]:
+        name = columns[place].name
+        message = f"Column {quote(name)} was constant in training, so it has no scale and is ignored. Train again."
+        notices.append(Notice("unscaled_column", message, name))
+
     ids, removed, sample = None, NO_SERIALS, cases.groups[0]
     if record.id_column is not None:
         assert sample.ids is not None
@@ -128,7 +134,8 @@ def _encoded(columns: list[Column], raw: RawTable, rows: Any) -> tuple[list[Colu
         if column.kind == "ordinal":
             reason = f"is not in the column's order: {listing(column.categories)}."
             raise bad_cell(column.name, notice.row, array[notice.row].as_py(), reason)
-        unseen = array.take(rows[values[rows, place] == UNSEEN]).to_pylist()
-        new = sorted({cells.category_name(value) or "" for value in unseen})
+        found, places = cells.distinct(array)
+        unseen = np.unique(places[rows[values[rows, place] == UNSEEN]])
+        new = sorted({cells.category_name(found[each]) or "" for each in unseen})
         columns[place] = column.model_copy(update={"categories": (*column.categories, *new)})
     return columns, Encoder(columns).encode(raw)[0][rows]

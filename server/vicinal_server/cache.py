@@ -79,9 +79,12 @@ class ModelCache:
     def drop(self, refs: Iterable[Ref] | None = None) -> None:
         """These, or all."""
         with self._lock:
+            before = self._used
             for ref in list(self._loaded) if refs is None else refs:
                 self._evict(ref)
-        allocator.give_back()
+            freed = before - self._used
+        if freed > SEGMENT_BYTES:
+            allocator.give_back()
 
     def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> Loaded:
         ancestor = self._ancestor(stored, manifest.record.lineage)

@@ -21,6 +21,7 @@ from vicinal_server.registry.database import Database
 log = logging.getLogger("vicinal")
 
 POLL_SECONDS = 0.2
+_KIN_KEPT = 16
 
 
 class _Route(NamedTuple):
@@ -82,6 +83,11 @@ class Routes:
         if is_new:
             with self._lock:
                 self._checked[ref.name] = min(revision, self._checked.get(ref.name, revision))
+                routed = {route.target for route in self._routes.values()}
+            # A stream of updates would fill the cache with versions that nobody asks for again.
+            kin = [each for each in self._cache.versions_of(ref.name).values() if each.trained == loaded.trained]
+            kin.sort(key=lambda each: each.last_used)
+            self._cache.drop([each.ref for each in kin[:-_KIN_KEPT] if each.ref not in routed])
         return loaded
 
     def catch_up(self, name: str, revision: int, *, deleted: bool = True) -> None:

@@ -1,8 +1,9 @@
 """The service over gRPC: which thread runs each call, and how an error becomes a status."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NoReturn
 
 import grpc
@@ -10,7 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2
 
-from vicinal.errors import InvalidArgument
+from vicinal.errors import Cancelled, InvalidArgument
 from vicinal_models.kernels import THREADS
 from vicinal_server.answering import is_quick
 from vicinal_server.failures import for_caller
@@ -80,16 +81,26 @@ class Transport:
 
     def _stream_in(self, call: Callable[[Any], Any], parse: Callable[[bytes], Any]) -> Any:
         async def handle(_: Any, context: Any) -> Any:
-            loop = asyncio.get_running_loop()
+            loop, over = asyncio.get_running_loop(), threading.Event()
 
             def requests() -> Iterator[Any]:
-                while (data := asyncio.run_coroutine_threadsafe(context.read(), loop).result()) is not grpc.aio.EOF:
-                    yield parse(data)
+                while not over.is_set():
+                    reading = asyncio.run_coroutine_threadsafe(context.read(), loop)
+                    while not (over.is_set() or wait([reading], 0.1).done):
+                        pass
+                    if reading.done() and reading.result() is not grpc.aio.EOF:
+                        yield parse(reading.result())
+                    # A cancelled stream also reads as ended, a moment before this handler is cancelled.
+                    elif not over.wait(0.02):
+                        return
+                raise Cancelled("The upload was abandoned.")
 
             try:
                 return await _on(self._waiting, lambda: call(requests()).SerializeToString())
             except Exception as error:
                 await _abort(context, error)
+            finally:
+                over.set()
 
         return handle
 

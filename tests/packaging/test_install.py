@@ -1,6 +1,7 @@
 """Vicinal as a user installs it, outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,3 +41,9 @@ def test_a_node_caller_trains_and_predicts_from_the_protos(server, tmp_path):
     run("npm", "install", "--no-audit", "--no-fund", cwd=tmp_path / "examples/node")
     shown = run("node", "caller.js", server.address, cwd=tmp_path / "examples/node")
     assert "Rows: apple [ 1, 0 ]" in shown and "Matrix: plum, apple" in shown
+
+
+def test_the_land_cover_example_draws_its_picture(tmp_path):
+    shown = run(sys.executable, ROOT / "examples/land_cover.py", "map.png", cwd=tmp_path)
+    alone, together = map(float, re.findall(r"([\d.]+)% wrong", shown))
+    assert together < alone / 3 and (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")

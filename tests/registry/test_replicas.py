@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -15,6 +16,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import vicinal
 from tests.support.models import LINE, constant, slow
 from tests.support.servers import Server, has_ended, wait_for
+from tests.support.sql import count
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal_server.cache import ModelCache
 from vicinal_server.refs import Ref
 from vicinal_server.registry.database import Database
@@ -98,6 +102,23 @@ def test_sigterm_turns_readiness_off_and_lets_work_end(db):
         assert serving("liveness")
         assert (job.wait().version, job.attempts) == (1, 1)
         assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log()
+
+
+def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_holds_up_no_stop(db):
+    release = threading.Event()
+
+    def stalling():
+        yield api.UploadRequest(table={"columns": ["x"]})
+        release.wait(120)
+
+    with Server(db, drain_seconds=0) as server, grpc.insecure_channel(server.address) as channel:
+        abandoned, _stalled = (ModelServiceStub(channel).Upload.future(stalling()) for _ in "12")
+        wait_for(lambda: count(db, "upload_chunks") == 2)
+        abandoned.cancel()
+        wait_for(lambda: count(db, "uploads") == 1, 20)
+        assert server.stop() == 0
+        release.set()
         assert "Traceback" not in server.log()
 
 

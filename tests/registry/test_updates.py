@@ -84,6 +84,12 @@ def test_a_bad_update_names_its_cause_and_changes_nothing(remote, name, change, 
     assert remote.get_model(name).version == 1
 
 
+def test_a_column_that_had_no_spread_to_scale_by_is_pointed_out(remote, name):
+    remote.train(name, {"x": [0, 1], "z": [5, 5], "y": ["a", "b"]}, "y")
+    assert not remote.add_rows(name, {"x": [2], "z": [None], "y": ["a"]}).warnings
+    assert [each.column for each in remote.add_rows(name, {"x": [2], "z": [6], "y": ["a"]}).warnings] == ["z"]
+
+
 def test_what_an_update_builds_on(client, name):
     def rows_of(ref):
         return sorted(client.neighbors(ref, [[0]], k=client.get_model(ref).rows).ids[0].tolist())

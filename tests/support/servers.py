@@ -64,6 +64,9 @@ class Server:
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def memory(self):
+        return psutil.Process(self.process.pid).memory_info().rss
+
     def freeze(self):
         """Suspend it and its workers, at a moment when it holds no lock on the registry."""
         processes = [psutil.Process(self.process.pid), *self.children()]

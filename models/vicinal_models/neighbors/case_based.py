@@ -18,7 +18,7 @@ from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError, TooFewRows, require
 from vicinal_models.sampling import NO_TAGS, evenly, shuffled
 from vicinal_models.scaling import Scale
-from vicinal_models.schema import Table
+from vicinal_models.schema import Column, Table
 from vicinal_models.state import State
 
 MAX_K = 10_000
@@ -26,6 +26,7 @@ MAX_K = 10_000
 Count = Annotated[int, Field(ge=1, le=MAX_K)]
 
 _NO_PROBABILITIES = np.empty((0, 0))
+_MOST_LOCAL_COLUMNS = 256
 _CELLS_AT_ONCE = 2**18
 
 
@@ -44,6 +45,12 @@ def fitting_k(params: Parameters, k: int, rows: int) -> int:
     if k > rows and "k" in params.model_fields_set:
         raise TooFewRows(f"k is {k}, but there are only {rows} rows. Lower k, or add rows.")
     return min(k, rows)
+
+
+def check_width(algorithm: str, columns: Sequence[Column]) -> None:
+    """For the algorithms that solve a system in the numeric columns for each query."""
+    if (width := sum(column.kind != "categorical" for column in columns)) > _MOST_LOCAL_COLUMNS:
+        raise InputError(f"{algorithm} takes at most {_MOST_LOCAL_COLUMNS} numeric columns, not {width}.")
 
 
 def settle_index(params: SearchParameters, space: Space, table: Table, k: int) -> IndexName:

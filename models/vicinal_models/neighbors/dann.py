@@ -8,7 +8,15 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Fitted
 from vicinal_models.kernels import Array
-from vicinal_models.neighbors.case_based import CaseBased, Count, SearchParameters, fitting_k, settle_index, tricube
+from vicinal_models.neighbors.case_based import (
+    CaseBased,
+    Count,
+    SearchParameters,
+    check_width,
+    fitting_k,
+    settle_index,
+    tricube,
+)
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError
 from vicinal_models.sampling import evenly, shuffled
@@ -16,13 +24,12 @@ from vicinal_models.scaling import Scaling
 from vicinal_models.schema import Column, Table, Target
 from vicinal_models.state import State
 
-_MOST_COLUMNS = 1000
 _ROWS_FOR_SUBSPACE = 2000
 
 
 class DannParameters(SearchParameters):
     k: Count = Field(5, description="How many neighbours vote, under the adapted distance.")
-    neighborhood: Count = Field(50, description="How many rows the distance is adapted to.")
+    neighborhood: int = Field(50, ge=2, le=500, description="How many rows the distance is adapted to.")
     epsilon: float = Field(1, gt=0, description="How far the neighbourhood is kept from becoming a thin strip.")
     within: Literal["diagonal", "full"] = Field(
         "diagonal", description="The form of the within-class covariance. Few rows estimate a full one poorly."
@@ -44,8 +51,9 @@ class Dann(CaseBased[DannParameters]):
     def fit(cls, params: DannParameters, table: Table, target: Target, context: Context) -> Fitted:
         k = fitting_k(params, params.k, len(table.values))
         numeric = [column.name for column in table.columns if column.kind != "categorical"]
-        if not (params.dimensions or 0) <= len(numeric) <= _MOST_COLUMNS:
-            raise InputError(f"dann takes from `dimensions` to {_MOST_COLUMNS} numeric columns, not {len(numeric)}.")
+        check_width(cls.name, table.columns)
+        if (params.dimensions or 0) > len(numeric):
+            raise InputError(f"`dimensions` is {params.dimensions}, but there are {len(numeric)} numeric columns.")
         scale = "standard" if params.scale == "auto" else params.scale
         state: State = {"scaling": Scaling.fit(table, scale)._asdict()}
         index = settle_index(params, Space(table.columns, state), table, params.neighborhood)

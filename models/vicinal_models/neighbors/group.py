@@ -41,7 +41,8 @@ class Group:
         members, twins = distinct_rows(points, batch.targets if is_classes else NO_TAGS)
         self.index = INDEXES[index](points, members, space.measure)
         self.points = len(members)
-        self.first_slots, self.rows = (_NO_REPEATS, members) if twins is None else lay_out(members, twins)
+        layout: tuple[Array, Array] = (_NO_REPEATS, members) if twins is None else lay_out(members, twins)
+        self.first_slots, self.rows = layout
         self.alive = _bits(np.ones(self.points, bool))
         self.outcomes, self.row_targets = batch.targets[members], batch.targets[:0].copy()
         if twins is not None and not is_classes:
@@ -54,7 +55,7 @@ class Group:
             np.packbits(np.isnan(batch.values), axis=1) if space.is_plain and points is not batch.values else None
         )
         # Tables that only updates and look-ups need, made on first use and shared between versions.
-        self._layout = (self.first_slots, self.rows)
+        self._layout = layout
         self._tables: dict[str, Array] = {}
 
     @property

@@ -95,6 +95,9 @@ class Knn(CaseBased[KnnParameters]):
     @classmethod
     def fit(cls, params: KnnParameters, table: Table, target: Target, context: Context) -> Fitted:
         assert params.metric != "auto"
+        needed = {"haversine": 2, "tangent": math.prod(params.image_shape or ())}.get(params.metric)
+        if needed not in (None, len(table.columns)):
+            raise InputError(f"The {params.metric} distance needs all its columns, so none can be selected.")
         rows, wanted = len(table.values), params.k
         k = fitting_k(params, wanted, rows) if isinstance(wanted, int) else max(1, round(math.sqrt(rows)))
         scale = settle_scale(params.scale, params.metric, is_lookup=False, is_image=bool(params.image_shape))

@@ -7,7 +7,15 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Estimate, Fitted
 from vicinal_models.kernels import Array, spread
-from vicinal_models.neighbors.case_based import CaseBased, Count, SearchParameters, fitting_k, settle_index, tricube
+from vicinal_models.neighbors.case_based import (
+    CaseBased,
+    Count,
+    SearchParameters,
+    check_width,
+    fitting_k,
+    settle_index,
+    tricube,
+)
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import require
 from vicinal_models.scaling import Scaling
@@ -28,6 +36,7 @@ class LocalLinear(CaseBased[LocalLinearParameters]):
 
     @classmethod
     def fit(cls, params: LocalLinearParameters, table: Table, target: Target, context: Context) -> Fitted:
+        check_width(cls.name, table.columns)
         k = fitting_k(params, params.k or min(30 + 5 * len(table.columns), 1000), len(table.values))
         scale = "standard" if params.scale == "auto" else params.scale
         state = {"scaling": Scaling.fit(table, scale)._asdict(), "scaled_by_default": params.scale == "auto"}

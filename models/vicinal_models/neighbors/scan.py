@@ -20,9 +20,8 @@ from vicinal_models.neighbors.measure import Measure
 from vicinal_models.neighbors.products import TILE_POINTS, TILE_QUERIES
 
 _SAMPLE = 2048
-_DEPTHS = (16, 24, 32, 48, 64, 96, 128)
-# Measuring one column of a point that passed costs as much as this many columns of the product.
-_MEASURING_COST = 45
+_DEPTHS = (16, 32, 48, 64, 96, 128)
+_CACHED_CELLS = 3_000_000
 _QUERIES_AT_ONCE = 32 * TILE_QUERIES
 
 
@@ -38,7 +37,7 @@ class Scan:
         self._scale = 1 / widest if 1e-140 < widest < 1e140 else 1.0
         self._factors = numeric * self._scale
         self._axes, self._slack = _principal_axes((sample - self._centre) * self._factors, len(members))
-        self._depth = points.shape[1] if self._axes is None else self._axes.shape[1] + 1
+        self._depth = len(self._axes) * WIDTH + 1 if len(self._axes) else points.shape[1]
         self._margin = 4 * (self._depth + 8) * 2.0**-24 + 8 * (points.shape[1] * 2.0**-51) ** 0.5
         self._tiles = aligned((-(-len(members) // TILE_POINTS), self._depth + 1, TILE_POINTS), np.float32)
 
@@ -73,23 +72,18 @@ class Scan:
         return self._rows[points]
 
     def _sketch(self, rows: Array, factor: float, tiles: Array) -> Array:
-        centred, squares = _centred(rows, self._centre, self._factors)
-        return _lay_out(
-            centred if self._axes is None else centred @ self._axes,
-            squares,
-            self._axes is not None,
-            factor,
-            self._margin,
-            tiles,
-        )
+        return _sketches(rows, self._centre, self._factors, self._axes, self._margin, factor, tiles)
 
 
-def _principal_axes(sample: Array, count: int) -> tuple[Array | None, int]:
-    """The axes that make a search cheapest, if any, and how many points then pass for each neighbour."""
+def _principal_axes(sample: Array, count: int) -> tuple[Array, int]:
+    """The axes that make a search cheapest, if any, and how many points then pass for each neighbour.
+
+    They come sixteen at a time, in the shape (sixteens, columns, 16).
+    """
     width = sample.shape[1]
     depths = [depth for depth in _DEPTHS if 2 * depth <= width]
     if not depths or len(sample) < 1000 or not np.isfinite(np.square(sample).sum()):
-        return None, 1
+        return np.empty((0, width, WIDTH)), 1
     axes = np.random.default_rng(0).normal(size=(width, depths[-1] + 8))
     for _ in range(2):
         axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
@@ -103,28 +97,19 @@ def _principal_axes(sample: Array, count: int) -> tuple[Array | None, int]:
 
     fifth = np.partition(squared_distances(sample), 5, axis=1)[:, 5:6]
     squares = np.einsum("ij,ij->i", sample, sample)
-    options = [(float(count * width), 0, 1)]
+    # Costs are in multiplications of the product. Measuring a point costs more where it comes from memory.
+    measuring = 4000.0 + width * (12 if count * width < _CACHED_CELLS else 45)
+    options = [(count * width + 15 * measuring, 0, 1)]
     for depth in depths:
         rest = np.sqrt(np.maximum(squares - np.square(along[:, :depth]).sum(axis=1), 0))
         passing = (squared_distances(np.column_stack([along[:, :depth], rest])) <= fifth).sum(axis=1).mean()
         # Among more points, more pass: as many as there are points, if the bound is useless.
         passing *= (count / len(sample)) ** np.clip(np.log(passing / 3) / np.log(len(sample) / 3) * 1.3, 0, 1)
-        options.append((count * depth + passing * width * _MEASURING_COST, depth, max(2, int(passing / 5))))
+        options.append((count * depth + (passing + 20) * measuring, depth, max(2, int(passing / 5))))
     _, depth, slack = min(options)
-    return (np.ascontiguousarray(axes[:, :depth]), slack) if depth else (None, 1)
-
-
-@kernel
-def _centred(rows: Array, centre: Array, factors: Array) -> tuple[Array, Array]:
-    """And each row's squared length. A row too far out for float32 gets zeros, and a length of NaN."""
-    centred, squares = np.empty(rows.shape), np.empty(len(rows))
-    for row in range(len(rows)):
-        for column in range(len(centre)):
-            centred[row, column] = (rows[row, column] - centre[column]) * factors[column]
-        squares[row] = _squared_length(centred[row])
-        if not squares[row] < 1e30:
-            centred[row], squares[row] = 0, np.nan
-    return centred, squares
+    chosen = aligned((depth // WIDTH, width, WIDTH))
+    chosen[:] = axes[:, :depth].reshape(width, len(chosen), WIDTH).swapaxes(0, 1)
+    return chosen, slack
 
 
 @step
@@ -138,20 +123,48 @@ def _squared_length(values: Array) -> float:
     return total
 
 
+@step
+def _project_four(centred: Array, axes: Array, projected: Array) -> None:
+    """Not by BLAS, whose own threads would contend with ours in a user's process."""
+    width, depth = centred.shape[1], projected.shape[1]
+    for part in range(len(axes)):
+        a = b = c = d = lanes.splat(0.0)
+        for column in range(width):
+            along = lanes.load(axes, (part * width + column) * WIDTH)
+            a = lanes.multiply_add(lanes.splat(centred[0, column]), along, a)
+            b = lanes.multiply_add(lanes.splat(centred[1, column]), along, b)
+            c = lanes.multiply_add(lanes.splat(centred[2, column]), along, c)
+            d = lanes.multiply_add(lanes.splat(centred[3, column]), along, d)
+        lanes.store(projected, part * WIDTH, a)
+        lanes.store(projected, depth + part * WIDTH, b)
+        lanes.store(projected, 2 * depth + part * WIDTH, c)
+        lanes.store(projected, 3 * depth + part * WIDTH, d)
+
+
 @kernel
-def _lay_out(sketches: Array, squares: Array, has_rest: bool, factor: float, margin: float, tiles: Array) -> Array:
-    """Write the sketches, times `factor`, into tiles. Returns each one's own term of the squared distance."""
-    depth, per_tile = sketches.shape[1], tiles.shape[2]
-    own_terms = np.empty(len(sketches))
+def _sketches(
+    rows: Array, centre: Array, factors: Array, axes: Array, margin: float, factor: float, tiles: Array
+) -> Array:
+    """Write the rows' sketches, times `factor`, into tiles. Returns each one's own term of a squared distance."""
+    centred, projected = np.zeros((4, len(centre))), np.empty((4, len(axes) * WIDTH))
+    sketches, squares, own_terms = projected if len(axes) else centred, np.empty(4), np.empty(len(rows))
     tiles[-1] = 0
-    for row in range(len(sketches)):
-        block, lane = divmod(row, per_tile)
-        for column in range(depth):
-            tiles[block, column, lane] = factor * sketches[row, column]
-        is_usable = squares[row] == squares[row]
-        if has_rest:
-            rest = squares[row] - _squared_length(sketches[row]) if is_usable else 0.0
-            tiles[block, depth, lane] = factor * np.sqrt(max(rest, 0.0))
-        # With so low a term, it passes every filter.
-        own_terms[row] = squares[row] * (1 - margin) if is_usable else -np.inf
+    for start in range(0, len(rows), 4):
+        count = min(4, len(rows) - start)
+        for at in range(count):
+            for column in range(len(centre)):
+                centred[at, column] = (rows[start + at, column] - centre[column]) * factors[column]
+            squares[at] = _squared_length(centred[at])
+            own_terms[start + at] = squares[at] * (1 - margin)
+            if not squares[at] < 1e30:
+                # Too far out for float32. With so low a term, it passes every filter.
+                centred[at], squares[at], own_terms[start + at] = 0, 0, -np.inf
+        _project_four(centred, axes, projected)
+        for at in range(count):
+            block, lane = divmod(start + at, tiles.shape[2])
+            for column in range(sketches.shape[1]):
+                tiles[block, column, lane] = factor * sketches[at, column]
+            if len(axes):
+                rest = max(squares[at] - _squared_length(sketches[at]), 0.0)
+                tiles[block, sketches.shape[1], lane] = factor * np.sqrt(rest)
     return own_terms

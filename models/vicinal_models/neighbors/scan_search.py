@@ -1,8 +1,11 @@
 """The scan's search: float32 lower bounds for all points, and true distances for the few that pass.
 
 Points whose bound is within a query's k-th distance so far wait in a list. When that fills, the most
-promising are measured first, which tightens the k-th distance and so discards most of the others.
+promising are measured first, which tightens the k-th distance and so discards most of the others. Only
+the last few are measured again, in the order of sums that decides.
 """
+
+import math
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from vicinal_models.neighbors.quickselect import select
 
 # Covers summing in another order, for any allowed number of columns.
 _REORDERING = 1 + 1e-10
-_STRETCH = 4 * WIDTH
+_STRETCH = 16 * WIDTH
 _MOST_RESULTS = 2**22
 
 
@@ -29,21 +32,28 @@ def distance_to(point: Array, query: Array, weights: Array, caps: Array) -> floa
 
 
 @step
-def _is_beyond(point: Array, query: Array, weights: Array, caps: Array, distance: float) -> bool:
-    """A quick look, in any order of sums, that stops once it is sure."""
-    total, limit = lanes.splat(0.0), distance * distance * _REORDERING + 1e-300
-    for start in range(0, len(query) - WIDTH + 1, WIDTH):
-        gap = lanes.multiply(
-            lanes.subtract(lanes.load(query, start), lanes.load(point, start)), lanes.load(weights, start)
-        )
-        total = lanes.add(total, lanes.minimum(lanes.load(caps, start), lanes.multiply(gap, gap)))
-        if start % (4 * _STRETCH) == 3 * _STRETCH and lanes.total(total) > limit:
-            return True
-    return lanes.total(total) > limit
+def _terms(point: Array, query: Array, weights: Array, caps: Array, start: int) -> Array:
+    gap = lanes.multiply(lanes.subtract(lanes.load(query, start), lanes.load(point, start)), lanes.load(weights, start))
+    return lanes.minimum(lanes.load(caps, start), lanes.multiply(gap, gap))
 
 
 @step
-def _admit(point: int, distance: float, k: int, points: Array, distances: Array, count: int) -> int:
+def _rough_distance(point: Array, query: Array, weights: Array, caps: Array, limit: float) -> float:
+    """The same terms, summed in a quicker order. It may stop early once it is past `limit`."""
+    width = len(query)
+    if width < WIDTH:
+        return distance_to(point, query, weights, caps)
+    # The last 16 columns, but for those that the loop takes.
+    total = lanes.where(-1 << (WIDTH - width % WIDTH), _terms(point, query, weights, caps, width - WIDTH), 0.0)
+    for start in range(0, width - WIDTH + 1, WIDTH):
+        total = lanes.add(total, _terms(point, query, weights, caps, start))
+        if start % _STRETCH == _STRETCH - WIDTH and np.sqrt(lanes.total(total)) > limit:
+            break
+    return np.sqrt(lanes.total(total))
+
+
+@step
+def _admit(point: int, distance: float, k: int, slack: float, points: Array, distances: Array, count: int) -> int:
     """Put a point into the sorted nearest, and drop those now beyond the k-th. Returns their number."""
     place = count
     while place > 0 and distances[np.uint64(place - 1)] > distance:
@@ -51,7 +61,10 @@ def _admit(point: int, distance: float, k: int, points: Array, distances: Array,
         distances[np.uint64(place)] = distances[np.uint64(place - 1)]
         place -= 1
     points[np.uint64(place)], distances[np.uint64(place)] = point, distance
-    return k if count >= k and distances[k] > distances[k - 1] else count + 1
+    count += 1
+    while count > k and distances[np.uint64(count - 1)] > distances[k - 1] * slack:
+        count -= 1
+    return count
 
 
 @step
@@ -93,16 +106,14 @@ def _settle(
             row = rows[np.uint64(waiting[at])]
             if bounds[at] > _threshold(limit, scale, own_term):
                 continue
-            if len(query) >= _STRETCH and _is_beyond(row, query, weights, caps, limit):
-                continue
-            distance = distance_to(row, query, weights, caps)
+            distance = _rough_distance(row, query, weights, caps, limit)
             if distance <= limit:
                 if found == len(points):
                     counts[1] = -1
                     return limit
-                found = _admit(waiting[at], distance, k, points, distances, found)
+                found = _admit(waiting[at], distance, k, _REORDERING, points, distances, found)
                 if found >= k:
-                    limit = distances[k - 1]
+                    limit = min(limit, distances[k - 1] * _REORDERING)
         threshold, kept = _threshold(limit, scale, own_term), 0
         for at in range(batch, left):
             bounds[np.uint64(kept)], waiting[np.uint64(kept)] = bounds[at], waiting[at]
@@ -130,7 +141,7 @@ def search(
 ) -> tuple[Array, Array, Array]:
     """As `Index.search` describes. `slack` is about how many points pass the bound for each neighbour."""
     room, count = k + WIDTH, len(queries)
-    first, capacity = k * min(slack, 2), max(2 * TILE_POINTS, min(6 * k * slack, 4 * k + 1024))
+    first, capacity = k * min(slack, 2), max(48, min(6 * k * slack, 4 * k + 1024))
     sums, masks = np.empty((TILE_QUERIES, TILE_POINTS), np.float32), np.empty(TILE_QUERIES, np.int64)
     while True:
         bounds, waiting = np.empty((count, capacity + TILE_POINTS)), np.empty((count, capacity + TILE_POINTS), np.int32)
@@ -138,7 +149,7 @@ def search(
         counts, limits = np.zeros((count, 2), np.int64), np.empty(count)
         thresholds = np.full(len(sketches) * TILE_QUERIES, -np.inf, np.float32)
         for query in range(count):
-            limits[query] = given_limits[query] if len(given_limits) else np.inf
+            limits[query] = given_limits[query] * _REORDERING if len(given_limits) else np.inf
             thresholds[query] = _threshold(limits[query], scale, own_terms[query])
         if _sweep(
             tiles, rows, weights, caps, scale, alive, queries, sketches, own_terms, k, first, capacity,
@@ -150,10 +161,12 @@ def search(
     starts = np.zeros(count + 1, np.int64)
     flat_points, flat_distances = points.reshape(-1), distances.reshape(-1)
     for query in range(count):
-        starts[query + 1] = starts[query] + counts[query, 1]
+        start, found = starts[query], 0
         for rank in range(counts[query, 1]):
-            flat_points[starts[query] + rank] = points[query, rank]
-            flat_distances[starts[query] + rank] = distances[query, rank]
+            point = points[query, rank]
+            distance = distance_to(rows[point], queries[query], weights, caps)
+            found = _admit(point, distance, k, 1.0, flat_points[start:], flat_distances[start:], found)
+        starts[query + 1] = start + found
     return starts, flat_points, flat_distances
 
 
@@ -182,8 +195,12 @@ def _sweep(
     thresholds: Array,
 ) -> bool:
     """Each tile of points meets all the queries while it is in the cache. False if ties overflow."""
-    for block in range(len(tiles) + 1):
-        is_end, living = block == len(tiles), 0
+    # Rows often come sorted. Taken by leaps, each part of them is met early, and the limits soon settle.
+    block, leap = 0, int(0.618 * len(tiles)) + 1
+    while math.gcd(leap, len(tiles)) > 1:
+        leap += 1
+    for visited in range(len(tiles) + 1):
+        block, is_end, living = (block + leap) % len(tiles), visited == len(tiles), 0
         for part in range(0 if is_end else TILE_POINTS // WIDTH):
             living |= np.int64(alive[block * (TILE_POINTS // WIDTH) + part]) << (WIDTH * part)  # type: ignore[assignment]
         for base in range(0, len(limits), TILE_QUERIES):
