@@ -3,5 +3,5 @@
 import sys
 from importlib import import_module
 
-for name in sys.argv[1:] or ["kdtree", "serving", "start", "wide", "index_choice", "updates", "methods"]:
+for name in sys.argv[1:] or ["kdtree", "serving", "start", "wide", "metrics", "index_choice", "updates", "methods"]:
     import_module(f"benchmarks.{name}").main()

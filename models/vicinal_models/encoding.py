@@ -46,7 +46,8 @@ class Encoder:
         for place, low, high in self._ranged:
             for row in np.flatnonzero(~((values[:, place] >= low) & (values[:, place] <= high)))[:1].tolist():
                 value = None if np.isnan(values[row, place]) else float(values[row, place])
-                reason = f"is not from {low:g} to {high:g}, as the model's metric needs. Are the columns swapped?"
+                advice = "Leave the row out" if value is None else "Check that the columns are not swapped"
+                reason = f"is not from {low:g} to {high:g}, as the metric needs. {advice}, or set another `metric`."
                 raise bad_cell(self.columns[place].name, first_row + row, value, reason)
         if not _needs_a_look(values, self._coded):
             return values, []

@@ -128,13 +128,11 @@ class Model:
         k, searcher = self.neighbor_count(k, radius), self.searcher
         values, notices = self._encoder.encode(raw)
         as_ids = not (rows or searcher.shortlist or self._has_text_ids())
-        # One more than the cap shows whether the cap was hit.
-        keys, distances, targets, found = searcher.nearest(values, k + (radius is not None), radius, as_ids=as_ids)
         counts = truncated = None
-        if radius is not None:
-            counts, truncated = np.minimum(found, k), found > k
-            is_filled = np.arange(k + 1) < counts[:, None]
-            keys, distances, targets = keys[is_filled], distances[is_filled], targets[is_filled]
+        if radius is None:
+            keys, distances, targets, _ = searcher.nearest(values, k, as_ids=as_ids)
+        else:
+            (keys, distances, targets, counts), truncated = searcher.within(values, radius, k, as_ids=as_ids)
             if truncated.any():
                 message = f"More than {k:,} rows lie within the radius, so only the nearest {k:,} are given."
                 notices.append(

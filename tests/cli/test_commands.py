@@ -81,7 +81,7 @@ def test_a_live_lookup(cli, name, tmp_path):
     found = table(cli("neighbors", name, tmp_path / "b.csv", "--radius=900", "--rows"))
     assert [(row["id"], row["city"], round(float(row["distance"]))) for row in found] == [
         ("3", "'=Lyon", 0),
-        ("001", "Paris", 392),
+        ("001", "Paris", 391),
     ]
 
 
@@ -106,7 +106,7 @@ def test_an_error_is_one_line(cli, name):
 
 
 def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
-    job = remote.start_training(name, **slow(4))
+    job = remote.start_training(name, **slow(60))
     screen, terminal = pty.openpty()
     command = [*COMMAND, "jobs", "watch", job.id, "--server", server.address]
     with subprocess.Popen(

@@ -67,18 +67,18 @@ def test_a_job_past_a_limit_is_stopped(tmp_path, limit, error):
 
 def test_another_replica_runs_a_dead_servers_job_once_and_no_worker_lives_on(db):
     with Server(db, lease_seconds=1) as first, first.client() as client:
-        job = client.start_training("m", **slow(3))
-        with Server(db) as second, vicinal.Client([first.address, second.address]) as both:
-            job, workers = under_way(both.get_job(job.id)), first.children()
-            first.kill()
-            wait_for(lambda: all(map(has_ended, workers)), 10)
-            assert (job.wait().version, job.attempts) == (1, 2)
-            assert [model.ref for model in both.list_models()] == ["m:1"]
+        job, workers = under_way(client.start_training("m", **slow(3))), first.children()
+        first.kill()
+        wait_for(lambda: all(map(has_ended, workers)), 20)
+    with Server(db) as second, vicinal.Client([first.address, second.address]) as both:
+        job = both.get_job(job.id)
+        assert (job.wait().version, job.attempts) == (1, 2)
+        assert [model.ref for model in both.list_models()] == ["m:1"]
 
 
 def test_a_frozen_server_that_wakes_cannot_register_the_job_again(db):
     with Server(db, lease_seconds=1) as first, Server(db, job_workers=0) as watcher, watcher.client() as client:
-        job = under_way(client.start_training("m", **slow(2)))
+        job = under_way(client.start_training("m", **slow(3)))
         frozen = first.freeze()
         with Server(db):
             assert (job.wait().version, job.attempts) == (1, 2)

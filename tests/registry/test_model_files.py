@@ -57,7 +57,7 @@ REFUSED = {
         lambda: file_with(lambda m: m["record"]["columns"].append({"name": "z", "kind": "numeric"})),
         "inconsistent",
     ),
-    "k beyond the rows": (lambda: file_with(lambda m: m["record"]["params"].update(k=99)), "inconsistent"),
+    "k not settled": (lambda: file_with(lambda m: m["record"]["params"].update(k="auto")), "inconsistent"),
     "other row count": (lambda: file_with(lambda m: m["record"].update(rows=99)), "inconsistent"),
     "impossible seed": (lambda: file_with(lambda m: m["record"].update(seed=-1)), "inconsistent"),
     "no state": (lambda: file_with(lambda m: m.pop("state")), "inconsistent"),

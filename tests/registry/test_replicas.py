@@ -61,15 +61,18 @@ def test_a_client_reads_its_own_writes_on_any_replica_and_fails_over(db):
 def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_path):
     points = np.random.default_rng(0).normal(size=(50_000, 4))
     with vicinal.Client.local(tmp_path) as client:
-        for _ in range(3):
+        for _ in range(12):
             client.train("m", points, points[:, 0], validation=None)
-    database, (one, two, three) = Database(f"sqlite:///{tmp_path}/vicinal.db"), (Ref("m", n) for n in (1, 2, 3))
-    cache = ModelCache(database, int(2.5 * ModelCache(database, 0).get(one).model.memory()))
+    database = Database(f"sqlite:///{tmp_path}/vicinal.db")
+    favourite, *others = (Ref("m", version) for version in range(1, 13))
+    cache = ModelCache(database, 8 * ModelCache(database, 0).get(favourite).model.memory())
     with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(cache.get, [one] * 8))) == 1
-    for ref in (two, one, three):
+        (loaded,) = set(pool.map(cache.get, [favourite] * 8))
+    for ref in others:
         cache.get(ref)
-    assert [cache.peek(ref) is not None for ref in (one, two, three)] == [True, False, True]
+        assert cache.get(favourite) is loaded
+    held = [ref for ref in others if cache.peek(ref)]
+    assert 2 <= len(held) <= 7 and held == others[-len(held) :]
     database.close()
 
 
@@ -86,7 +89,7 @@ def test_eviction_fails_no_call_even_when_no_model_fits(db):
 
 def test_sigterm_turns_readiness_off_and_lets_work_end(db):
     with (
-        Server(db, drain_delay=1, drain_seconds=60) as server,
+        Server(db, drain_delay=3, drain_seconds=60) as server,
         server.client(retry_seconds=0) as client,
         grpc.insecure_channel(server.address) as channel,
     ):

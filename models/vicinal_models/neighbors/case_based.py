@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.base import Algorithm, Estimate, Parameters
+from vicinal_models.base import Algorithm, Estimate, Fitted, Parameters
 from vicinal_models.batches import Batch
 from vicinal_models.kernels import Array, spread
 from vicinal_models.neighbors import lists, voting
@@ -17,8 +17,8 @@ from vicinal_models.neighbors.measure import SQUARES
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError, TooFewRows, require
 from vicinal_models.sampling import NO_TAGS, evenly, shuffled
-from vicinal_models.scaling import Scale
-from vicinal_models.schema import Column, Table
+from vicinal_models.scaling import Scale, Scaling
+from vicinal_models.schema import Table
 from vicinal_models.state import State
 
 MAX_K = 10_000
@@ -27,6 +27,7 @@ Count = Annotated[int, Field(ge=1, le=MAX_K)]
 
 _NO_PROBABILITIES = np.empty((0, 0))
 _MOST_LOCAL_COLUMNS = 256
+_USUAL_IN_RADIUS = 64
 _CELLS_AT_ONCE = 2**18
 
 
@@ -47,10 +48,15 @@ def fitting_k(params: Parameters, k: int, rows: int) -> int:
     return min(k, rows)
 
 
-def check_width(algorithm: str, columns: Sequence[Column]) -> None:
-    """For the algorithms that solve a system in the numeric columns for each query."""
-    if (width := sum(column.kind != "categorical" for column in columns)) > _MOST_LOCAL_COLUMNS:
+def fit_local_method(algorithm: str, params: SearchParameters, table: Table, k: int, searched: int) -> Fitted:
+    """For the algorithms that search by Euclidean distance, and then solve a system for each query."""
+    if (width := sum(column.kind != "categorical" for column in table.columns)) > _MOST_LOCAL_COLUMNS:
         raise InputError(f"{algorithm} takes at most {_MOST_LOCAL_COLUMNS} numeric columns, not {width}.")
+    scale = "standard" if params.scale == "auto" else params.scale
+    state: State = {"scaling": Scaling.fit(table, scale)._asdict(), "scaled_by_default": params.scale == "auto"}
+    index = settle_index(params, Space(table.columns, state), table, searched)
+    settled = {"k": fitting_k(params, k, len(table.values)), "scale": scale, "index": index}
+    return Fitted(params.model_copy(update=settled), state, {"index": index})
 
 
 def settle_index(params: SearchParameters, space: Space, table: Table, k: int) -> IndexName:
@@ -134,13 +140,11 @@ class CaseBased(Algorithm[P]):
 
             self._shortlisted(points, k, vote)
 
-    def nearest(self, values: Array, k: int, radius: float | None, *, as_ids: bool) -> Nearest:
+    def nearest(self, values: Array, k: int, *, as_ids: bool) -> Nearest:
         """As `Cases.nearest`, but by this algorithm's own distance. `as_ids` is only for one with no shortlist."""
         points = self.cases.space.points(values)
-        if radius is not None:
-            self._check_radius()
         if not self.shortlist:
-            return self.cases.nearest(points, k, np.inf if radius is None else radius, as_ids=as_ids)
+            return self.cases.nearest(points, k, as_ids=as_ids)
         shape, kind = (len(points), k), np.int32 if self.classes else np.float64
         result = Nearest(np.empty(shape, np.int64), np.empty(shape), np.empty(shape, kind), np.full(len(points), k))
 
@@ -150,6 +154,22 @@ class CaseBased(Algorithm[P]):
 
         self._shortlisted(points, k, keep)
         return result
+
+    def within(self, values: Array, radius: float, most: int, *, as_ids: bool) -> tuple[Nearest, Array]:
+        """Each query's nearest rows within a radius, one query after another; and whether it had more than `most`."""
+        self._check_radius()
+        points, which = self.cases.space.points(values), np.arange(len(values))
+        counts, parts = np.zeros(len(values), np.int32), []
+        # Room for the most that each query might have is costly, so it is given only to those that need it.
+        for room in sorted({min(_USUAL_IN_RADIUS, most + 1), most + 1}):
+            found = self.cases.nearest(points[which], room, radius, as_ids=as_ids)
+            counts[which], is_done = found.counts, (found.counts < room) | (room > most)
+            queries, ranks = np.nonzero(np.arange(room) < (np.minimum(found.counts, most) * is_done)[:, None])
+            parts.append((which[queries], *(array[queries, ranks] for array in found[:3])))
+            which = which[~is_done]
+        queries, keys, distances, targets = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        order = np.argsort(queries, kind="stable")
+        return Nearest(keys[order], distances[order], targets[order], np.minimum(counts, most)), counts > most
 
     def _check_radius(self) -> None:
         if self.shortlist:

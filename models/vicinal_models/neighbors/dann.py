@@ -8,19 +8,10 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Fitted
 from vicinal_models.kernels import Array
-from vicinal_models.neighbors.case_based import (
-    CaseBased,
-    Count,
-    SearchParameters,
-    check_width,
-    fitting_k,
-    settle_index,
-    tricube,
-)
+from vicinal_models.neighbors.case_based import CaseBased, Count, SearchParameters, fit_local_method, tricube
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError
 from vicinal_models.sampling import evenly, shuffled
-from vicinal_models.scaling import Scaling
 from vicinal_models.schema import Column, Table, Target
 from vicinal_models.state import State
 
@@ -49,15 +40,10 @@ class Dann(CaseBased[DannParameters]):
 
     @classmethod
     def fit(cls, params: DannParameters, table: Table, target: Target, context: Context) -> Fitted:
-        k = fitting_k(params, params.k, len(table.values))
         numeric = [column.name for column in table.columns if column.kind != "categorical"]
-        check_width(cls.name, table.columns)
         if (params.dimensions or 0) > len(numeric):
             raise InputError(f"`dimensions` is {params.dimensions}, but there are {len(numeric)} numeric columns.")
-        scale = "standard" if params.scale == "auto" else params.scale
-        state: State = {"scaling": Scaling.fit(table, scale)._asdict()}
-        index = settle_index(params, Space(table.columns, state), table, params.neighborhood)
-        fitted = Fitted(params.model_copy(update={"k": k, "scale": scale, "index": index}), state, {"index": index})
+        fitted = fit_local_method(cls.name, params, table, params.k, params.neighborhood)
         if params.dimensions:
             plain = cls.predictor(fitted, table, target)
             space = plain.cases.space
@@ -65,7 +51,7 @@ class Dann(CaseBased[DannParameters]):
                 plain._mean_between(table.values[evenly(shuffled(table.values, target.values), _ROWS_FOR_SUBSPACE)])
             )
             axes = axes[:, ::-1][:, : params.dimensions]
-            state["projection"] = np.ascontiguousarray(space.measure.weights[space.is_numeric, None] * axes)
+            fitted.state["projection"] = np.ascontiguousarray(space.measure.weights[space.is_numeric, None] * axes)
             fitted.details["subspace"] = {
                 "columns": numeric,
                 "strengths": strengths[::-1].tolist(),

@@ -91,19 +91,20 @@ def _key(value: float) -> float:
 
 
 @step
-def _widest_column(points: Array, members: Array, weights: Array, caps: Array, start: int, stop: int) -> int:
-    """The column that adds most to the distances between some pairs of the points."""
-    pairs = min(_SAMPLE, (stop - start) // 2)
-    stride = (stop - start) // 2 // pairs
-    widest, greatest = 0, -1.0
-    for column in range(points.shape[1]):
-        total = 0.0
-        for pair in range(pairs):
-            gap = _key(points[members[start + pair * stride], column])
-            gap -= _key(points[members[stop - 1 - pair * stride], column])
-            total += min(abs(gap * weights[column]), caps[column])
-        if total > greatest:
-            widest, greatest = column, total
+def _widest_column(points: Array, members: Array, weights: Array, caps: Array, totals: Array) -> int:
+    """The column that adds most to the distances between some pairs of the members."""
+    pairs = min(_SAMPLE, len(members) // 2)
+    stride = len(members) // 2 // pairs
+    for column in range(len(totals)):
+        totals[column] = 0
+    for pair in range(pairs):
+        one, other = np.uint64(members[pair * stride]), np.uint64(members[len(members) - 1 - pair * stride])
+        for column in range(len(totals)):
+            size = abs((_key(points[one, column]) - _key(points[other, column])) * weights[column])
+            totals[column] += size if size < caps[column] else caps[column]
+    widest = 0
+    for column in range(len(totals)):
+        widest = column if totals[column] > totals[widest] else widest
     return widest
 
 
@@ -125,7 +126,7 @@ def _split(
     while subtree * WIDTH < stop - start:
         subtree *= WIDTH
     middle = start + ((stop - start + subtree - 1) // subtree + 1) // 2 * subtree
-    column = _widest_column(points, members, weights, caps, start, stop)
+    column = _widest_column(points, members[start:stop], weights, caps, np.empty(len(weights)))
     for at in range(np.uint64(start), np.uint64(stop)):
         keys[at] = _key(points[np.uint64(members[at]), np.uint64(column)])
     select(keys, members, start, stop, middle)

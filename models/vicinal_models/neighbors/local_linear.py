@@ -7,18 +7,9 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Estimate, Fitted
 from vicinal_models.kernels import Array, spread
-from vicinal_models.neighbors.case_based import (
-    CaseBased,
-    Count,
-    SearchParameters,
-    check_width,
-    fitting_k,
-    settle_index,
-    tricube,
-)
+from vicinal_models.neighbors.case_based import CaseBased, Count, SearchParameters, fit_local_method, tricube
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import require
-from vicinal_models.scaling import Scaling
 from vicinal_models.schema import LARGEST, Column, Table, Target
 from vicinal_models.state import State
 
@@ -36,12 +27,8 @@ class LocalLinear(CaseBased[LocalLinearParameters]):
 
     @classmethod
     def fit(cls, params: LocalLinearParameters, table: Table, target: Target, context: Context) -> Fitted:
-        check_width(cls.name, table.columns)
-        k = fitting_k(params, params.k or min(30 + 5 * len(table.columns), 1000), len(table.values))
-        scale = "standard" if params.scale == "auto" else params.scale
-        state = {"scaling": Scaling.fit(table, scale)._asdict(), "scaled_by_default": params.scale == "auto"}
-        index = settle_index(params, Space(table.columns, state), table, k)
-        return Fitted(params.model_copy(update={"k": k, "scale": scale, "index": index}), state, {"index": index})
+        k = params.k or min(30 + 5 * len(table.columns), 1000)
+        return fit_local_method(cls.name, params, table, k, k)
 
     def __init__(self, params: LocalLinearParameters, columns: Sequence[Column], classes: int, state: State) -> None:
         require(params.k and not classes, "parameters")

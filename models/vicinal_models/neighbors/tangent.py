@@ -105,7 +105,7 @@ def _eliminate(gram: Array, row: int, ridge: float) -> None:
 
 
 @kernel
-def distances(queries: Array, candidates: Array, height: int, width: int, ridge: float) -> Array:
+def distances(queries: Array, candidates: Array, height: int, width: int) -> Array:
     """From each query to each of its candidates, which have the shape (queries, shortlist, pixels)."""
     pixels, last = height * width, 2 * _TANGENTS
     stride = (pixels + WIDTH - 1) // WIDTH * WIDTH
@@ -123,13 +123,13 @@ def distances(queries: Array, candidates: Array, height: int, width: int, ridge:
         _write_tangents(queries[query], width, grid, padded, vectors)
         for row in range(_TANGENTS):
             _products(vectors, row, gram)
-            _eliminate(gram, row, ridge)
+            _eliminate(gram, row, RIDGE)
         for rank in range(candidates.shape[1]):
             _write_tangents(candidates[query, rank], width, grid, padded, vectors[_TANGENTS:])
             for pixel in range(pixels):
                 vectors[last, pixel] = queries[query, pixel] - candidates[query, rank, pixel]
             for row in range(_TANGENTS, last + 1):
                 _products(vectors, row, gram)
-                _eliminate(gram, row, ridge if row < last else 0.0)
+                _eliminate(gram, row, RIDGE if row < last else 0.0)
             result[query, rank] = math.sqrt(gram[last, last])
     return result
