@@ -19,7 +19,7 @@ from vicinal.wire.values import Array
 
 # The first part is small: its reply tells which version answers, and how large an answer is.
 _FIRST_ROWS = 800
-_REPLY_BYTES = 4 * 2**20
+_REPLY_BYTES = 2 * 2**20
 _PARTS_IN_FLIGHT = 3
 
 

@@ -93,9 +93,11 @@ def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
 def _prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         array, word = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
-        start = builder.mul(values[1], builder.extract_value(array.shape, 1))
-        address = builder.bitcast(builder.gep(array.data, [start]), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
+        width = builder.extract_value(array.shape, 1)
+        start = builder.mul(values[1], width)
+        for place in (start, builder.sub(builder.add(start, width), _INT(1))):
+            address = builder.bitcast(builder.gep(array.data, [place]), cgutils.voidptr_t)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
 
     return types.void(matrix, types.int64), emit
 
@@ -137,7 +139,7 @@ def _merged_half(half: Callable[..., Any]) -> Any:
 # `load(array, start)` and `store(array, start, lanes)` index a C-ordered float64 array as if it were flat.
 load = intrinsic(_load)
 store = intrinsic(_store)
-# `prefetch(matrix, row)` starts to bring a row into the cache.
+# `prefetch(matrix, row)` starts to bring both ends of a row into the cache.
 prefetch = intrinsic(_prefetch)
 splat = _unary(LANES, _wide)
 

@@ -58,11 +58,7 @@ def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any
 
 
 def _narrowed(array: Array, classes: int) -> Array:
-    if array.dtype == bool or 0 < classes <= 256:
-        return array.astype(np.uint8)
-    if array.dtype == np.int64 and array.size > 1000 and array.view(np.uint64).max() < 2**31:
-        return array.astype(np.int32)
-    return array
+    return array.astype(np.uint8) if array.dtype == bool or 0 < classes <= 256 else array
 
 
 def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:

@@ -140,8 +140,13 @@ class Cases:
 
     def _nearest(self, points: Array, k: int, radius: float, as_ids: bool) -> Nearest:
         shape, kind = (len(points), k), self.groups[0].outcomes.dtype
+        # Most of a large batch's time goes into writing its results, so ids are narrow where they can be.
+        is_narrow = not as_ids or all(group.has_narrow_ids for group in self.groups)
         result = Nearest(
-            np.empty(shape, np.int64), np.empty(shape), np.empty(shape, kind), np.zeros(len(points), np.int32)
+            np.empty(shape, np.int32 if is_narrow else np.int64),
+            np.empty(shape),
+            np.empty(shape, kind),
+            np.zeros(len(points), np.int32),
         )
 
         def insert(which: Array, findings: list[tuple[Array, Array, Array]]) -> None:

@@ -36,6 +36,8 @@ class Group:
         self.has_text_ids = self.ids is not None and self.ids.type != pa.int64()
         # Whole-number ids by row; empty if they count up from `first_serial`, or are text.
         self.numbers = self.serials if self.ids is None or self.has_text_ids else np.array(self.ids)
+        extremes = self.numbers[[0, -1]] if len(self.numbers) else [self.first_serial + self.size]
+        self.has_narrow_ids = all(-(2**31) <= number < 2**31 for number in extremes)
 
         points, is_classes = space.points(batch.values), batch.targets.dtype == np.int32
         members, twins = distinct_rows(points, batch.targets if is_classes else NO_TAGS)

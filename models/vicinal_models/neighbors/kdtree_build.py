@@ -15,7 +15,7 @@ from vicinal_models.neighbors.quickselect import select
 
 _SAMPLE = 64
 _MISSING_KEY = 1e300
-_ROUTING_LEVELS = 12
+_ROUTING_LEVELS = 15
 _POINTS_PER_THREAD = 8192
 
 
@@ -40,7 +40,7 @@ class Router(NamedTuple):
 def build(points: Array, members: Array, weights: Array, caps: Array) -> tuple[KdTree, Router]:
     """Index `points[members]`, and put `members` into tree order."""
     count, width = len(members), points.shape[1]
-    routing_levels = min(_ROUTING_LEVELS, (count // 256).bit_length())
+    routing_levels = min(_ROUTING_LEVELS, (count // 32).bit_length())
     router = Router(np.zeros(1 << routing_levels, np.int32), np.zeros(1 << routing_levels))
     keys = np.empty(count)
     blocks = aligned((-(-count // WIDTH), width, WIDTH))
@@ -64,7 +64,7 @@ def _halve_all(ranges: list[tuple[int, int, int]], arrays: tuple[Array, ...]) ->
 
     def halve(index: int, _: int) -> None:
         start, stop, node = ranges[index]
-        middle = _split(*arrays, start, stop, node)  # type: ignore[call-arg, arg-type]
+        middle = _split(*arrays, start, stop, node)
         halves.extend([(start, middle, 2 * node), (middle, stop, 2 * node + 1)])
 
     spread(halve, len(ranges), 1)

@@ -108,7 +108,7 @@ def insert_rows(
     """
     k = keys.shape[1]
     for index in range(len(queries)):
-        query, soon = np.uint64(queries[index]), queries[min(index + 4, len(queries) - 1)]
+        query, soon = np.uint64(queries[index]), queries[min(index + 8, len(queries) - 1)]
         lanes.prefetch(keys, soon)
         lanes.prefetch(out_distances, soon)
         lanes.prefetch(targets, soon)

@@ -141,7 +141,7 @@ def search(
 ) -> tuple[Array, Array, Array]:
     """As `Index.search` describes. `slack` is about how many points pass the bound for each neighbour."""
     room, count = k + WIDTH, len(queries)
-    first, capacity = k * min(slack, 2), max(48, min(6 * k * slack, 4 * k + 1024))
+    first, capacity = k * min(slack, 2), min(6 * k * slack, 4 * k + 1024) if slack > 1 else 4 * k
     sums, masks = np.empty((TILE_QUERIES, TILE_POINTS), np.float32), np.empty(TILE_QUERIES, np.int64)
     while True:
         bounds, waiting = np.empty((count, capacity + TILE_POINTS)), np.empty((count, capacity + TILE_POINTS), np.int32)
@@ -196,7 +196,8 @@ def _sweep(
 ) -> bool:
     """Each tile of points meets all the queries while it is in the cache. False if ties overflow."""
     # Rows often come sorted. Taken by leaps, each part of them is met early, and the limits soon settle.
-    block, leap = 0, int(0.618 * len(tiles)) + 1
+    # A few queries wait for memory instead, which is quickest read in order.
+    block, leap = 0, int(0.618 * len(tiles)) + 1 if len(limits) > TILE_QUERIES else 1
     while math.gcd(leap, len(tiles)) > 1:
         leap += 1
     for visited in range(len(tiles) + 1):
