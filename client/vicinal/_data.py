@@ -123,30 +123,36 @@ def training_table(
     data: Any, target: Any, features: Sequence[str] | None, known_names: Callable[[], Collection[str]] = list
 ) -> tuple[pa.Table, str | None, bool]:
     """The table, with an array `target` as one more column; the target's name; and whether columns had names."""
-    named_target = target is None or isinstance(target, str)
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iub":
         source = Source(None, data)
     else:
         source = read_data(data, lambda: [target] if isinstance(target, str) else known_names())
+    table, named = to_arrow(source.names, source.cells), source.names is not None
+    if isinstance(target, int):
+        target = str(target) if named else f"x{target}"
+    elif target is not None and not isinstance(target, str):
+        table, target = _with_target(table, target)
     for name in source.ragged_keys:
-        if not features or name in features or (named_target and name == target):
+        if not features or name in features or name == target:
             raise source.ragged_error(name)
-    table = to_arrow(source.names, source.cells)
-    if named_target:
-        return table, target, source.names is not None
-    values = target[:, 0] if isinstance(target, np.ndarray) and target.shape[1:] == (1,) else target
+    return table, target, named
+
+
+def _with_target(table: pa.Table, values: Any) -> tuple[pa.Table, str]:
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = np.asarray(values)[:, 0]
     if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
         raise InvalidArgument("`target` must be a column's name, or one value for each row.")
     if len(values) != len(table):
         raise InvalidArgument(f"`target` has {len(values)} values, but the table has {len(table)} rows.")
-    name = series_name if isinstance(series_name := getattr(target, "name", ""), str) else ""
-    if name in table.column_names:
-        # A series from this very table: as a feature too, it would give the answer away.
-        table = table.drop_columns(name)
-    name = name or "target"
+    name = str(getattr(values, "name", None) or "target")
+    field, array = column_of(name, values)
+    if table.column_names.count(name) == 1 and table[name].equals(pa.table([array], [name])[name]):
+        # A column of this very table: as a feature too, it would give the answer away.
+        return table, name
     while name in table.column_names:
         name += "_"
-    return table.append_column(*column_of(name, values)), name, source.names is not None
+    return table.append_column(field.with_name(name), array), name
 
 
 def parts(cells: Cells, start: int = 0, most_rows: int = 2**31) -> Iterator[tuple[int, Cells]]:

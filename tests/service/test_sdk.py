@@ -179,6 +179,12 @@ def test_an_error_carries_its_column_and_row(client, name):
 def test_a_series_of_the_table_as_target_is_no_feature(remote, name):
     frame = pd.DataFrame(LINE)
     assert list(remote.train(name, frame, frame["y"]).schema) == ["x"]
+    assert list(remote.train(name, frame, frame["x"] > 5).schema) == ["x", "y"]
+
+
+def test_numbered_columns_and_pandas_bins_train(remote, name):
+    model = remote.train(name, pd.DataFrame({0: pd.cut([1, 2, 9], 2), 1: ["a", "a", "b"]}), 1)
+    assert (model.target, model.schema["x0"].type, len(model.schema["x0"].categories)) == ("x1", "ordinal", 2)
 
 
 def test_what_is_not_there_is_not_found(client, name):

@@ -34,9 +34,13 @@ def table_of(columns: Sequence[Column]) -> pa.Table:
 
 def column_of(name: str, values: Any) -> Column:
     """A column from a list, array or series. Values of mixed types go as text, for the server to judge."""
+    if hasattr(values, "iloc") and hasattr(getattr(values.dtype, "categories", None), "left"):
+        values = values.cat.rename_categories(str)  # the intervals that pandas.cut makes
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
             values = pa.array(values, from_pandas=True)
+    except UnicodeError as error:
+        raise InvalidArgument(f"Column {name!r} has text that is not valid Unicode: {error}.", name) from None
     except (pa.ArrowException, OverflowError):
         texts = [None if text in ("None", "nan", "<NA>", "NaT") else text for text in map(str, values)]
         return pa.field(name, pa.string(), metadata={ORIGIN: MIXED}), pa.array(texts, pa.string())
