@@ -28,8 +28,10 @@ class Writer:
         token, rows = uuid.uuid4().hex[:12], self.random.choice([10, 10, 10, 70_000, 70_000, 200_000])
         points = np.random.default_rng(self.random.getrandbits(32)).normal(size=(rows, 2))
         labels = np.full(rows, token)
-        model = self.client.train("m", points, labels, tags={"token": token, "rows": rows}, validation=None)
-        self.trained[model.version] = token
+        # `delete` may get to the new version before its reply is read.
+        with suppress(vicinal.NotFound):
+            model = self.client.train("m", points, labels, tags={"token": token, "rows": rows}, validation=None)
+            self.trained[model.version] = token
 
     def delete(self):
         time.sleep(0.02)
