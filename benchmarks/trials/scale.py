@@ -51,7 +51,7 @@ def training_beside_serving(db, seconds, postgres):
         wait_for(lambda: job.refresh().progress > 0.3)
         busy = p99()
         assert job.cancel().state == "cancelled", "the training ended too soon to tell"
-    return f"p99 {busy:.2f} ms beside a training on all cores, {idle:.2f} ms idle: {busy / idle:.1f}x"
+    return f"p99 {busy:.2f} ms beside a long training, {idle:.2f} ms idle: {busy / idle:.1f}x"
 
 
 def small_cache(db, count, postgres):

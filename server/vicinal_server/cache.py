@@ -65,7 +65,7 @@ class ModelCache:
             try:
                 with self._turns:
                     arrival.set_result(versions.use_stored(self._database, ref, self._load))
-            except Exception as error:
+            except BaseException as error:
                 arrival.set_exception(error)
             finally:
                 with self._lock:

@@ -19,13 +19,13 @@ ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 class Child:
     """`replies` gives the child's messages, and then None once it has exited."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, **variables: str) -> None:
         search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": search_path},
+            env=os.environ | ONE_BLAS_THREAD | variables | {"PYTHONPATH": search_path},
             start_new_session=True,
         )
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()

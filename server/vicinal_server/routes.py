@@ -5,6 +5,7 @@ routes stand, and their models keep answering.
 """
 
 import logging
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ log = logging.getLogger("vicinal")
 
 POLL_SECONDS = 0.2
 _KIN_KEPT = 16
+_SERVING_SECONDS = 3
 
 
 class _Route(NamedTuple):
@@ -36,6 +38,7 @@ class Routes:
         self._routes: dict[str, _Route] = {}
         # By name: the revision at which its loaded versions were last seen to exist.
         self._checked: dict[str, int] = {}
+        self._last_call = -math.inf
         self._revision = 0
         self._name_revisions: dict[str, int] = {}
         self._refreshing: set[str] = set()
@@ -53,8 +56,11 @@ class Routes:
             route = _Route(ref, self._checked.get(ref.name, -1))
         if route is None or route.revision < min_revision or not (loaded := self._cache.peek(route.target)):
             return None
-        loaded.last_used = time.monotonic()
+        loaded.last_used = self._last_call = time.monotonic()
         return loaded
+
+    def is_serving(self) -> bool:
+        return time.monotonic() - self._last_call < _SERVING_SECONDS
 
     def look_up(self, text: str) -> Loaded:
         """Ask the database what a reference means, load that, and route to it."""

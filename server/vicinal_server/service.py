@@ -35,7 +35,7 @@ class Service:
         self.database = Database(settings.db)
         self.database.migrate()
         self.routes = Routes(self.database, ModelCache(self.database, settings.cache_bytes))
-        self.runner = JobRunner(self.database, settings)
+        self.runner = JobRunner(self.database, settings, self.routes.is_serving)
         self._closed = threading.Event()
         jobs = JobCalls(self.database, self.routes, self.runner, self._closed)
         groups = (RegistryCalls(self.database, self.routes), jobs, UpdateCalls(self.database, self.routes, jobs))

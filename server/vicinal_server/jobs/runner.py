@@ -1,14 +1,17 @@
 """Claims queued jobs, and watches over the worker that runs each: its lease, time, memory and life."""
 
 import logging
+import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty
 
 import psutil
 
 from vicinal.errors import DeadlineExceeded, Internal, ResourceExhausted, Unavailable, VicinalError, error_for
+from vicinal_models.kernels import THREADS
 from vicinal_server.children import Child
 from vicinal_server.registry import queue, segments, uploads
 from vicinal_server.registry.database import Database
@@ -27,8 +30,8 @@ class _Stopped(Exception):
 
 
 class JobRunner:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(self, database: Database, settings: Settings, is_serving: Callable[[], bool]) -> None:
+        self._database, self._settings, self._is_serving = database, settings, is_serving
         self._slots = -(-settings.job_workers // settings.workers)
         self._idle: list[Child] = []
         self._running: dict[str, threading.Thread] = {}
@@ -69,7 +72,7 @@ class JobRunner:
             self._idle.pop().kill()
 
     def _start_worker(self) -> Child:
-        worker = Child("vicinal_server.jobs.worker")
+        worker = Child("vicinal_server.jobs.worker", VICINAL_THREADS=str(THREADS))
         worker.send(self._settings.db)
         return worker
 
@@ -105,6 +108,7 @@ class JobRunner:
         settings, progress = self._settings, 0.0
         most_bytes = settings.job_memory_bytes
         started = renewed = time.monotonic()
+        _share_cores(worker, self._is_serving())
         worker.send([job.id, job.owner])
         while True:
             with suppress(Empty):
@@ -129,6 +133,7 @@ class JobRunner:
                 )
             is_ours = now < self._stop_at
             if is_ours and now - renewed > _RENEW_SECONDS:
+                _share_cores(worker, self._is_serving())
                 is_ours, renewed = self._renew(job, progress), time.monotonic()
             if not is_ours:
                 worker.kill()
@@ -165,6 +170,19 @@ class JobRunner:
     def _fail(self, job: queue.Job, failure: VicinalError) -> None:
         with self._database.write() as connection:
             queue.fail(connection, job.id, job.owner, failure)
+
+
+def _share_cores(worker: Child, with_serving: bool) -> None:
+    """Keep a worker off a quarter of the cores while predictions come in.
+
+    A low priority is not enough: a call that wakes on a busy core still waits some milliseconds.
+    """
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        spared = -(-len(cores) // 4) if with_serving and len(cores) > 1 else 0
+        with suppress(psutil.Error, OSError):
+            for thread in psutil.Process(worker.process.pid).threads():
+                os.sched_setaffinity(thread.id, cores[spared:])
 
 
 def _memory(worker: Child) -> int:

@@ -14,7 +14,7 @@ def main() -> None:
     # The server decides when a job stops, also when a service manager signals the whole group.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if hasattr(os, "nice"):
-        os.nice(19)
+        os.nice(10)
 
     # These take a while, and a parent that dies meanwhile is already being watched for.
     from vicinal_server.failures import for_caller
