@@ -19,8 +19,8 @@ from vicinal.wire.values import Array
 
 # The first part is small: its reply tells which version answers, and how large an answer is.
 _FIRST_ROWS = 800
-_REPLY_BYTES = 2 * 2**20
-_PARTS_IN_FLIGHT = 3
+_REPLY_BYTES = 8 * 2**20
+_PARTS_IN_FLIGHT = 2
 
 
 @dataclass(eq=False)
