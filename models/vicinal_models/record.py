@@ -1,6 +1,7 @@
 """What is recorded about a model, and the manifest that joins that to its stored state."""
 
 import json
+from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
@@ -10,6 +11,7 @@ from vicinal_models.schema import Column, Label, Task
 from vicinal_models.state import Level, State, pack
 
 FORMAT = 1
+VERSION = version("vicinal")
 
 
 class NewerFormat(ValueError):

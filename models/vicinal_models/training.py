@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,11 @@ from vicinal_models.encoding import Encoder
 from vicinal_models.inference import infer_columns
 from vicinal_models.labels import no_target, read_target
 from vicinal_models.problems import InputError, listing, quote, suggest
-from vicinal_models.record import Record
+from vicinal_models.record import VERSION, Record
 from vicinal_models.schema import Column, Label, RawTable, Table, Target, Task
 from vicinal_models.selection import Search, expand
 from vicinal_models.state import State
 from vicinal_models.validation import Validation, check_validation, validate
-
-_VERSION = version("vicinal")
 
 
 @dataclass(frozen=True)
@@ -117,7 +114,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         data_hash=_hash(table, target, labels),
         seed=context.seed,
         training_seconds=time.perf_counter() - started,
-        vicinal_version=_VERSION,
+        vicinal_version=VERSION,
         next_serial=len(data),
     )
     return record, state

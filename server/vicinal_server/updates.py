@@ -12,14 +12,13 @@ from typing import NamedTuple
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from vicinal import __version__
 from vicinal.errors import Aborted, NotFound
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional, read_value
 from vicinal_models import updating
 from vicinal_models.batches import Batch
 from vicinal_models.model import Model
-from vicinal_models.record import Lineage
+from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
 from vicinal_models.stored_rows import compacted, with_batches
 from vicinal_server.cache import Loaded
@@ -110,5 +109,5 @@ class Update:
             read = versions.reader(self._database, stored)
             self._batches, self._lost_removals = compacted(self._manifest, read, self.contents)
         self._level = pack(self.batch.to_state(), self.contents)
-        made = {"training_seconds": time.perf_counter() - started, "vicinal_version": __version__}
+        made = {"training_seconds": time.perf_counter() - started, "vicinal_version": VERSION}
         self._record = record.model_copy(update=made)
