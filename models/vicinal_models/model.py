@@ -43,7 +43,7 @@ class Neighbors(NamedTuple):
 class Model:
     def __init__(self, record: Record, predictor: Algorithm[Any], encoder: Encoder | None = None) -> None:
         self.record, self._predictor = record, predictor
-        self._encoder = encoder or Encoder(record.columns)
+        self.encoder = encoder or Encoder(record.columns)
         if isinstance(predictor, CaseBased):
             require(predictor.cases.count == record.rows, "rows")
 
@@ -80,7 +80,7 @@ class Model:
         predictor = self.searcher.changed(in_sorted_classes(record, batch), places, len(record.classes))
         if record.columns != self.record.columns:
             return Model(record, predictor)
-        return Model(record.model_copy(update={"columns": self.record.columns}), predictor, self._encoder)
+        return Model(record.model_copy(update={"columns": self.record.columns}), predictor, self.encoder)
 
     def descendant(self, version: int, manifest: Manifest, read: Read) -> "Model":
         """A later version, from this one, which is `version`, and from the batches written since."""
@@ -105,7 +105,7 @@ class Model:
                 if record.task == "lookup"
                 else "A regression model gives no probabilities. Ask without them."
             )
-        values, notices = self._encoder.encode(raw)
+        values, notices = self.encoder.encode(raw)
         ids = None if record.id_column is None else echo_ids(raw, record.id_column, integers=not self._has_text_ids())
         return Prediction(self._predictor.predict(values, probabilities), ids, notices)
 
@@ -126,7 +126,7 @@ class Model:
 
     def neighbors(self, raw: RawTable, k: int | None, radius: float | None = None, rows: bool = False) -> Neighbors:
         k, searcher = self.neighbor_count(k, radius), self.searcher
-        values, notices = self._encoder.encode(raw)
+        values, notices = self.encoder.encode(raw)
         as_ids = not (rows or searcher.shortlist or self._has_text_ids())
         counts = truncated = None
         if radius is None:

@@ -51,7 +51,7 @@ def add_rows(
         targets = found.values
         if record.classes:
             classes, class_places, targets = _with_classes(record, labels, found)
-    columns, values = _encoded(record.columns, features, rows)
+    columns, values = _encoded(model, features, rows)
 
     scaling = cases.space.scaling
     for place in np.flatnonzero((scaling.weights == 0) & (np.abs(values - scaling.fills) > 0).any(axis=0))[:5]:
@@ -120,9 +120,10 @@ def _with_classes(record: Record, labels: list[Any], found: Target) -> tuple[lis
     return classes, places, np.array([code_of[label] for label in labels], np.int32)[found.values]
 
 
-def _encoded(columns: list[Column], raw: RawTable, rows: Any) -> tuple[list[Column], Any]:
+def _encoded(model: Model, raw: RawTable, rows: Any) -> tuple[list[Column], Any]:
     """The columns with any new categories at their ends, and the rows' values."""
-    values, notices = Encoder(columns).encode(raw)
+    columns = model.record.columns
+    values, notices = model.encoder.encode(raw)
     if not notices:
         return columns, values[rows]
     columns, names = list(columns), [column.name for column in columns]

@@ -3,6 +3,8 @@
 import time
 from typing import TypeVar
 
+import pyarrow as pa
+
 from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.answers import Answer, write_answer
@@ -67,7 +69,8 @@ def neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsRes
     rows, notices = answer.pop("rows"), answer.pop("notices")
     reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices)
     if rows is not None:
-        stored = rows if request.table.arrow else [list(row) for row in zip(*rows.to_pydict().values(), strict=True)]
+        is_arrow = isinstance(cells, pa.Table)
+        stored = rows if is_arrow else [list(row) for row in zip(*rows.to_pydict().values(), strict=True)]
         write_table(reply.rows, tuple(rows.column_names), stored)
     _note_cost(loaded, len(cells), started)
     return reply
