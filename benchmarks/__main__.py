@@ -3,5 +3,7 @@
 import sys
 from importlib import import_module
 
-for name in sys.argv[1:] or ["kdtree", "serving", "start", "wide", "metrics", "index_choice", "updates", "methods"]:
+NEIGHBOURS = ["kdtree", "serving", "start", "wide", "metrics", "index_choice", "updates", "methods"]
+
+for name in sys.argv[1:] or [*NEIGHBOURS, "bayes", "prototypes", "one_row"]:
     import_module(f"benchmarks.{name}").main()

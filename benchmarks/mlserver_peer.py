@@ -1,17 +1,21 @@
-"""Run by MLServer's own Python: writes a k-NN model, its settings and a one-row request into a folder."""
+"""Run by MLServer's own Python: writes a model, its settings and a one-row request into a folder."""
 
 import json
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import joblib
 import numpy as np
 from mlserver.grpc import dataplane_pb2
-from sklearn.neighbors import KNeighborsClassifier
 
 folder, batch_size, grpc_port, http_port = Path(sys.argv[1]), *map(int, sys.argv[2:])
 data = np.load(folder / "data.npz")
-joblib.dump(KNeighborsClassifier(algorithm="kd_tree").fit(data["points"], data["labels"]), folder / "model.joblib")
+module, kind, options = json.loads(str(data["model"]))
+joblib.dump(
+    getattr(import_module(f"sklearn.{module}"), kind)(**options).fit(data["points"], data["labels"]),
+    folder / "model.joblib",
+)
 server = {"host": "127.0.0.1", "grpc_port": grpc_port, "http_port": http_port, "parallel_workers": 0}
 (folder / "settings.json").write_text(json.dumps(server | {"debug": False, "metrics_endpoint": None}))
 model = {"name": "bench", "implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "model.joblib"}}

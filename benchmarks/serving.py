@@ -1,5 +1,6 @@
 """One-row Predict: throughput against MLServer and an empty handler, and latency through the SDK."""
 
+import json
 import os
 import re
 import statistics
@@ -21,6 +22,7 @@ from vicinal.wire.tables import write_table
 
 MLSERVER = Path(os.environ.get("MLSERVER_ENV", ROOT / ".venv-mlserver")) / "bin"
 PREDICT = "/vicinal.v1.ModelService/Predict"
+INFER = "/inference.GRPCInferenceService/ModelInfer"
 EMPTY = "/empty.Empty/Call"
 
 
@@ -40,9 +42,10 @@ def empty_server():
     return running([sys.executable, "-m", "benchmarks.empty_server", address], address, cwd=ROOT)
 
 
-def mlserver(folder, batch_size, **data):
+def mlserver(folder, batch_size, model=("neighbors", "KNeighborsClassifier", {"algorithm": "kd_tree"}), **data):
+    """`model` is a scikit-learn module, class and options."""
     folder.mkdir()
-    np.savez(folder / "data.npz", **data)
+    np.savez(folder / "data.npz", model=json.dumps(model), **data)
     ports = [str(free_port()), str(free_port())]
     script = Path(__file__).with_name("mlserver_peer.py")
     subprocess.run([MLSERVER / "python", script, folder, str(batch_size), *ports], check=True, capture_output=True)
@@ -74,8 +77,7 @@ def throughput(server, empty, folder, points, labels):
         for size in (0, 16, 32):
             home = folder / f"mlserver-{size}"
             address = peers.enter_context(mlserver(home, size, points=points, labels=labels, query=query))
-            method = "/inference.GRPCInferenceService/ModelInfer"
-            loads[f"MLServer, max_batch_size {size}"] = (address, method, (home / "request.bin").read_bytes())
+            loads[f"MLServer, max_batch_size {size}"] = (address, INFER, (home / "request.bin").read_bytes())
         time.sleep(3)  # MLServer listens before its model is loaded
         rounds = [{name: calls_per_second(*load, folder) for name, load in loads.items()} for _ in range(3)]
     rates = {name: statistics.median(each[name] for each in rounds) for name in loads}

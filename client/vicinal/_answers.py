@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -25,7 +25,11 @@ _PARTS_IN_FLIGHT = 2
 
 @dataclass(eq=False)
 class Prediction:
-    """One answer for each row. `probabilities` has a column for each of `classes`."""
+    """One answer for each row. `probabilities` and `log_likelihoods` have a column for each of `classes`.
+
+    A row that was declined is True in `rejected`, and None in `values`. `risk` is the expected cost of what
+    was done, where there are costs. What was not asked for is None.
+    """
 
     values: Array
     probabilities: Array | None
@@ -33,14 +37,26 @@ class Prediction:
     ids: Array | None
     version: int
     warnings: list[DataWarning]
+    rejected: Array
+    risk: Array | None = None
+    lower: Array | None = None
+    upper: Array | None = None
+    log_likelihoods: Array | None = None
+    log_evidence: Array | None = None
+    _could_decline: bool = field(default=False, repr=False)
 
     def columns(self) -> dict[str, Array]:
-        columns = {} if self.ids is None else {"id": self.ids}
-        columns["prediction"] = self.values
-        if self.probabilities is not None and self.classes is not None:
-            for place, label in enumerate(self.classes.tolist()):
-                columns[f"probability_{label}"] = self.probabilities[:, place]
-        return columns
+        columns = {
+            "id": self.ids,
+            "prediction": self.values,
+            "rejected": self.rejected if self._could_decline else None,
+        }
+        columns |= {name: getattr(self, name) for name in ("risk", "lower", "upper", "log_evidence")}
+        for prefix, matrix in [("probability", self.probabilities), ("log_likelihood", self.log_likelihoods)]:
+            if matrix is not None and self.classes is not None:
+                labels = self.classes.tolist()
+                columns |= {f"{prefix}_{label}": column for label, column in zip(labels, matrix.T, strict=True)}
+        return {name: column for name, column in columns.items() if column is not None}
 
     def to_pandas(self) -> Any:
         import pandas
@@ -107,8 +123,18 @@ class Gathered(NamedTuple):
 
     def prediction(self) -> Prediction:
         answer, classes, version, warnings = self
-        values = answer["values"] if classes is None else classes[answer["values"]]
-        return Prediction(values, answer.get("probabilities"), classes, answer.get("ids"), version, warnings)
+        others = dict(answer)
+        values, rejected = others.pop("values"), np.zeros(len(answer["values"]), bool)
+        if (could_decline := "rejected" in others) and classes is not None:
+            rejected = others.pop("rejected").astype(bool)
+            values, classes_or_none = np.where(rejected, -1, values.astype(int)), np.append(classes, [None])
+            values = classes_or_none[values]
+        elif classes is not None:
+            values = classes[values]
+        shares, ids = others.pop("probabilities", None), others.pop("ids", None)
+        return Prediction(
+            values, shares, classes, ids, version, warnings, rejected, **others, _could_decline=could_decline
+        )
 
 
 def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) -> Gathered:

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from vicinal._answers import Gathered, Neighbors, Prediction, gather
-from vicinal._data import parts, read_data, training_table
+from vicinal._data import parts, read_data, training_table, with_column
 from vicinal._extras import server_module
 from vicinal._jobs import Job
 from vicinal._progress import progress_bar
 from vicinal._records import Algorithm, AliasMove, Model, to_algorithm, to_model, to_move
-from vicinal._requests import request, tag_texts, train_request
+from vicinal._requests import by_class, decision, request, tag_texts, train_request
 from vicinal._transport import Remote, Transport
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
@@ -22,6 +22,8 @@ from vicinal.wire.tables import Cells, Names, position_names, to_arrow, write_ta
 from vicinal.wire.values import write_scalars
 
 Ref = str | Model
+Priors = str | Mapping[Any, float] | None
+Costs = Mapping[Any, Mapping[Any, float]] | None
 FilePath = str | os.PathLike[str]
 
 _FILE_PART_BYTES = 4 * 2**20
@@ -89,6 +91,12 @@ class Client:
         column_types: Mapping[str, Any] | None = None,
         id_column: str | None = None,
         keep: Sequence[str] | None = None,
+        weights: Any = None,
+        class_weights: str | Mapping[Any, float] | None = None,
+        priors: Priors = None,
+        costs: Costs = None,
+        reject_cost: float | None = None,
+        calibrate: bool | None = None,
         validation: str | float | int | None = "auto",
         seed: int = 0,
         alias: str | None = None,
@@ -99,11 +107,20 @@ class Client:
         `data` is a CSV or Parquet file's path, a pandas, Polars or Arrow table, a dict of columns, a list of
         dicts, or a 2-D array. `target` is a column's name, one value for each row, or None for a lookup.
         A parameter that is given a list gets the value that cross-validates best.
+
+        `weights` is a column's name or one number for each row; or, like `class_weights`, "balanced" or a dict
+        by label. `priors`, `costs` and `reject_cost` are as in `predict`, and are stored in the version.
         """
         features = features if features is None or isinstance(features, str) else list(features)
         if features == []:
             raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
         table, target, _ = training_table(data, target, features, lambda: [*(features or ()), *(keep or ())])
+        if isinstance(weights, Mapping) or (isinstance(weights, str) and weights == "balanced"):
+            if class_weights is not None:
+                raise InvalidArgument("Both `weights` and `class_weights` are by class. Give one.")
+            weights, class_weights = None, weights
+        elif weights is not None and not isinstance(weights, str):
+            table, weights = with_column(table, weights, "weights")
         message = train_request(
             params,
             column_types,
@@ -119,6 +136,10 @@ class Client:
             seed=seed,
             alias=alias,
             tags=tag_texts(tags),
+            decision=decision(priors, costs, reject_cost),
+            calibrate=calibrate,
+            weight_column=weights,
+            class_weights=by_class(class_weights),
         )
         self._attach(message, tuple(table.column_names), table)
         return self._job(self._transport.call("StartTraining", message))
@@ -144,9 +165,29 @@ class Client:
             raise InvalidArgument(f"`ids` must be a list of whole numbers or texts: {error}.") from None
         return to_model(self._write("RemoveRows", message, message.ref))
 
-    def predict(self, ref: Ref, data: Any, *, probabilities: bool = False) -> Prediction:
-        """An answer for each row of `data`, which takes the same forms as in training, or one dict."""
-        return self._ask("Predict", api.PredictRequest, ref, data, probabilities=bool(probabilities)).prediction()
+    def predict(
+        self,
+        ref: Ref,
+        data: Any,
+        *,
+        probabilities: bool = False,
+        priors: Priors = None,
+        costs: Costs = None,
+        reject_cost: float | None = None,
+        interval: float | None = None,
+        likelihoods: bool = False,
+    ) -> Prediction:
+        """An answer for each row of `data`, which takes the same forms as in training, or one dict.
+
+        `priors` is the class mix to decide for: "uniform", or a dict by label. `costs[true][decided]` is the
+        price of a decision, and `reject_cost` that of declining. Each takes the place of the version's own.
+        `interval=0.9` gives a regression's `lower` and `upper`; `likelihoods`, a generative model's.
+        """
+        options: dict[str, Any] = {"probabilities": bool(probabilities), "likelihoods": bool(likelihoods)}
+        if priors is not None or costs is not None or reject_cost is not None or interval is not None:
+            options |= {"decision": decision(priors, costs, reject_cost), "interval": interval}
+            request(api.PredictRequest, **options)
+        return self._ask("Predict", api.PredictRequest, ref, data, **options).prediction()
 
     def neighbors(
         self, ref: Ref, data: Any, *, k: int | None = None, radius: float | None = None, rows: bool = False

@@ -131,21 +131,22 @@ def training_table(
     if isinstance(target, int):
         target = str(target) if named else f"x{target}"
     elif target is not None and not isinstance(target, str):
-        table, target = _with_target(table, target)
+        table, target = with_column(table, target, "target")
     for name in source.ragged_keys:
         if not features or name in features or name == target:
             raise source.ragged_error(name)
     return table, target, named
 
 
-def _with_target(table: pa.Table, values: Any) -> tuple[pa.Table, str]:
+def with_column(table: pa.Table, values: Any, role: str) -> tuple[pa.Table, str]:
+    """The table with the target or the weights as one more column, and that column's name."""
     if getattr(values, "shape", ())[1:] == (1,):
         values = np.asarray(values)[:, 0]
     if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
-        raise InvalidArgument("`target` must be a column's name, or one value for each row.")
+        raise InvalidArgument(f"`{role}` must be a column's name, or one value for each row.")
     if len(values) != len(table):
-        raise InvalidArgument(f"`target` has {len(values)} values, but the table has {len(table)} rows.")
-    name = str(getattr(values, "name", None) or "target")
+        raise InvalidArgument(f"`{role}` has {len(values)} values, but the table has {len(table)} rows.")
+    name = str(getattr(values, "name", None) or role)
     field, array = column_of(name, values)
     if table.column_names.count(name) == 1 and table[name].equals(pa.table([array], [name])[name]):
         # A column of this very table: as a feature too, it would give the answer away.

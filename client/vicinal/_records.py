@@ -6,6 +6,7 @@ from typing import Any
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
+from vicinal.wire.decisions import read_by_class, read_costs
 from vicinal.wire.values import optional, read_map, read_value
 
 
@@ -59,6 +60,12 @@ class Model:
     keep: list[str] = field(repr=False)
     metrics_version: int = field(repr=False)
     parent: int | None = field(repr=False)
+    priors: str | dict[Any, float] | None = field(repr=False)
+    costs: dict[Any, dict[Any, float]] | None = field(repr=False)
+    reject_cost: float | None = field(repr=False)
+    calibrated: bool = field(repr=False)
+    weight_column: str | None = field(repr=False)
+    class_weights: str | dict[Any, float] | None = field(repr=False)
     # From `add_rows`: the ids of the new rows.
     ids: list[Any] = field(repr=False, compare=False)
 
@@ -103,6 +110,8 @@ def to_warning(message: table_pb2.Warning) -> DataWarning:
 
 
 def to_model(message: api.Model) -> Model:
+    classes = [read_value(label) for label in message.classes.values]
+    labels = {str(label): label for label in classes}
     return Model(
         name=message.name,
         version=message.version,
@@ -114,7 +123,7 @@ def to_model(message: api.Model) -> Model:
         warnings=[to_warning(warning) for warning in message.warnings],
         schema={each.name: Column(each.name, each.type, list(each.categories)) for each in message.schema},
         target=optional(message, "target"),
-        classes=[read_value(label) for label in message.classes.values],
+        classes=classes,
         id_column=optional(message, "id_column"),
         validation=message.validation,
         details=read_map(message.details),
@@ -129,6 +138,12 @@ def to_model(message: api.Model) -> Model:
         keep=list(message.keep),
         metrics_version=message.metrics_version,
         parent=optional(message, "parent"),
+        priors=read_by_class(message.decision.priors, labels),
+        costs=read_costs(message.decision.costs, labels),
+        reject_cost=optional(message.decision, "reject_cost"),
+        calibrated=message.calibrated,
+        weight_column=optional(message, "weight_column"),
+        class_weights=read_by_class(message.class_weights, labels),
         ids=[*message.added_ids, *message.added_text_ids],
     )
 

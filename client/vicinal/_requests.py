@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import write_value
 
 M = TypeVar("M")
@@ -38,6 +39,29 @@ def _actor() -> str:
 
 def tag_texts(tags: Mapping[str, Any] | None) -> dict[str, str]:
     return {key: str(value) for key, value in (tags or {}).items() if value is not None}
+
+
+def decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | None:
+    message = api.Decision()
+    for name, form, given in [
+        ("priors", "'uniform', or as {'good': 0.9, 'bad': 0.1}", (priors, None, None)),
+        ("costs", "costs[true][decided], as {'bad': {'good': 5}}", (None, costs, None)),
+        ("reject_cost", "a number", (None, None, reject_cost)),
+    ]:
+        try:
+            write_decision(message, *given)
+        except (TypeError, ValueError):
+            raise InvalidArgument(f"`{name}` cannot be read. Write it as {form}.") from None
+    return message if message.ListFields() else None
+
+
+def by_class(class_weights: Any) -> api.ByClass | None:
+    message = api.ByClass()
+    try:
+        write_by_class(message, class_weights)
+    except (TypeError, ValueError):
+        raise InvalidArgument("The class weights cannot be read. Write 'balanced', or {'bad': 5}.") from None
+    return None if class_weights is None else message
 
 
 def train_request(

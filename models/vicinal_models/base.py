@@ -1,5 +1,6 @@
 """What an algorithm is. CONTRIBUTING.md has the recipe for adding one."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vicinal_models.batches import Batch
+from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, Notice, TooFewRows, quote, suggest
-from vicinal_models.schema import Column, Table, Target, Task
+from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.state import State
+
+MAX_DETAIL_CELLS = 100_000
 
 
 class Parameters(BaseModel):
@@ -36,6 +40,16 @@ class Parameters(BaseModel):
                 f"Parameter {quote(name)} cannot be {quote(given[name])}: it should {', or '.join(rules)}."
             ) from None
 
+    def with_scale_settled(self) -> Self:
+        """For the algorithms that work on a `View`."""
+        usual = "shared" if getattr(self, "image_shape", None) else "standard"
+        return self.model_copy(update={"scale": usual}) if getattr(self, "scale", None) == "auto" else self
+
+
+def shown(name: str, cells: int, make: Callable[[], Any]) -> dict[str, Any]:
+    """One entry of a model's details, unless it is too large to travel with every listing."""
+    return {name: make()} if cells <= MAX_DETAIL_CELLS else {"left_out": f"{name}, of over {MAX_DETAIL_CELLS:,} values"}
+
 
 P = TypeVar("P", bound=Parameters)
 
@@ -46,22 +60,29 @@ class Context:
 
     seed: int = 0
     report: Callable[[float], None] = lambda fraction: None
+    judge: Judge = field(default_factory=Judge)
     notices: list[Notice] = field(default_factory=list)
 
     def part(self, start: float, stop: float) -> "Context":
         """A context for the work between two fractions of this one, with its own notices."""
-        return Context(self.seed, lambda fraction: self.report(start + fraction * (stop - start)))
+        return Context(self.seed, lambda fraction: self.report(start + fraction * (stop - start)), self.judge)
+
+    def counter(self, steps: int) -> Callable[[], None]:
+        """A function to call after each of so many steps, from any thread."""
+        done = itertools.count(1)
+        return lambda: self.report(min(next(done) / steps, 1))
+
+    def random(self, *stream: int) -> np.random.Generator:
+        """Numbers that depend only on the seed and on `stream`."""
+        return np.random.default_rng([self.seed, *stream])
 
 
 class Fitted(NamedTuple):
     params: Parameters  # with every automatic choice settled
     state: State
     details: dict[str, Any]
-
-
-class Estimate(NamedTuple):
-    values: Array  # as in `Target`
-    probabilities: Array | None = None
+    # Where a fit has a free held-out estimate: it gives the rows that have one, and their estimate.
+    out_of_bag: Callable[[], tuple[Array, Estimate]] | None = None
 
 
 class Algorithm(ABC, Generic[P]):
@@ -72,8 +93,10 @@ class Algorithm(ABC, Generic[P]):
 
     name: ClassVar[str]
     tasks: ClassVar[tuple[Task, ...]]
-    # "neighbors" and "update" are for subclasses of `CaseBased`.
+    # "weights": `fit` heeds them. "update": it has `updated`. `CaseBased` and `Generative` bring the others.
     capabilities: ClassVar[tuple[str, ...]] = ()
+    # Otherwise it gives scores, which are calibrated for it.
+    has_probabilities: ClassVar[bool] = True
     Params: ClassVar[type[Parameters]]
 
     @classmethod
@@ -89,10 +112,25 @@ class Algorithm(ABC, Generic[P]):
     def predict(self, values: Array, probabilities: bool) -> Estimate:
         """Answer for rows encoded as in `Table`. Several threads may call at once."""
 
+    def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
+        """What it would be after these further rows. They may bring new categories, and new classes, among
+        which the old ones have `class_places`.
+        """
+        raise NotImplementedError
+
+    def interval(self, values: Array, level: float) -> tuple[Array, Array] | None:
+        """Each row's lower and upper bound, if it has a predictive distribution of its own."""
+        return None
+
     @classmethod
     def prepare(cls, params: P, columns: list[Column], task: Task) -> tuple[P, list[Column]]:
         """Before any fit: settle what depends only on the columns, and refuse what does not suit them."""
         return params, columns
+
+    @classmethod
+    def check_values(cls, params: P, table: Table) -> None:
+        """Refuse values that do not suit the parameters. The rows are numbered as the caller's are."""
+        return
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
@@ -102,15 +140,15 @@ class Algorithm(ABC, Generic[P]):
     @classmethod
     def try_candidates(
         cls, candidates: Sequence[P], table: Table, target: Target, held_out: Array, context: Context
-    ) -> list[Array | None]:
+    ) -> list[Estimate | None]:
         """Each candidate's answers for the held-out rows, or None if it needs more rows. There may be a quicker way."""
-        answers: list[Array | None] = []
+        answers: list[Estimate | None] = []
         for done, params in enumerate(candidates):
             try:
                 fitted = cls.fit(
                     params, table, target, context.part(done / len(candidates), (done + 1) / len(candidates))
                 )
-                answers.append(cls.predictor(fitted, table, target).predict(held_out, False).values)
+                answers.append(cls.predictor(fitted, table, target).predict(held_out, context.judge.needs_scores))
             except TooFewRows:
                 answers.append(None)
             context.report((done + 1) / len(candidates))

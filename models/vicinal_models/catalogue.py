@@ -3,15 +3,27 @@
 from typing import Any
 
 from vicinal_models.base import Algorithm
+from vicinal_models.bayes.aode import Aode
+from vicinal_models.bayes.bayes_net import BayesNet
+from vicinal_models.bayes.naive_bayes import NaiveBayes
 from vicinal_models.neighbors.dann import Dann
 from vicinal_models.neighbors.knn import Knn
 from vicinal_models.neighbors.local_linear import LocalLinear
 from vicinal_models.problems import InputError, quote, suggest
+from vicinal_models.prototypes.gaussian_mixture import GaussianMixture
+from vicinal_models.prototypes.lvq import Lvq
+from vicinal_models.prototypes.nearest import KmeansPrototypes
 
 _ALL: list[type[Algorithm[Any]]] = [
     Knn,
     LocalLinear,
     Dann,
+    NaiveBayes,
+    Aode,
+    BayesNet,
+    KmeansPrototypes,
+    Lvq,
+    GaussianMixture,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}

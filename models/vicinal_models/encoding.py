@@ -1,7 +1,7 @@
 """From a caller's table, in any form, to the float64 matrix of a schema."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal_models import cells
-from vicinal_models.kernels import Array, kernel
+from vicinal_models.kernels import Array, each_piece, kernel, spread
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
 from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin
 
 _READERS = {"numeric": cells.to_number, "boolean": cells.to_boolean, "timestamp": cells.to_seconds}
 _FEW_CELLS = 512
+_ROWS_AT_ONCE = 2**14
 
 
 class Encoder:
@@ -27,12 +28,13 @@ class Encoder:
         self._places = lru_cache(maxsize=8)(self._find_places)
 
     def encode(self, raw: RawTable) -> tuple[Array, list[Notice]]:
-        """A new, writable matrix, and a warning for each column that had an unseen category."""
+        """A writable matrix, which may be the caller's own, and a warning for each column with an unseen category."""
         names, table, first_row = raw
         if isinstance(table, np.ndarray):
             places = self._places(names, table.shape[1])
             if self._all_numeric:
-                values = np.array(table if names is None else table[:, places], np.float64, order="C")
+                values = table if names is None else table[:, places]
+                values = np.array(values, np.float64, order="C", copy=None if values.flags.writeable else True)
             elif table.size <= _FEW_CELLS:
                 values = self._from_rows(table.tolist(), places, first_row)
             else:
@@ -49,7 +51,14 @@ class Encoder:
                 advice = "Leave the row out" if value is None else "Check that the columns are not swapped"
                 reason = f"is not from {low:g} to {high:g}, as the metric needs. {advice}, or set another `metric`."
                 raise bad_cell(self.columns[place].name, first_row + row, value, reason)
-        if not _needs_a_look(values, self._coded):
+        if len(values) <= _ROWS_AT_ONCE:
+            is_fine = not _needs_a_look(values, self._coded)
+        else:
+            looks = each_piece(
+                lambda start, stop: _needs_a_look(values[start:stop], self._coded), len(values), _ROWS_AT_ONCE
+            )
+            is_fine = not any(looks)
+        if is_fine:
             return values, []
         return values, self._review(values, raw, places)
 
@@ -87,7 +96,9 @@ class Encoder:
         for start in range(0, len(arrays), 8):
             group = range(start, min(start + 8, len(arrays)))
             encoded = [_from_array(self.columns[at], self._readers[at], arrays[at], first_row) for at in group]
-            values[:, start : group.stop] = np.array(encoded).T
+            # Read-only views, and always eight, so that one compiled kernel serves.
+            eight = tuple(np.frombuffer(each.data.toreadonly()) for each in (encoded * 8)[:8])
+            spread(partial(_place_columns, eight, values, start), len(values), _ROWS_AT_ONCE)
         return values
 
     def _review(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[Notice]:
@@ -198,8 +209,17 @@ def _to_floats(array: pa.Array) -> Array:
 @kernel
 def _needs_a_look(values: Array, coded: Array) -> bool:
     found = False
-    for row in range(len(values)):
-        for column in range(len(coded)):
-            value = values[row, column]
-            found |= (abs(value) > LARGEST) | (coded[column] & (value == UNSEEN))
+    for value in values.reshape(-1):
+        found |= abs(value) > LARGEST
+    for column in range(len(coded)):
+        if coded[column]:
+            for row in range(len(values)):
+                found |= values[row, column] == UNSEEN
     return found
+
+
+@kernel
+def _place_columns(columns: tuple[Array, ...], values: Array, first: int, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        for place in range(min(len(columns), values.shape[1] - first)):
+            values[row, first + place] = columns[place][row]

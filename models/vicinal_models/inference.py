@@ -114,14 +114,18 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
 
     if len(values) and having("(?i:true|false)").all():
         return "boolean"
+    # The patterns below take milliseconds to compile, and all need digits.
+    if source != MIXED and not most(having("(?s:.*[0-9].*)|[+-]?(?i:inf|infinity)")):
+        return "categorical"
     if most(having(cells.MOMENT)):
         return "timestamp"
     numeric = having(cells.NUMBER)
     # A few values with a unit are categories, such as "36 months" and "60 months".
-    formatted = (having(_FORMATTED_NUMBER) | (having(_WITH_UNIT) & (len(values) > _FEW_CODES))) & ~numeric
+    formatted = having(_FORMATTED_NUMBER + f"|{_WITH_UNIT}" * (len(values) > _FEW_CODES)) & ~numeric
+    dates = having(_OTHER_DATE)
     for odd, looks, reason in [
         (formatted, formatted | numeric, "is not a plain number. Write numbers as 1234.5, with no units"),
-        (having(_OTHER_DATE), having(_OTHER_DATE), "looks like a date. Write dates as 2026-03-31"),
+        (dates, dates, "looks like a date. Write dates as 2026-03-31"),
     ]:
         if most(looks) and counts[odd].sum() > counts[~looks].sum():
             value = values.filter(odd)[0].as_py()

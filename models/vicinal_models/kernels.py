@@ -3,15 +3,16 @@
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Array = NDArray[Any]
 # Numba checks the types of compiled calls itself, and treats Python's and NumPy's numbers alike.
 Function = Callable[..., Any]
@@ -68,3 +69,19 @@ def spread(work: Callable[[int, int], object], count: int, piece: int) -> None:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+
+def each_piece(work: Callable[[int, int], T], count: int, piece: int) -> list[T]:
+    """Like `spread`, and gives the results in order: so their sum is the same at any thread count."""
+    results: dict[int, T] = {}
+    spread(lambda start, stop: results.__setitem__(start, work(start, stop)), count, piece)
+    return [results[start] for start in sorted(results)]
+
+
+def summed(work: Callable[[int, int], tuple[Any, ...]], count: int, piece: int) -> list[Any]:
+    """Each of the results of `work`, summed over the pieces."""
+    return [sum(parts) for parts in zip(*each_piece(work, count, piece), strict=True)]
+
+
+def each(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    return each_piece(lambda start, _: work(items[start]), len(items), 1) if len(items) else []

@@ -1,5 +1,6 @@
 """The target column: which task it asks for, and its labels with their types."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,14 @@ from vicinal_models import cells
 from vicinal_models.encoding import encode_column, usable_column
 from vicinal_models.inference import read_kind, similar_values
 from vicinal_models.kernels import Array
-from vicinal_models.problems import InputError, Notice, bad_cell, quote
-from vicinal_models.schema import FROM_FILE, MIXED, Column, Label, Target, Task, origin
+from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
+from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, Column, Label, Target, Task, origin
 
 MAX_CLASSES = 10_000
 
 
 class Outcomes(NamedTuple):
     task: Task
-    labels: list[Label]
     target: Target  # of the rows in `known`
     known: Array
     notices: list[Notice]
@@ -48,11 +48,39 @@ def read_target(table: pa.Table, name: str, task: Task | None, like: Label | Non
     if absent := int((~known).sum()):
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
         notices.append(Notice("missing_target", message, name, int(np.argmin(known)), absent))
-    return Outcomes(task, labels, Target(values[known], len(labels)), np.flatnonzero(known), notices)
+    return Outcomes(task, Target(values[known], labels, name), np.flatnonzero(known), notices)
 
 
 def no_target(rows: int) -> Outcomes:
-    return Outcomes("lookup", [], Target(np.zeros(rows), 0), np.arange(rows), [])
+    return Outcomes("lookup", Target(np.zeros(rows)), np.arange(rows), [])
+
+
+class LabelFinder:
+    """The place of a label that is written as text. A model's labels are all of one type, so text is enough."""
+
+    def __init__(self, labels: Sequence[Label], where: str) -> None:
+        self._where, self._are_text = where, isinstance(labels[0], str)
+        self._places = {self._name(str(label)): place for place, label in enumerate(labels)}
+
+    def _name(self, text: str) -> str:
+        return text if self._are_text else cells.plain_name(text)
+
+    def __call__(self, text: str) -> int:
+        if self._name(text) not in self._places:
+            raise InputError(f"{self._where}: there is no class {quote(text)}. {suggest(text, self._places)}")
+        return self._places[self._name(text)]
+
+
+def for_each_class(given: Mapping[str, float], labels: Sequence[Label], where: str, default: float = np.nan) -> Array:
+    """A number of 0 or more for each class, from those given by label."""
+    numbers, find = np.full(len(labels), float(default)), LabelFinder(labels, where)
+    for text, number in given.items():
+        if not 0 <= number <= LARGEST:
+            raise InputError(f"{where}: {quote(text)} has {number}, but needs a finite number of 0 or more.")
+        numbers[find(text)] = number
+    if absent := [label for label, number in zip(labels, numbers, strict=True) if np.isnan(number)]:
+        raise InputError(f"{where} must name every class, and lacks {listing(absent)}.")
+    return numbers
 
 
 def _kind(name: str, array: pa.Array, source: bytes | None, task: Task | None) -> str:

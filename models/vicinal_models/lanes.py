@@ -90,6 +90,20 @@ def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.void(array, types.int64, LANES), emit
 
 
+def _load_column(typing_context: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, (_, first, place, rows) = context.make_array(matrix)(context, builder, values[0]), values
+        width = builder.extract_value(array.shape, 1)
+        start = builder.gep(array.data, [builder.add(builder.mul(first, width), place)])
+        result = _VECTOR(None)
+        for lane in map(_INT, range(WIDTH)):
+            offset = builder.select(builder.icmp_signed("<", lane, rows), builder.mul(lane, width), _INT(0))
+            result = builder.insert_element(result, builder.load(builder.gep(start, [offset])), lane)
+        return result
+
+    return LANES(matrix, types.int64, types.int64, types.int64), emit
+
+
 def _prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         array, word = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
@@ -100,6 +114,13 @@ def _prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
 
     return types.void(matrix, types.int64), emit
+
+
+def _two_to(builder: Any, powers: Any) -> Any:
+    """Adding 2^52 leaves the biased exponent in the lowest bits, from where it is shifted into place."""
+    words = ir.VectorType(_INT, WIDTH)
+    biased = builder.bitcast(builder.fadd(powers, _VECTOR([2.0**52 + 1023] * WIDTH)), words)
+    return builder.bitcast(builder.shl(biased, words([52] * WIDTH)), _VECTOR)
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
@@ -139,6 +160,8 @@ def _merged_half(half: Callable[..., Any]) -> Any:
 # `load(array, start)` and `store(array, start, lanes)` index a C-ordered float64 array as if it were flat.
 load = intrinsic(_load)
 store = intrinsic(_store)
+# `load_column(matrix, row, column, count)` goes down a column. Lanes past `count` repeat the first.
+load_column = intrinsic(_load_column)
 # `prefetch(matrix, row)` starts to bring both ends of a row into the cache.
 prefetch = intrinsic(_prefetch)
 splat = _unary(LANES, _wide)
@@ -151,6 +174,9 @@ power = _lanewise(lambda builder, a, b: _call(builder, f"llvm.pow.v{WIDTH}f64", 
 multiply_add = _ternary(lambda builder, a, b, c: _call(builder, f"llvm.fmuladd.v{WIDTH}f64", _VECTOR, a, b, c))
 absolute = _unary(LANES, lambda builder, a: _call(builder, f"llvm.fabs.v{WIDTH}f64", _VECTOR, a))
 root = _unary(LANES, lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f64", _VECTOR, a))
+rounded = _unary(LANES, lambda builder, a: _call(builder, f"llvm.rint.v{WIDTH}f64", _VECTOR, a))
+# Of whole numbers from -1022 to 1023.
+two_to = _unary(LANES, _two_to)
 
 # Where either is NaN, these two give their second argument.
 minimum = _lanewise(_lesser)

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vicinal_models.base import Algorithm, Estimate
+from vicinal_models.base import Algorithm
 from vicinal_models.batches import Batch
+from vicinal_models.bayes.generative import Generative, log_evidence
 from vicinal_models.cargo import echo_ids
 from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.decision import REJECTED, Policy, Rule
 from vicinal_models.encoding import Encoder, decode_column
+from vicinal_models.intervals import half_width, stored_residuals
 from vicinal_models.kernels import Array
 from vicinal_models.neighbors.case_based import MAX_K, CaseBased
-from vicinal_models.problems import DamagedModel, InputError, Notice, quote, require
+from vicinal_models.problems import DamagedModel, InputError, Notice, listing, quote, require
 from vicinal_models.record import Manifest, NewerFormat, Record
-from vicinal_models.schema import RawTable
+from vicinal_models.schema import Estimate, RawTable
 from vicinal_models.state import Level, State, unpack
 from vicinal_models.stored_rows import Read, batches_of, in_sorted_classes, read_batch
 
@@ -26,6 +29,8 @@ class Prediction(NamedTuple):
     estimate: Estimate
     ids: Any
     notices: list[Notice]
+    # Whatever else there is for each row, by its name in the API.
+    extras: dict[str, Array]
 
 
 class Neighbors(NamedTuple):
@@ -41,21 +46,40 @@ class Neighbors(NamedTuple):
 
 
 class Model:
-    def __init__(self, record: Record, predictor: Algorithm[Any], encoder: Encoder | None = None) -> None:
-        self.record, self._predictor = record, predictor
+    def __init__(
+        self,
+        record: Record,
+        predictor: Algorithm[Any],
+        residuals: Array | None = None,
+        encoder: Encoder | None = None,
+    ) -> None:
+        self.record, self.predictor, self._residuals = record, predictor, residuals
         self.encoder = encoder or Encoder(record.columns)
+        self._totals = np.array(record.class_totals)
         if isinstance(predictor, CaseBased):
             require(predictor.cases.count == record.rows, "rows")
+            self._totals = predictor.cases.class_counts
+        self._rule = None
+        if record.classes:
+            require(len(self._totals) == len(record.classes) and self._totals.min() >= 0, "classes")
+            require(0 < self._totals.sum() < np.inf, "classes")
+            try:
+                self._rule = self.rule(record.policy)
+            except InputError:
+                raise DamagedModel("its priors or costs do not suit its classes") from None
+        if calibration := record.calibration:
+            require(record.classes and len(calibration.biases) in (0, len(record.classes)), "calibration")
+            require(bool(calibration.floor) == predictor.has_probabilities, "calibration")
 
     @classmethod
-    def of(cls, record: Record, state: State) -> "Model":
+    def of(cls, record: Record, state: State, residuals: Array | None = None) -> "Model":
         """From an algorithm's state, with its rows as `cases` if it keeps them."""
         algorithm = _checked_algorithm(record)
         try:
             params = algorithm.Params.parse(record.params)
         except InputError:
             raise DamagedModel("its parameters do not suit its algorithm") from None
-        return cls(record, algorithm(params, record.columns, len(record.classes), state))
+        return cls(record, algorithm(params, record.columns, len(record.classes), state), residuals)
 
     @classmethod
     def load(cls, manifest: Manifest, read: Read) -> "Model":
@@ -65,13 +89,14 @@ class Model:
             batch = in_sorted_classes(record, read_batch(record, list(batches_of(manifest).values()), read))
             require(len(batch.values) == record.rows and batch.serials.max() < record.next_serial < 2**62, "rows")
             state["cases"] = batch
-        return cls.of(record, state)
+        residuals = manifest.state.levels.get("residuals")
+        return cls.of(record, state, None if residuals is None else stored_residuals(unpack(residuals, read)))
 
     @property
     def searcher(self) -> CaseBased[Any]:
-        if not isinstance(self._predictor, CaseBased):
-            raise InputError(f"A {self.record.algorithm} model keeps no rows to search or to change.")
-        return self._predictor
+        if not isinstance(self.predictor, CaseBased):
+            raise InputError(f"A {self.record.algorithm} model keeps no rows to search or to remove.")
+        return self.predictor
 
     def changed(self, record: Record, batch: Batch) -> "Model":
         """The model of `record`, which is this one after `batch`. They share most of their memory."""
@@ -79,8 +104,9 @@ class Model:
         places = np.array([place_of[label] for label in self.record.classes], np.int32)
         predictor = self.searcher.changed(in_sorted_classes(record, batch), places, len(record.classes))
         if record.columns != self.record.columns:
-            return Model(record, predictor)
-        return Model(record.model_copy(update={"columns": self.record.columns}), predictor, self.encoder)
+            return Model(record, predictor, self._residuals)
+        record = record.model_copy(update={"columns": self.record.columns})
+        return Model(record, predictor, self._residuals, self.encoder)
 
     def descendant(self, version: int, manifest: Manifest, read: Read) -> "Model":
         """A later version, from this one, which is `version`, and from the batches written since."""
@@ -93,24 +119,77 @@ class Model:
         for count in (1, 2):
             blank = RawTable(None, [[column.range and column.range[0] for column in self.record.columns]] * count)
             if self.record.task != "lookup":
-                self.predict(blank, bool(self.record.classes))
-            if isinstance(self._predictor, CaseBased):
+                self.predict(blank, self._has_probabilities, self._rule if self._has_probabilities else None)
+            if isinstance(self.predictor, CaseBased):
                 self.neighbors(blank, 1)
 
-    def predict(self, raw: RawTable, probabilities: bool) -> Prediction:
-        record = self.record
-        if not record.classes and (probabilities or record.task == "lookup"):
+    @property
+    def _has_probabilities(self) -> bool:
+        return bool(self.record.classes) and (self.predictor.has_probabilities or self.record.calibration is not None)
+
+    def rule(self, policy: Policy) -> Rule:
+        """How to decide under a call's policy, whose parts take the place of the stored ones."""
+        if not self.record.classes:
+            raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
+        return Rule(policy.over(self.record.policy), self.record.classes, self._totals)
+
+    def predict(
+        self,
+        raw: RawTable,
+        probabilities: bool,
+        rule: Rule | None = None,
+        interval: float | None = None,
+        likelihoods: bool = False,
+    ) -> Prediction:
+        record, predictor = self.record, self.predictor
+        if record.task == "lookup":
+            raise InputError("This model was trained with no target, so it only finds neighbours.")
+        # A rule that was asked for is applied even if it is plain, which is how its kernel gets warm.
+        rule = rule or (self._rule if self._rule and not self._rule.is_plain else None)
+        if (probabilities or rule) and not self._has_probabilities:
             raise InputError(
-                "This model was trained with no target, so it only finds neighbours."
-                if record.task == "lookup"
-                else "A regression model gives no probabilities. Ask without them."
+                "This model was trained with `calibrate` off, so it has no probabilities to give or to decide by."
+                if record.task == "classification"
+                else f"A {record.task} model gives no probabilities. Ask without them."
             )
         values, notices = self.encoder.encode(raw)
         ids = None if record.id_column is None else echo_ids(raw, record.id_column, integers=not self._has_text_ids())
-        return Prediction(self._predictor.predict(values, probabilities), ids, notices)
+        calibration, extras = record.calibration, {}
+        needs_scores = probabilities or rule is not None or (calibration is not None and bool(calibration.biases))
+        estimate = predictor.predict(values, needs_scores)
+        if calibration and needs_scores:
+            calibration.apply(estimate)
+        if rule:
+            risks = rule.decide(estimate)
+            if rule.has_risk:
+                extras["risk"] = risks
+            if rule.declines:
+                extras["rejected"] = estimate.values == REJECTED
+        if interval is not None:
+            extras["lower"], extras["upper"] = self._interval(values, estimate.values, interval)
+        if likelihoods:
+            extras |= self._likelihoods(values, rule or self._rule)
+        return Prediction(estimate if probabilities else Estimate(estimate.values), ids, notices, extras)
+
+    def _interval(self, values: Array, answers: Array, level: float) -> tuple[Array, Array]:
+        if not 0 < level < 1:
+            raise InputError(f"`interval` is {level}, but must be between 0 and 1, such as 0.9.")
+        if bounds := self.predictor.interval(values, level):
+            return bounds
+        if self.record.task != "regression":
+            raise InputError("`interval` is for regression. Ask for `probabilities` instead.")
+        width = half_width(self._residuals, level)
+        return answers - width, answers + width
+
+    def _likelihoods(self, values: Array, rule: Rule | None) -> dict[str, Array]:
+        if rule is None or not isinstance(self.predictor, Generative):
+            able = listing(name for name, each in ALGORITHMS.items() if issubclass(each, Generative))
+            raise InputError(f"A {self.record.algorithm} model has no likelihoods. These have: {able}.")
+        logs = self.predictor.log_likelihoods(values)
+        return {"log_likelihoods": logs, "log_evidence": log_evidence(logs, rule.priors)}
 
     def _has_text_ids(self) -> bool:
-        return isinstance(self._predictor, CaseBased) and self._predictor.cases.groups[0].has_text_ids
+        return isinstance(self.predictor, CaseBased) and self.predictor.cases.groups[0].has_text_ids
 
     def neighbor_count(self, k: int | None, radius: float | None) -> int:
         """The most neighbours that a query gets."""

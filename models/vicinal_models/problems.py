@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+# The most numbers in any one table that an algorithm makes for itself.
+MAX_TABLE_CELLS = 2**26
+
 
 class InputError(ValueError):
     """The caller's data or parameters are at fault. Rows count from 0."""
@@ -59,6 +62,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def bad_cell(column: str, row: int, value: object, reason: str) -> InputError:
     where = f"Column {quote(column)}, row {row} (counting from 0)"
     return InputError(f"{where}: {quote(value)} {reason}", column, row)
+
+
+def check_size(cells: float, what: str, advice: str, most: int = MAX_TABLE_CELLS) -> None:
+    """Refuse a table before it is allocated."""
+    if cells > most:
+        raise InputError(f"{what} would take {min(cells, 1e300):,.9g} numbers; the limit is {most:,}. {advice}")
 
 
 def require(condition: object, what: str) -> None:

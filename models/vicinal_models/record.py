@@ -6,9 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
+from vicinal_models.calibration import Calibration
+from vicinal_models.decision import NO_POLICY, Policy
 from vicinal_models.problems import DamagedModel, Notice
 from vicinal_models.schema import Column, Label, Task
 from vicinal_models.state import Level, State, pack
+from vicinal_models.weighting import ClassWeights
 
 FORMAT = 1
 VERSION = version("vicinal")
@@ -54,10 +57,18 @@ class Record(BaseModel):
     # Stored rows number their classes as they first came. If that is not sorted order, each one's place.
     class_places: list[int] = []
     lineage: Lineage | None = None
+    policy: Policy = NO_POLICY
+    calibration: Calibration | None = None
+    weight_column: str | None = None
+    class_weights: ClassWeights = None
+    # Each class's weight in training. An algorithm that keeps its rows counts them instead.
+    class_totals: list[float] = []
 
 
 class Manifest(BaseModel):
-    """Its state has the level `algorithm`; and, if that keeps rows, `cases`, with a level for each batch."""
+    """Its state has the level `algorithm`; if that keeps rows, `cases`, with a level for each batch; and for a
+    regression with held-out errors, `residuals`.
+    """
 
     model_config = ConfigDict(extra="forbid")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal_models.kernels import Array, kernel, step
+from vicinal_models.kernels import Array, each, kernel, step
 
 NO_TAGS = np.empty(0, np.int32)
 
@@ -31,11 +31,51 @@ def row_hashes(values: Array, tags: Array = NO_TAGS, seed: int = 0) -> Array:
     return _hashes(values.view(np.uint64), tags, np.uint64(seed))
 
 
+@kernel
+def _unit_free_hashes(values: Array, hashes: Array) -> Array:
+    """Of each value's place within its column's range, rounded. The odd factors keep round data off the steps."""
+    lows, highs, hashes = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf), hashes.copy()
+    for row in range(len(values)):
+        for column in range(len(lows)):
+            value = values[row, column]
+            lows[column] = value if value < lows[column] else lows[column]
+            highs[column] = value if value > highs[column] else highs[column]
+    for column in range(len(lows)):
+        highs[column] = np.pi * 2**22 / max(highs[column] - lows[column], 1e-300)
+    for row in range(len(values)):
+        mixed = hashes[row]
+        for column in range(len(lows)):
+            place = (values[row, column] - lows[column]) * highs[column] + np.euler_gamma
+            mixed = _mix(mixed, np.uint64(np.int64(place + 1) if place == place else 0))
+        hashes[row] = mixed * np.uint64(0xBF58476D1CE4E5B9)
+    return hashes
+
+
 def shuffled(values: Array, targets: Array, seed: int = 0) -> Array:
-    """A random order of the rows. Equal rows end up side by side."""
-    if targets.dtype != np.int32:
-        targets = (row_hashes(targets.reshape(-1, 1)) >> np.uint64(33)).astype(np.int32)
-    return np.argsort(row_hashes(values, targets, seed))
+    """A random order of the rows, which a change of units leaves as it is. Equal rows end up side by side."""
+    are_labels = targets.dtype == np.int32
+
+    def rough() -> Array:
+        start = row_hashes(np.empty((len(values), 0)), targets if are_labels else NO_TAGS, seed)
+        return _unit_free_hashes(values, start if are_labels else _unit_free_hashes(targets[:, None].copy(), start))
+
+    def exact() -> Array:
+        return row_hashes(values) ^ np.uint64(0 if are_labels else row_hashes(targets[:, None].copy(), seed=1))
+
+    # The exact values order only those rows that are nearly equal.
+    first, second = each(lambda work: work(), [rough, exact]) if values.size > 100_000 else (rough(), exact())
+    return np.argsort(first >> np.uint64(24) << np.uint64(24) | second >> np.uint64(40))
+
+
+def at_most(count: int, rows: int, random: np.random.Generator) -> Array:
+    """All the rows, or a random `count` of them, in order."""
+    return np.arange(rows) if rows <= count else np.sort(random.choice(rows, count, replace=False))
+
+
+def by_class(labels: Array, classes: int) -> list[Array]:
+    """The rows of each class, in order."""
+    order = np.argsort(labels.astype(np.uint16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=classes))[:-1])
 
 
 def evenly(order: Array, count: int) -> Array:

@@ -33,6 +33,11 @@ class Column(BaseModel):
     # If set, every row needs a value in this range.
     range: tuple[float, float] | None = None
 
+    @property
+    def states(self) -> int | None:
+        """How many values it can take, if they are codes from 0."""
+        return {"boolean": 2, "numeric": None, "timestamp": None}.get(self.kind, len(self.categories))
+
 
 class RawTable(NamedTuple):
     """A caller's table: a 2-D array, rows of Python values, or Arrow. Unnamed columns go by position."""
@@ -53,7 +58,7 @@ class Table(NamedTuple):
     values: Array
 
     def take(self, rows: Array) -> "Table":
-        return Table(self.columns, self.values[rows])
+        return Table(self.columns, np.take(self.values, rows, axis=0))
 
     def select(self, places: Sequence[int]) -> "Table":
         if len(places) == len(self.columns):
@@ -62,13 +67,39 @@ class Table(NamedTuple):
 
 
 class Target(NamedTuple):
-    """int32 places in the sorted labels, or float64 numbers where `classes` is 0. A lookup has zeros."""
+    """int32 places in the sorted `labels`, or float64 numbers where there are none. With no target, zeros.
+
+    A fold may have no row of some class. `weights` are positive, and None if all are 1.
+    """
 
     values: Array
-    classes: int
+    labels: Sequence[Label] = ()
+    name: str = ""
+    weights: Array | None = None
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels)
 
     def take(self, rows: Array) -> "Target":
-        return Target(self.values[rows], self.classes)
+        return self._replace(values=self.values[rows], weights=None if self.weights is None else self.weights[rows])
+
+    def row_weights(self) -> Array:
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    def totals(self) -> Array:
+        """The weight of each class."""
+        return np.bincount(self.values, self.weights, self.classes).astype(np.float64)
+
+
+class Estimate(NamedTuple):
+    values: Array  # as in `Target`
+    # (rows, classes), if asked for. An algorithm with no probabilities gives scores, the highest for its label.
+    probabilities: Array | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
+        return cls(*(None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
 def origin(field: pa.Field) -> bytes | None:

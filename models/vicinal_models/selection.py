@@ -11,8 +11,8 @@ from vicinal_models.base import Algorithm, Context, Fitted, Parameters
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, TooFewRows, quote
 from vicinal_models.sampling import evenly, shuffled
-from vicinal_models.schema import Table, Target
-from vicinal_models.validation import folds, held_out_parts, loss
+from vicinal_models.schema import Estimate, Table, Target
+from vicinal_models.validation import folds, held_out_parts
 
 MAX_CANDIDATES = 1000
 MAX_COLUMNS_TO_SELECT_FROM = 500
@@ -45,12 +45,17 @@ def expand(kind: type[Parameters], given: Mapping[str, Any]) -> list[Parameters]
 class Choice(NamedTuple):
     fitted: Fitted
     places: list[int]  # of the columns that it uses
+    candidate: Parameters
 
 
 class Search(NamedTuple):
     algorithm: type[Algorithm[Any]]
     candidates: Sequence[Parameters]
     select_features: bool
+
+    @property
+    def has_choices(self) -> bool:
+        return self.select_features or len(self.candidates) > 1
 
     def fit(self, table: Table, target: Target, context: Context) -> Choice:
         """Choose the columns, by the first candidate; then the candidate; then fit it on all the rows."""
@@ -73,12 +78,13 @@ class Search(NamedTuple):
         last = context.part(done, 1)
         fitted = self.algorithm.fit(params, table, target, last)
         context.notices += last.notices
-        return Choice(fitted._replace(details=fitted.details | details), places)
+        return Choice(fitted._replace(details=fitted.details | details), places, params)
 
-    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Array], Array]:
-        fitted, places = self.fit(table, target, context)
+    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Array], Estimate]:
+        fitted, places, _ = self.fit(table, target, context)
         predictor = self.algorithm.predictor(fitted, table.select(places), target)
-        return lambda values: predictor.predict(Table(table.columns, values).select(places).values, False).values
+        scores = context.judge.needs_scores or context.judge.calibrates
+        return lambda values: predictor.predict(Table(table.columns, values).select(places).values, scores)
 
     def _losses(
         self,
@@ -93,7 +99,7 @@ class Search(NamedTuple):
         by_fold = [self.algorithm.try_candidates(candidates, *fold) for fold in folds(table, target, parts, context)]
         truth = target.take(np.concatenate(parts))
         losses = [
-            math.inf if any(answer is None for answer in answers) else loss(truth, np.concatenate(answers))
+            context.judge.loss(truth, Estimate.joined(answers)) if all(answers) else math.inf
             for answers in zip(*by_fold, strict=True)
         ]
         if min(losses) == math.inf:

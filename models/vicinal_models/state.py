@@ -116,3 +116,22 @@ def stored_array(state: State, name: str, kind: type, *shape: int | None) -> Arr
     assert isinstance(array, np.ndarray)
     require(all(wanted in (None, actual) for wanted, actual in zip(shape, array.shape, strict=True)), name)
     return array
+
+
+def stored_numbers(state: State, name: str, *shape: int | None) -> Array:
+    """A state's array of finite float64 values."""
+    array = stored_array(state, name, np.float64, *shape)
+    require(np.isfinite(array).all(), name)
+    return array
+
+
+def stored_indexes(state: State, name: str, stop: int, *shape: int | None, start: int = 0) -> Array:
+    """A state's array of int32 values in `range(start, stop)`."""
+    array = stored_array(state, name, np.int32, *shape)
+    require(not array.size or start <= array.min() <= array.max() < stop, name)
+    return array
+
+
+def stored_level(state: State, name: str) -> State:
+    require(isinstance(state.get(name), dict), name)
+    return state[name]

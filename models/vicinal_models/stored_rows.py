@@ -27,9 +27,12 @@ def batches_of(manifest: Manifest) -> dict[int, Level]:
     return dict(sorted((int(name), level) for name, level in levels.items()))
 
 
-def with_batches(manifest: Manifest, record: Record, batches: dict[int, Level]) -> Manifest:
-    cases = Level(levels={str(name): level for name, level in batches.items()})
-    state = manifest.state.model_copy(update={"levels": manifest.state.levels | {"cases": cases}})
+def cases_level(batches: dict[int, Level]) -> Level:
+    return Level(levels={str(name): level for name, level in batches.items()})
+
+
+def with_levels(manifest: Manifest, record: Record, **levels: Level) -> Manifest:
+    state = manifest.state.model_copy(update={"levels": manifest.state.levels | levels})
     return manifest.model_copy(update={"record": record, "state": state})
 
 
@@ -75,9 +78,11 @@ def flattened(manifest: Manifest, read: Read) -> tuple[Manifest, dict[str, bytes
     """An updated version as one that stands alone, with no trace of the rows that were removed."""
     record = manifest.record
     segments: dict[str, bytes] = {}
-    whole = read_batch(record, list(batches_of(manifest).values()), read)._replace(removed=NO_SERIALS)
     alone = {"lineage": None, "validation": f"{record.validation}, before its rows were updated"}
-    manifest = with_batches(manifest, record.model_copy(update=alone), {0: pack(whole.to_state(), segments)})
+    manifest = manifest.model_copy(update={"record": record.model_copy(update=alone)})
+    if batches := batches_of(manifest):
+        whole = read_batch(record, list(batches.values()), read)._replace(removed=NO_SERIALS)
+        manifest = with_levels(manifest, manifest.record, cases=cases_level({0: pack(whole.to_state(), segments)}))
     return manifest, {digest: segments.get(digest) or read(digest) for digest in manifest.state.digests()}
 
 

@@ -1,4 +1,4 @@
-"""Adding and removing rows: from a caller's table to a batch, and to the record of the version that has it."""
+"""Adding and removing rows: from a caller's table to a batch or a new state, and the new version's record."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,54 +8,78 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal_models import cells
+from vicinal_models.base import Context
 from vicinal_models.batches import NO_SERIALS, Batch
 from vicinal_models.cargo import read_ids, read_kept
+from vicinal_models.decision import MAX_CLASSES_WITH_COSTS
 from vicinal_models.encoding import Encoder, usable_column
-from vicinal_models.labels import MAX_CLASSES, as_integer, no_target, read_target
+from vicinal_models.kernels import Array
+from vicinal_models.labels import MAX_CLASSES, Outcomes, as_integer, no_target, read_target
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
 from vicinal_models.record import Record
-from vicinal_models.schema import UNSEEN, Column, RawTable, Target
+from vicinal_models.schema import UNSEEN, Label, RawTable, Table
+from vicinal_models.state import State
+from vicinal_models.weighting import with_class_weights, with_row_weights
 
 
 class Change(NamedTuple):
     record: Record
-    batch: Batch  # with its classes numbered as stored
+    # One of these: for a model that keeps rows, a batch, with its classes numbered as stored; or a new state.
+    batch: Batch | None
+    state: State | None = None
 
 
 def add_rows(
     model: Model, data: pa.Table, target: str | None, by_position: bool, replace: bool, first_serial: int
 ) -> Change:
     """Scaling stays as it was fitted. New classes and categories join the old."""
-    record, cases = model.record, model.searcher.cases
+    record = model.record
+    if "update" not in model.predictor.capabilities:
+        raise InputError(f"A {record.algorithm} model cannot take more rows. Train it again on all of them.")
     if not len(data):
         raise InputError("The table has no rows to add.")
     if record.target is None and target is not None:
         raise InputError("This model was trained with no target, so its rows take none.")
     target = record.target if target is None else target
-    others = [name for name in (target, record.id_column, *record.keep) if name is not None]
+    keeps_rows = "neighbors" in model.predictor.capabilities
+    if replace and not (keeps_rows and record.id_column is not None):
+        lack = "has no id column. Remove the rows, and add new ones" if keeps_rows else "keeps no rows"
+        raise InputError(f"`replace` needs ids, and this model {lack}.")
     if by_position:
         places = [place for place, name in enumerate(data.column_names) if name != target]
         features = RawTable(None, data.select(places))
     else:
         features = RawTable(tuple(data.column_names), data)
-    for name in others:
-        if name not in data.column_names:
+    for name in (target, record.id_column if keeps_rows else None, record.weight_column, *record.keep):
+        if name is not None and name not in data.column_names:
             raise InputError(f"The rows need the column {quote(name)}. {suggest(name, data.column_names)}", name)
 
-    _, _, (targets, _), rows, notices = no_target(len(data))
-    classes, class_places = record.classes, record.class_places
+    outcomes = no_target(len(data))
     if target is not None:
-        like = record.classes[0] if record.classes else None
-        _, labels, found, rows, notices = read_target(data, target, record.task, like)
-        targets = found.values
-        if record.classes:
-            classes, class_places, targets = _with_classes(record, labels, found)
-    columns, values = _encoded(model, features, rows)
+        outcomes = read_target(data, target, record.task, record.classes[0] if record.classes else None)
+        outcomes = with_row_weights(outcomes, data, record.weight_column)
+    table = _encoded(model, features, outcomes.known)
+    model.predictor.check_values(model.predictor.Params.parse(record.params), table)
+    table = table.take(outcomes.known)
+    grown = _with_classes(record, outcomes.target.labels).model_copy(update={"columns": table.columns})
+    if keeps_rows:
+        return _with_stored_rows(model, grown, data, table, outcomes, replace, first_serial)
+    return _with_learned_rows(model, grown, table, outcomes)
 
-    scaling = cases.space.scaling
-    for place in np.flatnonzero((scaling.weights == 0) & (np.abs(values - scaling.fills) > 0).any(axis=0))[:5]:
-        name = columns[place].name
+
+def _with_stored_rows(
+    model: Model, record: Record, data: pa.Table, table: Table, outcomes: Outcomes, replace: bool, first_serial: int
+) -> Change:
+    cases, (_, target, rows, notices) = model.searcher.cases, outcomes
+    targets, scaling = target.values, cases.space.scaling
+    if record.classes:
+        old = [model.record.classes[place] for place in model.record.class_places] or model.record.classes
+        stored = list(dict.fromkeys([*old, *target.labels]))
+        targets = _places(target.labels, stored)[targets]
+        record.class_places = [] if stored == record.classes else _places(stored, record.classes).tolist()
+    for place in np.flatnonzero((scaling.weights == 0) & (np.abs(table.values - scaling.fills) > 0).any(axis=0))[:5]:
+        name = table.columns[place].name
         message = f"Column {quote(name)} was constant in training, so it has no scale and is ignored. Train again."
         notices.append(Notice("unscaled_column", message, name))
 
@@ -69,12 +93,26 @@ def add_rows(
             at = int(np.argmax(serials >= 0))
             reason = "is already the id of a stored row. To replace such rows, set `replace`."
             raise bad_cell(record.id_column, int(rows[at]), ids[at].as_py(), reason)
-    elif replace:
-        raise InputError("`replace` needs ids, and this model has no id column. Remove the rows, and add new ones.")
     kept = tuple(read_kept(data, name, old.type).take(rows) for name, old in zip(record.keep, sample.kept, strict=True))
-    batch = Batch(values, targets, first_serial + rows, ids, kept, removed)
-    changes = {"columns": columns, "classes": classes, "class_places": class_places}
-    return _change(record, batch, notices, next_serial=first_serial + len(data), **changes)
+    batch = Batch(table.values, targets, first_serial + rows, ids, kept, removed)
+    return Change(_after(record, batch, notices, next_serial=first_serial + len(data)), batch)
+
+
+def _with_learned_rows(model: Model, record: Record, table: Table, outcomes: Outcomes) -> Change:
+    if record.class_weights == "balanced":
+        raise InputError("More rows would change the balanced class weights of those before. Train again.")
+    target, old_places = outcomes.target, _places(model.record.classes, record.classes)
+    if record.classes:
+        target = target._replace(values=_places(target.labels, record.classes)[target.values], labels=record.classes)
+        target, _ = with_class_weights(target, record.class_weights)
+        totals = target.totals()
+        totals[old_places] += model.record.class_totals
+        record.class_totals = totals.tolist()
+    context = Context(record.seed + record.rows)
+    fitted = model.predictor.updated(table, target, old_places, context)
+    record = _after(record, Batch(table.values, target.values, NO_SERIALS), outcomes.notices + context.notices)
+    record.details = fitted.details | {"added": len(table.values)}
+    return Change(record, None, fitted.state)
 
 
 def remove_rows(model: Model, ids: Sequence[Any]) -> Change:
@@ -88,7 +126,8 @@ def remove_rows(model: Model, ids: Sequence[Any]) -> Change:
         raise InputError(f"No stored row has the id {listing(absent)}. Nothing was removed.")
     if len(removed) == record.rows:
         raise InputError("That would leave the model with no rows. Delete it instead.")
-    return _change(record, cases.take(NO_SERIALS)._replace(removed=removed), [])
+    batch = cases.take(NO_SERIALS)._replace(removed=removed)
+    return Change(_after(record, batch, []), batch)
 
 
 def _as_id(value: Any, kind: type) -> Any:
@@ -98,7 +137,7 @@ def _as_id(value: Any, kind: type) -> Any:
     return kind(name)
 
 
-def _change(record: Record, batch: Batch, notices: list[Notice], **changes: Any) -> Change:
+def _after(record: Record, batch: Batch, notices: list[Notice], **changes: Any) -> Record:
     hashed = hashlib.sha256(record.data_hash.encode())
     for array in (batch.values, batch.targets, batch.removed):
         hashed.update(array.tobytes())
@@ -106,26 +145,37 @@ def _change(record: Record, batch: Batch, notices: list[Notice], **changes: Any)
     # The training's larger details would be copied into every version of a stream, and describe none of them.
     details = {"index": record.details.get("index"), "added": len(batch.values), "removed": len(batch.removed)}
     changes |= {"rows": rows, "data_hash": hashed.hexdigest(), "warnings": notices, "details": details}
-    return Change(record.model_copy(update=changes), batch)
+    return record.model_copy(update=changes)
 
 
-def _with_classes(record: Record, labels: list[Any], found: Target) -> tuple[list[Any], list[int], Any]:
-    stored = [record.classes[place] for place in record.class_places] or record.classes
-    stored = list(dict.fromkeys(stored + labels))
-    if len(stored) > MAX_CLASSES:
-        raise InputError(f"That would make {len(stored):,} classes; the limit is {MAX_CLASSES:,}.", record.target)
-    classes = sorted(stored)
-    code_of, place_of = ({label: place for place, label in enumerate(each)} for each in (stored, classes))
-    places = [] if stored == classes else [place_of[label] for label in stored]
-    return classes, places, np.array([code_of[label] for label in labels], np.int32)[found.values]
+def _places(labels: Sequence[Label], among: Sequence[Label]) -> Array:
+    place_of = {label: place for place, label in enumerate(among)}
+    return np.array([place_of[label] for label in labels], np.int32)
 
 
-def _encoded(model: Model, raw: RawTable, rows: Any) -> tuple[list[Column], Any]:
-    """The columns with any new categories at their ends, and the rows' values."""
+def _with_classes(record: Record, labels: Sequence[Label]) -> Record:
+    new = sorted(set(labels) - set(record.classes))
+    if not new:
+        return record
+    classes, calibration = sorted(record.classes + new), record.calibration
+    most = MAX_CLASSES_WITH_COSTS if record.policy.costs else MAX_CLASSES
+    if len(classes) > most:
+        raise InputError(f"That would make {len(classes):,} classes; the limit is {most:,}.", record.target)
+    if isinstance(record.policy.priors, dict):
+        raise InputError(f"The model's `priors` lack the new class {listing(new)}. Train again.", record.target)
+    if calibration and calibration.biases:
+        biases = np.zeros(len(classes))
+        biases[_places(record.classes, classes)] = calibration.biases
+        calibration = calibration.model_copy(update={"biases": biases.tolist()})
+    return record.model_copy(update={"classes": classes, "calibration": calibration})
+
+
+def _encoded(model: Model, raw: RawTable, rows: Array) -> Table:
+    """All the rows. Any new categories among `rows` are at their columns' ends."""
     columns = model.record.columns
     values, notices = model.encoder.encode(raw)
     if not notices:
-        return columns, values[rows]
+        return Table(columns, values)
     columns, names = list(columns), [column.name for column in columns]
     for notice in notices:
         place = names.index(notice.column or "")
@@ -139,4 +189,4 @@ def _encoded(model: Model, raw: RawTable, rows: Any) -> tuple[list[Column], Any]
         unseen = np.unique(places[rows[values[rows, place] == UNSEEN]])
         new = sorted({cells.category_name(found[each]) or "" for each in unseen})
         columns[place] = column.model_copy(update={"categories": (*column.categories, *new)})
-    return columns, Encoder(columns).encode(raw)[0][rows]
+    return Table(columns, Encoder(columns).encode(raw)[0])

@@ -1,6 +1,5 @@
-"""Estimating a model's quality from rows that it was not fitted on."""
+"""Holding rows out: a model's answers for rows that it was not fitted on."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -8,14 +7,14 @@ import numpy as np
 
 from vicinal_models.base import Context
 from vicinal_models.kernels import Array
-from vicinal_models.problems import InputError, Notice, TooFewRows, quote
+from vicinal_models.problems import InputError, TooFewRows, quote
 from vicinal_models.sampling import evenly, shuffled
-from vicinal_models.schema import Table, Target
+from vicinal_models.schema import Estimate, Table, Target
 
 Validation = Literal["auto"] | float | int | None
 
-# Learns from rows, and gives a function from other rows' values to its answers.
-Learn = Callable[[Table, Target, Context], Callable[[Array], Array]]
+# Learns from rows, and gives a function from other rows' values to its estimate.
+Learn = Callable[[Table, Target, Context], Callable[[Array], Estimate]]
 
 MAX_FOLDS = 100
 _LEAVE_ONE_OUT_ROWS = 20
@@ -23,8 +22,9 @@ _FOLD_ROWS = 2000
 _MOST_HELD_OUT = 5000
 
 
-class Quality(NamedTuple):
-    metrics: dict[str, float]
+class HeldOut(NamedTuple):
+    truth: Target
+    estimate: Estimate
     method: str
 
 
@@ -38,22 +38,22 @@ def check_validation(validation: Validation) -> None:
         )
 
 
-def validate(learn: Learn, table: Table, target: Target, validation: Validation, context: Context) -> Quality:
-    """Each fold learns from the start, so scaling and every choice use its training rows only."""
-    if validation is None:
-        return Quality({}, "none")
+def hold_out(learn: Learn, table: Table, target: Target, validation: Validation, context: Context) -> HeldOut | None:
+    """Each fold learns from the start, so scaling and every choice use its training rows only.
+
+    None if "auto" finds too few rows.
+    """
     try:
         parts, method = held_out_parts(table, target, validation, context.seed)
-        predicted = [
+        estimates = [
             learn(rest, rest_target, fold)(held_out)
             for rest, rest_target, held_out, fold in folds(table, target, parts, context)
         ]
     except TooFewRows as error:
         if validation != "auto":
             raise InputError(f"`validation` leaves too few rows to fit on. {error}") from None
-        context.notices.append(Notice("not_validated", "There are too few rows to hold any out: no metrics."))
-        return Quality({}, "none")
-    return Quality(score(target.take(np.concatenate(parts)), np.concatenate(predicted)), method)
+        return None
+    return HeldOut(target.take(np.concatenate(parts)), Estimate.joined(estimates), method)
 
 
 def folds(
@@ -85,17 +85,3 @@ def held_out_parts(table: Table, target: Target, validation: Validation, seed: i
     assert isinstance(validation, float)
     count = min(max(round(validation * rows), 1), rows - 1)
     return [evenly(order, count)], f"{count} held-out rows"
-
-
-def score(target: Target, predicted: Array) -> dict[str, float]:
-    if target.classes:
-        return {"accuracy": float(np.mean(predicted == target.values))}
-    errors = predicted - target.values
-    squared, spread = float(np.mean(errors**2)), float(np.var(target.values))
-    r2 = 1 - squared / spread if spread else float(squared == 0)
-    return {"rmse": math.sqrt(squared), "mae": float(np.mean(np.abs(errors))), "r2": max(r2, -1e300)}
-
-
-def loss(target: Target, predicted: Array) -> float:
-    """What choices are judged by: the share of errors, or the RMSE."""
-    return float(np.mean(predicted != target.values)) if target.classes else score(target, predicted)["rmse"]

@@ -10,6 +10,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.answers import Answer, write_answer
 from vicinal.wire.tables import Cells, read_table, write_table
 from vicinal.wire.values import optional
+from vicinal_models.decision import Rule
 from vicinal_models.problems import Notice
 from vicinal_models.schema import RawTable
 from vicinal_server import messages
@@ -43,20 +44,30 @@ def predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse:
     """The reply may be shared with other calls, and must not be changed."""
     started, model, first_row = time.perf_counter(), loaded.model, request.first_row & _ROW_MASK
     names, cells = read_table(request.table, first_row)
-    if request.probabilities:
-        _check_reply(len(cells), len(model.record.classes))
-    (values, probabilities), ids, notices = model.predict(RawTable(names, cells, first_row), request.probabilities)
+    probabilities, likelihoods = request.probabilities, request.likelihoods
+    if probabilities or likelihoods:
+        _check_reply(len(cells), len(model.record.classes) * (probabilities + likelihoods))
+    rule = _rule(request.decision, loaded) if request.HasField("decision") else None
+    raw, interval = RawTable(names, cells, first_row), optional(request, "interval")
+    (values, shares), ids, notices, extras = model.predict(raw, probabilities, rule, interval, likelihoods)
     # The commonest reply is one label and nothing else, and there are few of those: each is built once.
-    is_plain = len(values) == 1 and probabilities is None and ids is None and not notices and loaded.has_few_classes
+    is_plain = len(values) == 1 and ids is None and not (probabilities or notices or extras) and loaded.has_few_classes
     key = (type(cells), values.item()) if is_plain else None
     reply = loaded.plain_replies.get(key)
     if reply is None:
-        answer = {"values": values, "probabilities": probabilities, "ids": ids}
+        answer = {"values": values, "probabilities": shares, "ids": ids, **extras}
         reply = _reply(api.PredictResponse, loaded, cells, answer, notices)
         if is_plain:
             loaded.plain_replies[key] = reply
     _note_cost(loaded, len(values), started)
     return reply
+
+
+def _rule(decision: api.Decision, loaded: Loaded) -> Rule:
+    sent, last = decision.SerializeToString(deterministic=True), loaded.last_rule
+    if last is None or last[0] != sent:
+        last = loaded.last_rule = sent, loaded.model.rule(messages.to_policy(decision))
+    return last[1]
 
 
 def neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsResponse:

@@ -8,10 +8,11 @@ from concurrent.futures import Future
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
+from vicinal_models.decision import Rule
 from vicinal_models.model import Model
 from vicinal_models.record import Lineage, Manifest
 from vicinal_models.state import SEGMENT_BYTES
-from vicinal_models.stored_rows import Read
+from vicinal_models.stored_rows import Read, batches_of
 from vicinal_server import allocator
 from vicinal_server.refs import Ref
 from vicinal_server.registry import versions
@@ -38,6 +39,8 @@ class Loaded:
         self.reply_head = head.SerializeToString()
         self.has_few_classes = 0 < len(model.record.classes) <= 32
         self.plain_replies: dict[object, api.PredictResponse] = {}
+        # The last policy that a call brought, as it was sent, and its rule.
+        self.last_rule: tuple[bytes, Rule] | None = None
 
 
 class ModelCache:
@@ -87,7 +90,7 @@ class ModelCache:
             allocator.give_back()
 
     def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> Loaded:
-        ancestor = self._ancestor(stored, manifest.record.lineage)
+        ancestor = self._ancestor(stored, manifest.record.lineage) if batches_of(manifest) else None
         # While it loads, a model is held as stored and as indexed, and a segment is on its way.
         working_room = 0 if ancestor else 2 * stored.stored_bytes + 2 * min(stored.stored_bytes, SEGMENT_BYTES)
         self._make_room(working_room)

@@ -7,12 +7,14 @@ from typing import Any, get_args
 from vicinal.errors import InvalidArgument, VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
+from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import optional, read_map, write_map, write_scalars, write_value
 from vicinal_models.base import Algorithm
-from vicinal_models.problems import Notice, quote, suggest
+from vicinal_models.decision import Policy
+from vicinal_models.problems import Notice, listing, quote, suggest
+from vicinal_models.recipe import Recipe
 from vicinal_models.record import Record
 from vicinal_models.schema import Column, Kind, Task
-from vicinal_models.training import Recipe
 from vicinal_server.registry.aliases import Move
 from vicinal_server.registry.queue import Job
 from vicinal_server.registry.versions import Entry
@@ -20,7 +22,7 @@ from vicinal_server.registry.versions import Entry
 _CATEGORIES_SHOWN = 1000
 _PLAIN_FIELDS = (
     *("algorithm", "task", "target", "id_column", "keep", "metrics", "validation", "rows"),
-    *("data_hash", "seed", "training_seconds", "vicinal_version"),
+    *("data_hash", "seed", "training_seconds", "vicinal_version", "weight_column"),
 )
 
 
@@ -41,7 +43,33 @@ def to_recipe(request: api.TrainRequest) -> Recipe:
         column_types={column.name: _to_column(column) for column in request.column_types},
         id_column=optional(request, "id_column"),
         validation=validation,
+        policy=to_policy(request.decision),
+        calibrate=optional(request, "calibrate"),
+        weight_column=optional(request, "weight_column"),
+        class_weights=_by_class(request, "class_weights", ("balanced",)),
     )
+
+
+def to_policy(message: api.Decision) -> Policy:
+    costs: dict[str, dict[str, float]] = {}
+    for entry in message.costs.entries:
+        if not entry.HasField("cost"):
+            raise InvalidArgument("Each entry of `costs` needs `truth`, `decided` and `cost`.")
+        costs.setdefault(entry.truth, {})[entry.decided] = entry.cost
+    return Policy(
+        priors=_by_class(message, "priors", ("uniform", "training")),
+        costs=costs if message.HasField("costs") else None,
+        reject_cost=optional(message, "reject_cost"),
+    )
+
+
+def _by_class(message: Any, field: str, rules: tuple[str, ...]) -> Any:
+    given = optional(message, field)
+    if given is None:
+        return None
+    if bool(given.rule) == bool(given.values):
+        raise InvalidArgument(f"`{field}` needs either a number for each class, or a rule: {listing(rules)}.")
+    return one_of(given.rule, rules, f"rule for `{field}`") if given.rule else dict(sorted(given.values.items()))
 
 
 def one_of(word: str, known: tuple[str, ...], what: str) -> Any:
@@ -66,6 +94,9 @@ def from_record(record: Record) -> api.Model:
         message.metrics_version, message.parent = record.lineage.trained, record.lineage.parent
     for column in record.columns:
         message.schema.add(name=column.name, type=column.kind, categories=column.categories[:_CATEGORIES_SHOWN])
+    write_decision(message.decision, **record.policy.model_dump())
+    write_by_class(message.class_weights, record.class_weights)
+    message.calibrated = record.calibration is not None
     write_map(message.params, record.params)
     write_map(message.details, record.details)
     write_scalars(message.classes.values, record.classes)
@@ -124,5 +155,7 @@ def _in_words(schema: dict[str, Any]) -> str:
         return ", ".join(_in_words(each) for each in schema["anyOf"] if each.get("type") != "null")
     if "enum" in schema or "const" in schema:
         return ", ".join(map(str, schema.get("enum") or [schema["const"]]))
+    if isinstance(inner := schema.get("additionalProperties"), dict):
+        return f"a map by name of ({_in_words(inner)})"
     bounds = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
     return " ".join([schema["type"], *(f"{word} {schema[key]}" for key, word in bounds.items() if key in schema)])

@@ -10,7 +10,8 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal_models.batches import Batch
 from vicinal_models.problems import InputError
-from vicinal_models.stored_rows import batches_of, read_batch
+from vicinal_models.record import Manifest
+from vicinal_models.stored_rows import Read, batches_of, read_batch
 from vicinal_server import messages, updates
 from vicinal_server.job_calls import JobCalls
 from vicinal_server.refs import Ref, check_text
@@ -72,15 +73,17 @@ class UpdateCalls:
     def _as_stored(self, ref: Ref) -> api.Model:
         with self._database.read() as connection:
             entry = versions.entry(connection, ref)
-        batch = versions.use_stored(
-            self._database,
-            ref,
-            lambda stored, manifest, read: read_batch(manifest.record, [batches_of(manifest)[stored.version]], read),
-        )
-        return _with_ids(messages.from_entry(entry), batch)
+
+        def own_batch(stored: versions.Stored, manifest: Manifest, read: Read) -> Batch | None:
+            level = batches_of(manifest).get(stored.version)
+            return None if level is None else read_batch(manifest.record, [level], read)
+
+        return _with_ids(messages.from_entry(entry), versions.use_stored(self._database, ref, own_batch))
 
 
-def _with_ids(message: api.Model, batch: Batch) -> api.Model:
+def _with_ids(message: api.Model, batch: Batch | None) -> api.Model:
+    if batch is None:
+        return message
     ids = batch.serials if batch.ids is None else batch.ids.to_numpy(zero_copy_only=False)
     (message.added_text_ids if ids.dtype == object else message.added_ids).extend(ids.tolist())
     return message

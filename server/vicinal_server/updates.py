@@ -20,7 +20,7 @@ from vicinal_models.batches import Batch
 from vicinal_models.model import Model
 from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
-from vicinal_models.stored_rows import compacted, with_batches
+from vicinal_models.stored_rows import cases_level, compacted, with_levels
 from vicinal_server.cache import Loaded
 from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments, versions
@@ -53,7 +53,7 @@ class Update:
     ) -> None:
         self._database, self._load, self._ref = database, load, ref
         self._make_change, self._actor = make_change, actor
-        self.batch: Batch
+        self.batch: Batch | None
         self.contents: dict[str, bytes] = {}
 
     def prepare(self) -> None:
@@ -79,9 +79,12 @@ class Update:
         next_serial = max(record.next_serial, basis.tip.next_serial)
         lineage = Lineage(trained=trained, parent=parent, since=since)
         record = record.model_copy(update={"lineage": lineage, "next_serial": next_serial})
-        manifest = with_batches(self._manifest, record, self._batches | {version: self._level})
+        if self.batch is None:
+            manifest = with_levels(self._manifest, record, algorithm=self._level)
+        else:
+            manifest = with_levels(self._manifest, record, cases=cases_level(self._batches | {version: self._level}))
         versions.add(connection, name, manifest, self.contents)
-        has_removals = basis.tip.has_removals or len(self.batch.removed) > 0
+        has_removals = basis.tip.has_removals or (self.batch is not None and len(self.batch.removed) > 0)
         lineages.advance(connection, name, trained, lineages.Tip(version, next_serial, has_removals))
         if self._ref.alias:
             aliases.point(connection, self._ref, version, self._actor, force=True)
@@ -103,11 +106,11 @@ class Update:
     def _work_out(self, basis: _Basis) -> None:
         stored, started = basis.stored, time.perf_counter()
         model = self._load(Ref(stored.name, stored.version)).model
-        record, self.batch = self._make_change(model, basis.tip.next_serial)
+        record, self.batch, state = self._make_change(model, basis.tip.next_serial)
         self._basis, self._manifest, self.contents = basis, stored.manifest(), {}
         with versions.reading(stored.name, stored.version):
             read = versions.reader(self._database, stored)
             self._batches, self._lost_removals = compacted(self._manifest, read, self.contents)
-        self._level = pack(self.batch.to_state(), self.contents)
+        self._level = pack(self.batch.to_state() if self.batch else state or {}, self.contents)
         made = {"training_seconds": time.perf_counter() - started, "vicinal_version": VERSION}
         self._record = record.model_copy(update=made)

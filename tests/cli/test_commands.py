@@ -120,3 +120,19 @@ def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
         process.kill()
     os.close(screen)
     assert f"Training {name}".encode() in shown
+
+
+def test_decisions_from_the_command_line(cli, name, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"0,{label}\n" for label in ["<=50K"] * 9 + [">50K"]))
+    train = ["train", name, tmp_path / "rows.csv", "--target", "y", "--algorithm", "naive_bayes"]
+    assert ">50K:<=50K=20" in cli(*train, "--cost", ">50K:<=50K=20")
+
+    def first(*options):
+        return table(cli("predict", name, tmp_path / "rows.csv", *options))[0]
+
+    assert (first()["prediction"], float(first()["risk"])) == (">50K", pytest.approx(0.9))
+    assert first("--priors", "<=50K=99, >50K=1")["prediction"] == "<=50K"
+    assert first("--cost", '{">50K": {"<=50K": 2}}')["prediction"] == "<=50K"
+    assert first("--reject-cost", "0.5") == {"prediction": "", "rejected": "true", "risk": "0.5"}
+    assert "log_likelihood_>50K" in first("--likelihoods")
+    assert "TRUE:DECIDED=COST" in cli("predict", name, tmp_path / "rows.csv", "--cost", "5", fails=True)

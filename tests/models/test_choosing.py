@@ -87,8 +87,9 @@ def test_the_quick_way_over_k_gives_what_separate_fits_do():
         for k in (1, 4, 9)
         for weights in ("uniform", "gaussian")
     ]
-    arguments = (candidates, table, Target(labels[:500].astype(np.int32), 2), np.round(points[500:]), Context())
-    assert np.array_equal(Knn.try_candidates(*arguments), Algorithm.try_candidates.__func__(Knn, *arguments))
+    arguments = (candidates, table, Target(labels[:500].astype(np.int32), [0, 1]), np.round(points[500:]), Context())
+    quick, plain = Knn.try_candidates(*arguments), Algorithm.try_candidates.__func__(Knn, *arguments)
+    assert np.array_equal([each.values for each in quick], [each.values for each in plain])
 
 
 def test_forward_selection_finds_the_useful_columns():

@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.models import fit, neighbors, packed, predict, probabilities, raw
+from tests.support.models import assert_damage_is_refused, fit, neighbors, packed, predict, probabilities, raw
 from tests.support.servers import Server
 from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.model import Model
-from vicinal_models.problems import DamagedModel
-from vicinal_models.record import pack_model
-from vicinal_models.state import unpack
+from vicinal_models.decision import Policy
+from vicinal_models.problems import InputError
+
+SUPERVISED = ("classification", "regression")
 
 every = pytest.mark.parametrize(
     ("algorithm", "task"),
-    [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task != "lookup"],
+    [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task in SUPERVISED],
 )
 classifiers = pytest.mark.parametrize(
     "algorithm", [name for name, algorithm in ALGORITHMS.items() if "classification" in algorithm.tasks]
@@ -62,7 +62,7 @@ def test_a_seed_repeats(algorithm, task):
 
 
 def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(db, monkeypatch):
-    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task != "lookup"]
+    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task in SUPERVISED]
     queries = sample("regression", 5000, seed=1)[0]
 
     def ask(client):
@@ -168,6 +168,35 @@ def test_a_change_of_units_changes_nothing(algorithm, task):
     assert answers(model, converted(queries)) == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "task"), [(name, each.tasks[0]) for name, each in ALGORITHMS.items() if each.tasks[0] in SUPERVISED]
+)
+def test_weights_are_heeded_or_refused(algorithm, task):
+    """Each row comes twice, once with a wrong target and almost no weight."""
+    (table, target), (queries, truth) = sample(task), sample(task, seed=1)
+    doubled = pd.concat([table.assign(w=1.0), table.assign(w=1e-6)])
+    wrong = np.full(len(target), "low") if task == "classification" else 20 - target
+    arguments = {"algorithm": algorithm, "weight_column": "w"}
+    if "weights" not in ALGORITHMS[algorithm].capabilities:
+        with pytest.raises(InputError, match="cannot use weights"):
+            fit(doubled, np.concatenate([target, wrong]), **arguments)
+        return
+    found = predict(fit(doubled, np.concatenate([target, wrong]), **arguments), queries)
+    assert (
+        np.mean(found == truth) if task == "classification" else 1 - np.mean((found - truth) ** 2) / truth.var()
+    ) > 0.8
+
+
+@classifiers
+def test_costs_give_the_decision_of_least_risk(algorithm):
+    model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 200, seed=1)[0]
+    costs = np.array([[0, 1, 9], [1, 0, 1], [1, 1, 0.0]])
+    answer = model.predict(raw(queries), False, model.rule(Policy(costs={"high": {"middle": 9}})))
+    risks = probabilities(model, queries) @ costs
+    assert answer.extras["risk"] == pytest.approx(risks.min(axis=1))
+    assert risks[np.arange(200), answer.estimate.values] == pytest.approx(risks.min(axis=1))
+
+
 @searchers
 def test_a_stored_row_is_its_own_nearest_neighbour(algorithm, task):
     table, target = sample(task)
@@ -176,24 +205,6 @@ def test_a_stored_row_is_its_own_nearest_neighbour(algorithm, task):
     assert (np.diff(found.distances) >= 0).all()
 
 
-def arrays_in(state):
-    for name, value in state.items():
-        if isinstance(value, np.ndarray):
-            yield state, name
-        elif isinstance(value, dict):
-            yield from arrays_in(value)
-
-
 @every
 def test_state_that_does_not_fit_is_refused_before_a_kernel_sees_it(algorithm, task):
-    manifest, segments = packed(*sample(task), algorithm=algorithm)
-    state = unpack(manifest.state, segments.__getitem__)
-    for level, name in list(arrays_in(state)):
-        good = level[name]
-        wild = np.full_like(good, np.inf if good.dtype.kind == "f" else np.iinfo(good.dtype).max)
-        for bad in (good[:-1], good.astype(np.float32), good[..., None], wild, "text"):
-            level[name] = bad
-            damaged, contents = pack_model(manifest.record, state)
-            with pytest.raises(DamagedModel):
-                Model.load(damaged, contents.__getitem__)
-        level[name] = good
+    assert_damage_is_refused(*packed(*sample(task), algorithm=algorithm))

@@ -1,13 +1,17 @@
 """Training without a registry, through the stored form, for tests that need many models."""
 
 import numpy as np
+import pytest
 
 from vicinal._data import read_data, training_table
 from vicinal_models.base import Context
 from vicinal_models.model import Model
+from vicinal_models.problems import DamagedModel
+from vicinal_models.recipe import Recipe
 from vicinal_models.record import Manifest, pack_model
 from vicinal_models.schema import RawTable
-from vicinal_models.training import Recipe, train
+from vicinal_models.state import unpack
+from vicinal_models.training import train
 
 LINE = {"x": [0.0, 1.0, 2.0, 10.0, 11.0, 12.0], "y": ["low"] * 3 + ["high"] * 3}
 
@@ -50,3 +54,39 @@ def slow(seconds=3):
     rows = int(28_000 * seconds**0.5)
     data = rng.random((rows, 32), np.float32)
     return {"data": data, "target": rng.integers(0, 2, rows), "validation": 50, "params": {"metric": "manhattan"}}
+
+
+def likelihoods(model, data):
+    return model.predict(raw(data), False, likelihoods=True).extras["log_likelihoods"]
+
+
+def error_rate(model, table):
+    return np.mean(predict(model, table) != table["target"].to_numpy())
+
+
+def assert_damage_is_refused(manifest, segments):
+    """Each stored array in turn: cut short, retyped, reshaped, wild, or no array at all."""
+
+    def arrays_in(state):
+        for name, value in state.items():
+            if isinstance(value, np.ndarray) and value.size:
+                yield state, name
+            elif isinstance(value, dict):
+                yield from arrays_in(value)
+
+    state = unpack(manifest.state, segments.__getitem__)
+    for level, name in list(arrays_in(state)):
+        good = level[name]
+        wild = np.full_like(good, np.inf if good.dtype.kind == "f" else np.iinfo(good.dtype).max)
+        for bad in (
+            good[:-1],
+            np.zeros_like(good, np.int8),
+            good[..., None],
+            wild,
+            "text",
+        ):
+            level[name] = bad
+            damaged, contents = pack_model(manifest.record, state)
+            with pytest.raises(DamagedModel):
+                Model.load(damaged, contents.__getitem__)
+        level[name] = good

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from vicinal.cli.options import File, Json, Local, Ref, Server, connect
+from vicinal.cli.options import Costs, File, Json, Local, Priors, Ref, RejectCost, Server, connect, decision
 from vicinal.cli.output import print_json, print_warnings
 
 _FORMULA = r"^([=@\t\r]|[+-].)"
@@ -16,13 +16,21 @@ def predict(
     ref: Ref,
     file: File,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
+    priors: Priors = None,
+    costs: Costs = None,
+    reject_cost: RejectCost = None,
+    interval: Annotated[float | None, Option(help="Such as 0.9: add a regression's lower and upper bounds.")] = None,
+    likelihoods: Annotated[bool, Option("--likelihoods", help="Add log likelihoods and the evidence.")] = False,
     server: Server = None,
     local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, as CSV."""
+    options = decision(priors, costs, reject_cost)
     with connect(server, local) as client:
-        answer = client.predict(ref, file, probabilities=probabilities)
+        answer = client.predict(
+            ref, file, probabilities=probabilities, interval=interval, likelihoods=likelihoods, **options
+        )
     print_warnings(answer.warnings)
     print_json(answer) if as_json else _print_csv(answer.columns())
 

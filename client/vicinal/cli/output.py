@@ -15,10 +15,9 @@ def print_json(value: Any) -> None:
 
 
 def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return vars(value) | ({"ref": value.ref} if isinstance(value, vicinal.Model) else {})
-    if isinstance(value, vicinal.Job):
-        return {name: part for name, part in vars(value).items() if not name.startswith("_")}
+    if dataclasses.is_dataclass(value) or isinstance(value, vicinal.Job):
+        public = {name: part for name, part in vars(value).items() if not name.startswith("_")}
+        return public | ({"ref": value.ref} if isinstance(value, vicinal.Model) else {})
     if isinstance(value, vicinal.VicinalError):
         return {"code": value.code, "message": str(value), "column": value.column, "row": value.row}
     return value.tolist() if hasattr(value, "tolist") else value.isoformat()
@@ -73,6 +72,11 @@ def print_model(model: "vicinal.Model", as_json: bool) -> None:
         "classes": _some(model.classes),
         **{kind: _some(names) for kind, names in kinds.items()},
         "kept": model.keep,
+        "weights": model.weight_column,
+        "class weights": model.class_weights,
+        "priors": model.priors,
+        "costs": {f"{truth}:{to}": cost for truth, row in (model.costs or {}).items() for to, cost in row.items()},
+        "reject cost": model.reject_cost is not None and as_text(model.reject_cost),
         "quality": model.metrics and f"{as_text(model.metrics)} ({model.validation}{inherited})",
         "aliases": model.aliases,
         "tags": model.tags,

@@ -6,7 +6,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from vicinal.cli.options import File, Json, Local, Name, Ref, Server, Tags, connect, pairs
+from vicinal.cli.options import (
+    Costs,
+    File,
+    Json,
+    Local,
+    Name,
+    Priors,
+    Ref,
+    RejectCost,
+    Server,
+    Tags,
+    by_class,
+    connect,
+    decision,
+    pairs,
+)
 from vicinal.cli.output import print_json, print_model
 from vicinal.errors import InvalidArgument
 
@@ -34,6 +49,14 @@ def train(
         ),
     ] = None,
     id_column: Annotated[str | None, Option(metavar="COLUMN", help="The column that identifies rows.")] = None,
+    weights: Annotated[str | None, Option(metavar="COLUMN", help="The column that has each row's weight.")] = None,
+    class_weights: Annotated[str | None, Option(metavar="LABEL=WEIGHT,...", help="Or balanced.")] = None,
+    priors: Priors = None,
+    costs: Costs = None,
+    reject_cost: RejectCost = None,
+    calibrate: Annotated[
+        bool | None, Option(help="Fit the probabilities to held-out rows. [default: where there are only scores]")
+    ] = None,
     validation: Annotated[str, Option(help="auto, none, a held-out fraction, or a number of folds.")] = "auto",
     seed: int = 0,
     alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
@@ -62,6 +85,10 @@ def train(
         },
         "id_column": id_column,
         "validation": None if validation.lower() == "none" else _typed(validation),
+        "weights": weights,
+        "class_weights": by_class(class_weights, "--class-weights"),
+        **decision(priors, costs, reject_cost),
+        "calibrate": calibrate,
         "seed": seed,
         "alias": alias,
         "tags": pairs(tags, "--tag"),
@@ -70,7 +97,7 @@ def train(
         if not detach:
             print_model(client.train(name, file, target, **options), as_json)
             return
-        job = client.start_training(name, file, target, **options)  # type: ignore[arg-type]
+        job = client.start_training(name, file, target, **options)
         print_json(job) if as_json else print(job.id)
 
 

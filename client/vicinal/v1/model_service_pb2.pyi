@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainRequest(_message.Message):
-    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features")
+    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features", "decision", "calibrate", "weight_column", "class_weights")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +43,10 @@ class TrainRequest(_message.Message):
     ACTOR_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
     SELECT_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     table: _table_pb2.Table
     upload_id: str
@@ -63,7 +67,51 @@ class TrainRequest(_message.Message):
     actor: str
     keep: _containers.RepeatedScalarFieldContainer[str]
     select_features: bool
-    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ...) -> None: ...
+    decision: Decision
+    calibrate: bool
+    weight_column: str
+    class_weights: ByClass
+    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ...) -> None: ...
+
+class Decision(_message.Message):
+    __slots__ = ("priors", "costs", "reject_cost")
+    PRIORS_FIELD_NUMBER: _ClassVar[int]
+    COSTS_FIELD_NUMBER: _ClassVar[int]
+    REJECT_COST_FIELD_NUMBER: _ClassVar[int]
+    priors: ByClass
+    costs: Costs
+    reject_cost: float
+    def __init__(self, priors: _Optional[_Union[ByClass, _Mapping]] = ..., costs: _Optional[_Union[Costs, _Mapping]] = ..., reject_cost: _Optional[float] = ...) -> None: ...
+
+class ByClass(_message.Message):
+    __slots__ = ("rule", "values")
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    rule: str
+    values: _containers.ScalarMap[str, float]
+    def __init__(self, rule: _Optional[str] = ..., values: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class Costs(_message.Message):
+    __slots__ = ("entries",)
+    class Entry(_message.Message):
+        __slots__ = ("truth", "decided", "cost")
+        TRUTH_FIELD_NUMBER: _ClassVar[int]
+        DECIDED_FIELD_NUMBER: _ClassVar[int]
+        COST_FIELD_NUMBER: _ClassVar[int]
+        truth: str
+        decided: str
+        cost: float
+        def __init__(self, truth: _Optional[str] = ..., decided: _Optional[str] = ..., cost: _Optional[float] = ...) -> None: ...
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[Costs.Entry]
+    def __init__(self, entries: _Optional[_Iterable[_Union[Costs.Entry, _Mapping]]] = ...) -> None: ...
 
 class AddRowsRequest(_message.Message):
     __slots__ = ("ref", "table", "upload_id", "target", "replace", "request_id", "actor")
@@ -120,7 +168,7 @@ class UploadResponse(_message.Message):
     def __init__(self, upload_id: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids")
+    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids", "decision", "calibrated", "weight_column", "class_weights")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -177,6 +225,10 @@ class Model(_message.Message):
     PARENT_FIELD_NUMBER: _ClassVar[int]
     ADDED_IDS_FIELD_NUMBER: _ClassVar[int]
     ADDED_TEXT_IDS_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATED_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     algorithm: str
@@ -205,21 +257,31 @@ class Model(_message.Message):
     parent: int
     added_ids: _containers.RepeatedScalarFieldContainer[int]
     added_text_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    decision: Decision
+    calibrated: bool
+    weight_column: str
+    class_weights: ByClass
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row")
+    __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row", "decision", "interval", "likelihoods")
     REF_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     FIRST_ROW_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    LIKELIHOODS_FIELD_NUMBER: _ClassVar[int]
     ref: str
     table: _table_pb2.Table
     probabilities: bool
     min_revision: int
     first_row: int
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., probabilities: bool = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ...) -> None: ...
+    decision: Decision
+    interval: float
+    likelihoods: bool
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., probabilities: bool = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., interval: _Optional[float] = ..., likelihoods: bool = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("name", "version", "classes", "warnings", "predictions", "arrays", "arrow")
@@ -240,24 +302,48 @@ class PredictResponse(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., arrays: _Optional[_Union[PredictionArrays, _Mapping]] = ..., arrow: _Optional[bytes] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("value", "probabilities", "id")
+    __slots__ = ("value", "probabilities", "id", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
     VALUE_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    RISK_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    LOG_LIKELIHOODS_FIELD_NUMBER: _ClassVar[int]
+    LOG_EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     value: _table_pb2.Value
     probabilities: _containers.RepeatedScalarFieldContainer[float]
     id: _table_pb2.Value
-    def __init__(self, value: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., probabilities: _Optional[_Iterable[float]] = ..., id: _Optional[_Union[_table_pb2.Value, _Mapping]] = ...) -> None: ...
+    risk: float
+    rejected: bool
+    lower: float
+    upper: float
+    log_likelihoods: _containers.RepeatedScalarFieldContainer[float]
+    log_evidence: float
+    def __init__(self, value: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., probabilities: _Optional[_Iterable[float]] = ..., id: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., risk: _Optional[float] = ..., rejected: bool = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., log_likelihoods: _Optional[_Iterable[float]] = ..., log_evidence: _Optional[float] = ...) -> None: ...
 
 class PredictionArrays(_message.Message):
-    __slots__ = ("values", "probabilities", "ids")
+    __slots__ = ("values", "probabilities", "ids", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
     VALUES_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
+    RISK_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    LOG_LIKELIHOODS_FIELD_NUMBER: _ClassVar[int]
+    LOG_EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     values: _table_pb2.Array
     probabilities: _table_pb2.Array
     ids: _table_pb2.Array
-    def __init__(self, values: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., probabilities: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
+    risk: _table_pb2.Array
+    rejected: _table_pb2.Array
+    lower: _table_pb2.Array
+    upper: _table_pb2.Array
+    log_likelihoods: _table_pb2.Array
+    log_evidence: _table_pb2.Array
+    def __init__(self, values: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., probabilities: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., risk: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., rejected: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., lower: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., upper: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., log_likelihoods: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., log_evidence: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class NeighborsRequest(_message.Message):
     __slots__ = ("ref", "table", "k", "min_revision", "first_row", "radius", "rows")

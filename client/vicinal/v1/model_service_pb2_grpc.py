@@ -191,7 +191,7 @@ class ModelServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def AddRows(self, request, context):
-        """Each makes a new version that shares the old one's rows, and answers at once. A bare name builds on the
+        """Each makes a new version from the old one, without training again, and answers at once. A bare name builds on the
         newest version. An alias builds on its version, and moves to the new one. A fixed version must be the
         newest, or the call is ABORTED.
         """

@@ -1,6 +1,7 @@
 """The arrays of a Predict or Neighbors reply, in the form that its request had.
 
-Both ends see an answer as named arrays with one row per query. In it, a label is its place in `classes`.
+Both ends see an answer as named arrays with one row per query. In it, a label is its place in `classes`,
+and a declined row has no valid place.
 An answer for a radius has `counts`, and its neighbours' arrays are flat.
 """
 
@@ -23,12 +24,18 @@ Reply = api.PredictResponse | api.NeighborsResponse
 
 LABELLED = ("values", "targets")
 PER_NEIGHBOUR = ("ids", "distances", "targets")
+# Besides `values` and `ids`. In plain rows, each is a field of the row's Prediction.
+_PER_PREDICTION = ("probabilities", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
 
 
 def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any]) -> None:
     if isinstance(form, np.ndarray):
+        if "rejected" in answer:
+            # Not -1, which many languages would take for the last class.
+            answer = answer | {"values": np.where(answer["rejected"], np.int32(len(labels)), answer["values"])}
+        places = len(labels) + ("rejected" in answer)
         for name, array in answer.items():
-            write_array(getattr(reply.arrays, name), _narrowed(array, len(labels) if name in LABELLED else 0))
+            write_array(getattr(reply.arrays, name), _narrowed(array, places if name in LABELLED else 0))
     elif not isinstance(form, list):
         columns = {name: _to_arrow(array, labels if name in LABELLED else ()) for name, array in answer.items()}
         if "counts" in answer:
@@ -38,12 +45,11 @@ def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any
             }
         reply.arrow = write_ipc(pa.table(columns))
     elif isinstance(reply, api.PredictResponse):
-        shares, ids = answer.get("probabilities"), answer.get("ids")
+        ids = answer.get("ids")
+        others = [(name, answer[name].tolist()) for name in _PER_PREDICTION if name in answer]
         for row, value in enumerate(answer["values"].tolist()):
-            prediction = reply.predictions.add()
-            write_scalar(prediction.value, labels[value] if labels else value)
-            if shares is not None:
-                prediction.probabilities.extend(shares[row].tolist())
+            prediction = reply.predictions.add(**{name: each[row] for name, each in others})
+            write_scalar(prediction.value, value if not labels else labels[value] if value >= 0 else None)
             if ids is not None:
                 write_scalar(prediction.id, ids[row])
     else:
@@ -66,6 +72,8 @@ def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:
         return array
     flat = pa.array(array.ravel(), pa.large_string() if array.dtype == object else None)
     if labels:
+        if array.min(initial=0) < 0:
+            flat = pa.array(array, mask=array < 0)
         flat = pa.DictionaryArray.from_arrays(flat, pa.array(labels), safe=False)
     return flat if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, array.shape[1])
 
@@ -94,9 +102,10 @@ def read_answer(reply: Reply, places: dict[Any, int]) -> Answer:
     """The SDK asks for a radius, or for stored rows, in Arrow only."""
     if isinstance(reply, api.PredictResponse) and (rows := reply.predictions[:]):
         values = [read_value(row.value) for row in rows]
-        answer = {"values": np.array([places[value] for value in values] if places else values)}
-        if rows[0].probabilities:
-            answer["probabilities"] = np.array([row.probabilities[:] for row in rows])
+        answer = {"values": np.array([places.get(value, 0) for value in values] if places else values)}
+        for field, _ in rows[0].ListFields():
+            if (name := field.name) in _PER_PREDICTION:
+                answer[name] = np.array([getattr(row, name) for row in rows])
         if rows[0].HasField("id"):
             answer["ids"] = _typed([read_value(row.id) for row in rows])
         return answer
@@ -126,7 +135,7 @@ def _from_arrow(array: pa.Array, labelled: bool) -> Array:
     if pa.types.is_list(array.type):
         return _from_arrow(array.values, labelled)
     if pa.types.is_dictionary(array.type):
-        array = array.indices if labelled else array.dictionary_decode()
+        array = array.indices.fill_null(0) if labelled else array.dictionary_decode()
     if array.null_count:
         return np.array(array.to_pylist(), object)
     return array.to_numpy(zero_copy_only=False)

@@ -107,9 +107,17 @@ def to_arrow(names: Names, cells: Cells) -> pa.Table:
     """Any form as Arrow, with unnamed columns called x0, x1, ..."""
     if isinstance(cells, pa.Table):
         return cells if names else cells.rename_columns(position_names(cells.num_columns))
-    columns: Any = np.ascontiguousarray(cells.T) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
+    columns: Any = _transposed(cells) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
     named = zip(names or position_names(len(columns)), columns, strict=False)
     return table_of([column_of(name, values) for name, values in named])
+
+
+def _transposed(matrix: Array) -> Array:
+    """A strip at a time, which stays in the cache."""
+    columns, strip = np.empty(matrix.shape[::-1], matrix.dtype), max(2**15 // max(matrix.shape[1], 1), 64)
+    for start in range(0, len(matrix), strip):
+        columns[:, start : start + strip] = matrix[start : start + strip].T
+    return columns
 
 
 def position_names(count: int) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.base import Algorithm, Estimate, Fitted, Parameters
+from vicinal_models.base import Algorithm, Fitted, Parameters
 from vicinal_models.batches import Batch
 from vicinal_models.kernels import Array, spread
 from vicinal_models.neighbors import lists, voting
@@ -18,7 +18,7 @@ from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError, TooFewRows, require
 from vicinal_models.sampling import NO_TAGS, evenly, shuffled
 from vicinal_models.scaling import Scale, Scaling
-from vicinal_models.schema import Table
+from vicinal_models.schema import Estimate, Table
 from vicinal_models.state import State
 
 MAX_K = 10_000
@@ -109,21 +109,26 @@ class CaseBased(Algorithm[P]):
         self.neighbourhoods(points, self.k, voting.vote, self.k, self.rule, self._precedence, winners, shares)
         return Estimate(winners, shares if probabilities else None)
 
-    def predict_each_k(self, values: Array, ks: Sequence[int], own: Array | None = None) -> Array:
+    def predict_each_k(
+        self, values: Array, ks: Sequence[int], probabilities: bool, own: Array | None = None
+    ) -> list[Estimate]:
         """The answers for several k, from one search. With `own`, the rows are stored ones, each left out."""
         answers = np.empty((len(ks), len(values)), np.int32 if self.classes else np.float64)
+        shares = np.zeros((len(ks), len(values) * probabilities, self.classes))
 
         def use(which: Array, *found: Array) -> None:
             if own is not None:
                 found = lists.without_own_rows(which, *found, own)
-            for k, answer in zip(ks, answers, strict=True):
+            for k, answer, share in zip(ks, answers, shares, strict=True):
                 if self.classes:
-                    voting.vote(which, *found, k, self.rule, self._precedence, answer, _NO_PROBABILITIES)
+                    voting.vote(which, *found, k, self.rule, self._precedence, answer, share)
                 else:
                     voting.average(which, *found, k, self.rule, answer)
 
         self.neighbourhoods(self.cases.space.points(values), max(ks) + (own is not None), use)
-        return answers
+        return [
+            Estimate(answer, share if probabilities else None) for answer, share in zip(answers, shares, strict=True)
+        ]
 
     def neighbourhoods(self, points: Array, k: int, use: Use, *arguments: Any) -> None:
         if k > MAX_K + 1:

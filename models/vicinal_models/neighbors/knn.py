@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vicinal_models.base import Context, Fitted
+from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
 from vicinal_models.neighbors import column_weights, tangent, voting
 from vicinal_models.neighbors.case_based import MAX_K, CaseBased, fitting_k, settle_index
@@ -16,9 +17,8 @@ from vicinal_models.neighbors.space import Space, settle_scale, whitening
 from vicinal_models.problems import InputError, require
 from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.scaling import Scaling
-from vicinal_models.schema import Column, Table, Target, Task
+from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.state import State
-from vicinal_models.validation import loss
 
 _LARGEST_AUTO_K = 30
 # How many rows are left out in turn: to choose k, and for the lesser estimates.
@@ -71,7 +71,7 @@ class Knn(CaseBased[KnnParameters]):
             if wanted == "auto" and rows > 1:
                 predictor.rule = _rule(weights, params.bandwidth)
                 ks, some = list(range(1, min(_LARGEST_AUTO_K, rows - 1) + 1)), evenly(order, _ROWS_FOR_K)
-                errors = predictor._left_out_losses(table.take(some), target.take(some), ks)
+                errors = predictor._left_out_losses(table.take(some), target.take(some), ks, context.judge)
                 params = params.model_copy(update={"k": ks[int(np.argmin(errors))]})
                 details["k_curve"] = {"k": ks, "error": errors, "rows": len(some)}
         final = {"weights": weights} | ({"k": "all"} if wanted == "all" else {})
@@ -96,7 +96,7 @@ class Knn(CaseBased[KnnParameters]):
 
             def left_out_loss(weights: Array) -> float:
                 predictor = cls.predictor(Fitted(weighted(weights, index="kdtree"), state, {}), table, target)
-                return sum(predictor._left_out_losses(table, target, ks))
+                return sum(predictor._left_out_losses(table, target, ks, context.judge))
 
             start = min(weights, np.ones(len(weights)), key=left_out_loss)
             weights = column_weights.by_cross_validation(start, left_out_loss, context.report)
@@ -105,20 +105,21 @@ class Knn(CaseBased[KnnParameters]):
     @classmethod
     def try_candidates(
         cls, candidates: Sequence[KnnParameters], table: Table, target: Target, held_out: Array, context: Context
-    ) -> list[Array | None]:
+    ) -> list[Estimate | None]:
         """Candidates that differ only in k share one fit and one search."""
         families = defaultdict(list)
         for place, params in enumerate(candidates):
             is_shared = isinstance(params.k, int) and params.k <= len(table.values)
             families[params.model_dump_json(exclude={"k"}) if is_shared else str(place)].append(place)
-        answers: dict[int, Array | None] = {}
+        answers: dict[int, Estimate | None] = {}
         for places in families.values():
             first, ks = candidates[places[0]], [candidates[place].k for place in places]
             if len(places) == 1:
                 (answers[places[0]],) = super().try_candidates([first], table, target, held_out, context.part(0, 0))
             else:
                 predictor = cls.predictor(cls.fit(first, table, target, context.part(0, 0)), table, target)
-                answers |= dict(zip(places, predictor.predict_each_k(held_out, ks), strict=True))  # type: ignore[arg-type]
+                estimates = predictor.predict_each_k(held_out, ks, context.judge.needs_scores)  # type: ignore[arg-type]
+                answers |= dict(zip(places, estimates, strict=True))
             context.report(len(answers) / len(candidates))
         return [answers[place] for place in range(len(candidates))]
 
@@ -131,7 +132,7 @@ class Knn(CaseBased[KnnParameters]):
             return {}
         some = evenly(shuffled(table.values, target.values), 2 * _ROWS_FOR_ESTIMATES)
         predictor = cls.predictor(fitted, table, target)
-        (error,) = predictor._left_out_losses(table.take(some), target.take(some), [1])
+        (error,) = predictor._left_out_losses(table.take(some), target.take(some), [1], Judge())
         worst = (target.classes - 1) / target.classes
         bounds = {"lower": worst * (1 - math.sqrt(max(1 - error / worst, 0))), "upper": min(error, worst)}
         return {"cover_hart": {"one_nn_error": error, "rows": len(some), **bounds, "asymptotic": True}}
@@ -151,8 +152,9 @@ class Knn(CaseBased[KnnParameters]):
         unit = self.cases.space.measure.weights[0]
         return unit * tangent.distances(points, candidates, *self._image_shape)
 
-    def _left_out_losses(self, table: Table, target: Target, ks: Sequence[int]) -> list[float]:
-        return [loss(target, answers) for answers in self.predict_each_k(table.values, ks, target.values)]
+    def _left_out_losses(self, table: Table, target: Target, ks: Sequence[int], judge: Judge) -> list[float]:
+        estimates = self.predict_each_k(table.values, ks, judge.needs_scores, target.values)
+        return [judge.loss(target, estimate) for estimate in estimates]
 
     def _usual_distance(self, values: Array) -> float:
         distances = self.nearest(values, min(6, self.cases.count), as_ids=False).distances[:, -1]

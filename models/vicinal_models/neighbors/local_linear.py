@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.base import Context, Estimate, Fitted
+from vicinal_models.base import Context, Fitted
 from vicinal_models.kernels import Array, spread
 from vicinal_models.neighbors.case_based import CaseBased, Count, SearchParameters, fit_local_method, tricube
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import require
-from vicinal_models.schema import LARGEST, Column, Table, Target
+from vicinal_models.schema import LARGEST, Column, Estimate, Table, Target
 from vicinal_models.state import State
 
 

@@ -13,7 +13,7 @@ from vicinal.errors import DataLoss, FailedPrecondition
 from vicinal_models.problems import DamagedModel
 from vicinal_models.record import Manifest
 from vicinal_models.state import Level
-from vicinal_models.stored_rows import batches_of, erasures, with_batches
+from vicinal_models.stored_rows import batches_of, cases_level, erasures, with_levels
 from vicinal_server.registry import segments, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.registry.tables import names
@@ -63,5 +63,6 @@ def _replace(
             batches = batches_of(manifest)
             if version in judged and old in batches.values():
                 batches = {key: new if level == old else level for key, level in batches.items()}
-                versions.rewrite(connection, name, version, with_batches(manifest, manifest.record, batches), contents)
+                rewritten = with_levels(manifest, manifest.record, cases=cases_level(batches))
+                versions.rewrite(connection, name, version, rewritten, contents)
     segments.sweep(database, name, old.digests() | new.digests())

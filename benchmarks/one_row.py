@@ -1,0 +1,56 @@
+"""One-row Predict over gRPC for each family of algorithms, against MLServer with the same kind of model."""
+
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.serving import INFER, PREDICT, calls_per_second, mlserver
+from benchmarks.timing import row, start_table
+from tests.support.data import public_arrays
+from tests.support.servers import Server
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.tables import write_table
+
+GAUSSIAN_NB = ("naive_bayes", "GaussianNB", {})
+# Where scikit-learn lacks the algorithm, the peer serves a cheaper one.
+MODELS = [
+    (GAUSSIAN_NB, {"naive_bayes": {}, "aode": {}, "bayes_net": {}, "lvq": {}, "gaussian_mixture": {}}),
+]
+
+
+def main():
+    points, labels = public_arrays("satellite.train")
+    labels, query = labels.astype(str).searchsorted(labels.astype(str), sorter=labels.argsort()), points[:1]
+    start_table(
+        "One-row Predict on satellite, 32 calls in flight", "Algorithm", "Calls/s", "MLServer at its best", "Ratio"
+    )
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Server(f"sqlite:///{name}/bench.db") as server,
+        server.client() as client,
+    ):
+        for peer, ours in MODELS:
+            if os.environ.get("ALGORITHM", next(iter(ours))) not in ours:
+                continue
+            loads, folder = {}, Path(name)
+            for algorithm, params in ours.items():
+                client.train(algorithm, points, labels, algorithm=algorithm, params=params, validation=None)
+                request = api.PredictRequest(ref=algorithm)
+                write_table(request.table, None, query)
+                loads[algorithm] = (server.address, PREDICT, request.SerializeToString())
+            with ExitStack() as peers:
+                for size in (0, 32):
+                    home = folder / f"{peer[1]}-{size}"
+                    address = peers.enter_context(mlserver(home, size, peer, points=points, labels=labels, query=query))
+                    loads[size] = (address, INFER, (home / "request.bin").read_bytes())
+                time.sleep(3)  # MLServer listens before its model is loaded
+                rounds = [{key: calls_per_second(*load, folder) for key, load in loads.items()} for _ in range(3)]
+            rates = {key: statistics.median(each[key] for each in rounds) for key in loads}
+            best = max(rates[0], rates[32])
+            for algorithm in ours:
+                row(
+                    algorithm, f"{rates[algorithm]:,.0f}", f"{best:,.0f} ({peer[1]})", f"{rates[algorithm] / best:.1f}x"
+                )

@@ -1,0 +1,110 @@
+"""Classifying by the nearest prototype, and finding prototypes by k-means."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from vicinal_models.base import Context, Fitted, Parameters, shown
+from vicinal_models.kernels import Array, each
+from vicinal_models.neighbors.few import nearness_to_runs
+from vicinal_models.problems import Notice, listing, require
+from vicinal_models.prototypes.kmeans import kmeans
+from vicinal_models.sampling import by_class
+from vicinal_models.schema import Column, Label, Table, Target
+from vicinal_models.scoring import Scorer, rows_at_once
+from vicinal_models.state import State, stored_indexes, stored_numbers
+from vicinal_models.view import ScaleParameter, View
+
+
+class PrototypeParameters(Parameters):
+    prototypes: int = Field(5, ge=1, le=10_000, description="How many each class gets.")
+    scale: ScaleParameter = "auto"
+
+
+P = TypeVar("P", bound=PrototypeParameters)
+
+
+def class_starts(state: State, classes: int, count: int) -> Array:
+    """Where each class's points begin, and where the last end."""
+    starts = stored_indexes(state, "starts", count + 1, classes + 1)
+    require(starts[0] == 0 and starts[-1] == count > 0 and (np.diff(starts) >= 0).all(), "classes")
+    return starts
+
+
+def labels_of(starts: Array, target: Target) -> list[Label]:
+    return [target.labels[place] for place in np.repeat(np.arange(target.classes), np.diff(starts)).tolist()]
+
+
+def warn_of_fewer(counts: Sequence[int], wanted: int, what: str, target: Target, context: Context) -> None:
+    if short := [label for label, count in zip(target.labels, counts, strict=True) if 0 < count < wanted]:
+        message = f"Some classes have too few different rows for {wanted} {what}, and got fewer: {listing(short)}."
+        context.notices.append(Notice(f"fewer_{what}", message, target.name))
+
+
+class NearestPrototype(Scorer[P]):
+    """A class's score is minus the distance to its nearest prototype."""
+
+    tasks = ("classification",)
+    capabilities = ("weights",)
+    has_probabilities = False
+
+    @classmethod
+    def by_kmeans(cls, params: P, table: Table, target: Target, context: Context) -> tuple[View, Fitted]:
+        view, weights, tick = (
+            View.fit(table, target, params.scale),
+            target.row_weights(),
+            context.counter(target.classes),
+        )
+        groups = by_class(target.values, target.classes)
+
+        def centres(label: int) -> Array:
+            rows, found = groups[label], np.empty((0, view.width))
+            if len(rows):
+                found = kmeans(
+                    view.all_tiles(table.values, rows), weights[rows], params.prototypes, context.random(label)
+                )
+            tick()
+            return found
+
+        points = each(centres, range(target.classes))
+        counts = [len(own) for own in points]
+        warn_of_fewer(counts, params.prototypes, "prototypes", target, context)
+        state = {
+            "view": view.to_state(),
+            "points": np.concatenate(points),
+            "starts": np.cumsum([0, *counts], dtype=np.int32),
+        }
+        return view, Fitted(params.with_scale_settled(), state, {})
+
+    @classmethod
+    def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
+        points = fitted.state["points"]
+
+        def prototypes() -> list[dict[str, Any]]:
+            rows = View.load(fitted.state, table.columns).in_user_units(points)
+            pairs = zip(labels_of(fitted.state["starts"], target), rows, strict=True)
+            return [{"class": label, "row": row} for label, row in pairs]
+
+        return shown("prototypes", len(points) * len(table.columns), prototypes)
+
+    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+        self._view = View.load(state, columns)
+        self._points = stored_numbers(state, "points", None, self._view.width)
+        self._starts = class_starts(state, classes, len(self._points))
+        self.classes, self.piece = classes, rows_at_once(self._view.width + classes)
+
+    def score(self, values: Array) -> Array:
+        return nearness_to_runs(self._view.tiles(values), self._points, self._starts)
+
+
+class KmeansPrototypes(NearestPrototype[PrototypeParameters]):
+    """The class of the nearest prototype, with each class's found by k-means."""
+
+    name = "kmeans_prototypes"
+    Params = PrototypeParameters
+
+    @classmethod
+    def fit(cls, params: PrototypeParameters, table: Table, target: Target, context: Context) -> Fitted:
+        return cls.by_kmeans(params, table, target, context)[1]

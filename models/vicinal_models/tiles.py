@@ -1,0 +1,183 @@
+"""Matrices laid out so that one instruction serves sixteen rows, and the arithmetic on them.
+
+Tiles have the shape (blocks, columns, 16): row r is at [r // 16, :, r % 16], and the last block is padded.
+No operation here mixes rows, so a row's result is the same to the bit in any batch. BLAS does not promise that.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vicinal_models import lanes
+from vicinal_models.kernels import Array, kernel, step
+from vicinal_models.lanes import WIDTH
+
+HUGE = 1e300
+
+_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+
+
+def blocks_for(rows: int) -> int:
+    return -(-rows // WIDTH)
+
+
+def padded(column: Array) -> Array:
+    """One number for each row as (blocks, 16), with zeros after the last."""
+    room = np.zeros(blocks_for(len(column)) * WIDTH, column.dtype)
+    room[: len(column)] = column
+    return room.reshape(-1, WIDTH)
+
+
+def as_rows(tiles: Array, count: int) -> Array:
+    return np.ascontiguousarray(tiles.transpose(0, 2, 1)).reshape(len(tiles) * WIDTH, tiles.shape[1])[:count]
+
+
+def of_rows(matrix: Array) -> Array:
+    room = np.zeros((blocks_for(len(matrix)), WIDTH, matrix.shape[1]))
+    room.reshape(len(room) * WIDTH, matrix.shape[1])[: len(matrix)] = matrix
+    return np.ascontiguousarray(room.transpose(0, 2, 1))
+
+
+def take(tiles: Array, rows: Array) -> Array:
+    """Some rows, as a plain matrix."""
+    return np.ascontiguousarray(tiles[rows // WIDTH, :, rows % WIDTH])
+
+
+@step
+def get(tiles: Array, block: int, column: int) -> Any:
+    return lanes.load(tiles, (block * tiles.shape[1] + column) * WIDTH)
+
+
+@step
+def put(tiles: Array, block: int, column: int, values: Any) -> None:
+    lanes.store(tiles, (block * tiles.shape[1] + column) * WIDTH, values)
+
+
+@step
+def exp(powers: Any) -> Any:
+    """Right to 1e-14. It is 0 below -708 and for NaN, and stops growing at 709."""
+    bounded = lanes.minimum(lanes.maximum(powers, -708.0), 709.0)
+    twos = lanes.rounded(lanes.multiply(bounded, 1 / math.log(2)))
+    rest = lanes.subtract(lanes.subtract(bounded, lanes.multiply(twos, _LN2_HIGH)), lanes.multiply(twos, _LN2_LOW))
+    series = lanes.splat(0.0)
+    for coefficient in _SERIES:
+        series = lanes.multiply_add(series, rest, lanes.splat(coefficient))
+    return lanes.where(lanes.below(-708.0, powers), lanes.multiply(series, lanes.two_to(twos)), 0.0)
+
+
+@step
+def _term(total: Any, values: Any, number: float, squared_gap: bool) -> Any:
+    if squared_gap:
+        gap = lanes.subtract(values, number)
+        return lanes.multiply_add(gap, gap, total)
+    return lanes.multiply_add(values, lanes.splat(number), total)
+
+
+@step
+def four_sums(tiles: Array, block: int, matrix: Array, first: int, depth: int, squared_gap: bool) -> Any:
+    """A block's products with, or squared distances to, four rows of `matrix`. Its last row fills in past its end."""
+    last = len(matrix) - 1
+    rows = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+    fourth = np.uint64(min(first + 3, last))
+    a = b = c = d = lanes.splat(0.0)
+    for column in range(depth):
+        values = get(tiles, block, column)
+        a = _term(a, values, matrix[rows[0], column], squared_gap)
+        b = _term(b, values, matrix[rows[1], column], squared_gap)
+        c = _term(c, values, matrix[rows[2], column], squared_gap)
+        d = _term(d, values, matrix[fourth, column], squared_gap)
+    return a, b, c, d
+
+
+@step
+def _against_rows(tiles: Array, matrix: Array, offsets: Array, squared_gap: bool, results: Array) -> None:
+    for block in range(len(tiles)):
+        for first in range(0, len(matrix), 4):
+            sums = four_sums(tiles, block, matrix, first, tiles.shape[1], squared_gap)
+            for at in range(4):
+                if first + at < len(matrix):
+                    put(
+                        results,
+                        block,
+                        first + at,
+                        sums[at] if squared_gap else lanes.add(sums[at], offsets[first + at]),
+                    )
+
+
+@kernel
+def product(tiles: Array, weights: Array, biases: Array) -> Array:
+    """rows @ weights.T + biases."""
+    results = np.empty((len(tiles), len(weights), WIDTH))
+    _against_rows(tiles, weights, biases, False, results)
+    return results
+
+
+@kernel
+def squared_distances(tiles: Array, points: Array) -> Array:
+    """From plain differences, so that no offset costs precision."""
+    results = np.empty((len(tiles), len(points), WIDTH))
+    _against_rows(tiles, points, np.empty(0), True, results)
+    return results
+
+
+@step
+def add_cross_products(left: Array, right: Array, start: int, stop: int, lower_only: bool, sums: Array) -> None:
+    """sums += left.T @ right, over some blocks. With `lower_only`, entries above the diagonal are unreliable."""
+    height, width = sums.shape
+    for top in range(0, height, 2):
+        under = min(top + 1, height - 1)
+        for first in range(0, min(width, top + 2) if lower_only else width, 4):
+            columns = first, min(first + 1, width - 1), min(first + 2, width - 1), min(first + 3, width - 1)
+            a = b = c = d = e = f = g = h = lanes.splat(0.0)
+            for block in range(start, stop):
+                upper, lower = get(left, block, top), get(left, block, under)
+                other = get(right, block, columns[0])
+                a, e = lanes.multiply_add(upper, other, a), lanes.multiply_add(lower, other, e)
+                other = get(right, block, columns[1])
+                b, f = lanes.multiply_add(upper, other, b), lanes.multiply_add(lower, other, f)
+                other = get(right, block, columns[2])
+                c, g = lanes.multiply_add(upper, other, c), lanes.multiply_add(lower, other, g)
+                other = get(right, block, columns[3])
+                d, h = lanes.multiply_add(upper, other, d), lanes.multiply_add(lower, other, h)
+            totals = (a, b, c, d, e, f, g, h)
+            for at in range(8):
+                if top + at // 4 < height and first + at % 4 < width:
+                    sums[top + at // 4, first + at % 4] += lanes.total(totals[at])
+
+
+@step
+def soften(tiles: Array, block: int) -> Any:
+    """Softmax across a block's columns, in place. Returns what was subtracted, and the sum that divided."""
+    top, total = lanes.splat(-HUGE), lanes.splat(0.0)
+    for column in range(tiles.shape[1]):
+        put(tiles, block, column, lanes.minimum(lanes.maximum(get(tiles, block, column), -HUGE), HUGE))
+        top = lanes.maximum(get(tiles, block, column), top)
+    for column in range(tiles.shape[1]):
+        share = exp(lanes.subtract(get(tiles, block, column), top))
+        total = lanes.add(total, share)
+        put(tiles, block, column, share)
+    inverse = lanes.divide(1.0, total)
+    for column in range(tiles.shape[1]):
+        put(tiles, block, column, lanes.multiply(get(tiles, block, column), inverse))
+    return top, total
+
+
+@kernel
+def log_sums(tiles: Array, starts: Array) -> Array:
+    """log(sum(exp)) of each run of columns, from `starts[i]` to `starts[i + 1]`."""
+    results, totals = np.empty((len(tiles), len(starts) - 1, WIDTH)), np.empty(WIDTH)
+    for block in range(len(tiles)):
+        for run in range(len(starts) - 1):
+            top, total = lanes.splat(-np.inf), lanes.splat(0.0)
+            for column in range(starts[run], starts[run + 1]):
+                top = lanes.maximum(get(tiles, block, column), top)
+            put(results, block, run, top)
+            if starts[run + 1] - starts[run] > 1:
+                for column in range(starts[run], starts[run + 1]):
+                    total = lanes.add(total, exp(lanes.subtract(get(tiles, block, column), top)))
+                lanes.store(totals, 0, total)
+                for lane in range(WIDTH):
+                    results[block, run, lane] += math.log(totals[lane])
+    return results

@@ -1,0 +1,55 @@
+"""Row weights and class weights. A row of weight 3 counts as three such rows."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal_models.encoding import encode_column, usable_column
+from vicinal_models.kernels import Array
+from vicinal_models.labels import Outcomes, for_each_class
+from vicinal_models.problems import InputError, bad_cell, quote
+from vicinal_models.schema import Column, Target
+
+ClassWeights = Literal["balanced"] | dict[str, float] | None
+
+MAX_WEIGHT = 1e15
+
+
+def with_row_weights(outcomes: Outcomes, data: pa.Table, name: str | None) -> Outcomes:
+    """Rows of weight 0 are left out, and so is a class that has no others."""
+    if name is None:
+        return outcomes
+    array = usable_column(data, data.column_names.index(name))
+    weights = encode_column(Column(name=name, kind="numeric"), array)[outcomes.known]
+    for row in outcomes.known[~((weights >= 0) & (weights <= MAX_WEIGHT))][:1].tolist():
+        raise bad_cell(name, row, array[row].as_py(), f"is no weight. Give a number from 0 to {MAX_WEIGHT:g}.")
+    if not weights.any():
+        raise InputError(f"Every weight in column {quote(name)} is 0.", name)
+    counted = np.flatnonzero(weights >= weights.max() * 1e-30)
+    target = outcomes.target._replace(weights=weights).take(counted)
+    if target.classes and len(counted) < len(weights):
+        used, codes = np.unique(target.values, return_inverse=True)
+        labels = [target.labels[place] for place in used]
+        target = target._replace(values=codes.astype(np.int32), labels=labels)
+    return outcomes._replace(target=target, known=outcomes.known[counted])
+
+
+def with_class_weights(target: Target, wanted: ClassWeights) -> tuple[Target, Array | None]:
+    """The target with each row's weight multiplied by its class's; and the classes' weights."""
+    if wanted is None:
+        return target, None
+    if not target.classes:
+        raise InputError("Class weights are for classification. For regression, give `weights` for the rows.")
+    if isinstance(wanted, Mapping):
+        factors = for_each_class(wanted, target.labels, "The class weights", default=1)
+        if not (1 / MAX_WEIGHT <= factors.min() <= factors.max() <= MAX_WEIGHT):
+            raise InputError(
+                f"A class weight must be from {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}. "
+                "To ignore a class, leave its rows out."
+            )
+    else:
+        totals = target.totals()
+        factors = totals.mean() / totals
+    return target._replace(weights=target.row_weights() * factors[target.values]), factors
