@@ -1,5 +1,8 @@
 FROM python:3.13-slim
 
+# LightGBM needs OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists/*
+
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[server]" && rm -r /source \
     && useradd --create-home vicinal

@@ -34,8 +34,9 @@ def weka(*classifier):
 
 def pgmpy_tan(data):
     """On ready-made bins, which flatters it. It predicts 200 rows, and the time is scaled up."""
-    from pgmpy.estimators import TreeSearch
-    from pgmpy.models import DiscreteBayesianNetwork
+    with warnings.catch_warnings(action="ignore"):
+        from pgmpy.estimators import TreeSearch
+        from pgmpy.models import DiscreteBayesianNetwork
 
     logging.disable(logging.WARNING)
     frame, queries = (pd.DataFrame(np.digitize(each, [-1, -0.3, 0.3, 1])).add_prefix("x") for each in data[1::2])

@@ -1,6 +1,7 @@
 """One-row Predict over gRPC for each family of algorithms, against MLServer with the same kind of model."""
 
 import os
+import re
 import statistics
 import tempfile
 import time
@@ -18,6 +19,7 @@ GAUSSIAN_NB = ("naive_bayes", "GaussianNB", {})
 # Where scikit-learn lacks the algorithm, the peer serves a cheaper one.
 MODELS = [
     (GAUSSIAN_NB, {"naive_bayes": {}, "aode": {}, "bayes_net": {}, "lvq": {}, "gaussian_mixture": {}}),
+    (("ensemble", "RandomForestClassifier", {}), {"random_forest": {}, "boosting": {}}),
 ]
 
 
@@ -33,7 +35,7 @@ def main():
         server.client() as client,
     ):
         for peer, ours in MODELS:
-            if os.environ.get("ALGORITHM", next(iter(ours))) not in ours:
+            if not re.search(os.environ.get("RACES", ""), " ".join(ours)):
                 continue
             loads, folder = {}, Path(name)
             for algorithm, params in ours.items():

@@ -1,6 +1,7 @@
 """Racing one of Vicinal's algorithms against its peers: fit, batch predict, and the same through the SDK."""
 
 import os
+import re
 import tempfile
 import time
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from benchmarks.timing import milliseconds, row, start_table, take_turns, versus
-from tests.support.data import public_arrays
+from tests.support.data import fashion_mnist, public_arrays
 from tests.support.models import fit
 from tests.support.servers import Server
 from vicinal_models.base import Context
@@ -52,6 +53,11 @@ def public(name):
     return Data(name, points[:count], truth[:count], points[count:], truth[count:])
 
 
+def fashion():
+    (points, truth), (queries, answers) = fashion_mnist("train"), fashion_mnist("t10k")
+    return Data("Fashion-MNIST", points * 1.0, truth.astype(np.int32), queries * 1.0, answers.astype(np.int32))
+
+
 def blobs(rows, width=20, classes=3, queries=None):
     """Each class is four overlapping, tilted Gaussians."""
     rng, count = np.random.default_rng(0), rows + (queries or rows)
@@ -64,7 +70,7 @@ def blobs(rows, width=20, classes=3, queries=None):
 
 @contextmanager
 def racing(title):
-    """Gives a function that runs one race and prints its row. `ALGORITHM` in the environment picks some."""
+    """Gives a function that runs one race and prints its row. The variable RACES may pick some, by a pattern."""
     header = ["Fit", "Fastest peer", "Ratio", "Predict", "Fastest peer", "Ratio", "Quality", "Best peer's"]
     start_table(title, "Model", "Data", *header, "SDK train", "With defaults", "SDK predict")
     with (
@@ -74,7 +80,7 @@ def racing(title):
     ):
 
         def race(label, algorithm, params, data, peers, **options):
-            if os.environ.get("ALGORITHM", algorithm) == algorithm:
+            if re.search(os.environ.get("RACES", ""), f"{algorithm} {data.name}"):
                 _race(client, label, algorithm, params, data, peers, **options)
 
         yield race

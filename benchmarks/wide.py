@@ -1,10 +1,7 @@
 """Exact 5-NN batches in many dimensions, against oneDAL, scikit-learn and FAISS flat."""
 
-import gzip
-import os
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import faiss
 import numpy as np
@@ -12,23 +9,15 @@ import sklearn.neighbors
 import sklearnex.neighbors
 
 from benchmarks.timing import milliseconds, row, start_table, take_turns, versus
-from tests.support.data import public_arrays
+from tests.support.data import fashion_mnist, public_arrays
 from tests.support.models import fit
 from tests.support.servers import Server
 from vicinal_models.kernels import THREADS
 from vicinal_models.schema import RawTable
 
-# Debian's dataset-fashion-mnist puts it here.
-FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-
-
-def fashion(part):
-    with gzip.open(FASHION / f"{part}-images-idx3-ubyte.gz") as file:
-        return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784)
-
 
 def data_sets():
-    yield "Fashion-MNIST", fashion("train"), fashion("t10k")[:2000]
+    yield "Fashion-MNIST", fashion_mnist("train")[0], fashion_mnist("t10k")[0][:2000]
     for name in ("zip", "satellite", "spambase", "vowel"):
         points, queries = (public_arrays(f"{name}.{part}")[0] for part in ("train", "test"))
         if name == "spambase":

@@ -51,6 +51,12 @@ def shown(name: str, cells: int, make: Callable[[], Any]) -> dict[str, Any]:
     return {name: make()} if cells <= MAX_DETAIL_CELLS else {"left_out": f"{name}, of over {MAX_DETAIL_CELLS:,} values"}
 
 
+def curve(name: str, values: Sequence[float] | Array) -> dict[str, Any]:
+    """A learning curve for a model's details, with at most 200 of its steps."""
+    steps = np.unique(np.linspace(1, len(values), min(len(values), 200)).round().astype(int))
+    return {"learning_curve": {"step": steps.tolist(), name: np.asarray(values)[steps - 1].tolist()}}
+
+
 P = TypeVar("P", bound=Parameters)
 
 

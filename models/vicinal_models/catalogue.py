@@ -13,6 +13,11 @@ from vicinal_models.problems import InputError, quote, suggest
 from vicinal_models.prototypes.gaussian_mixture import GaussianMixture
 from vicinal_models.prototypes.lvq import Lvq
 from vicinal_models.prototypes.nearest import KmeansPrototypes
+from vicinal_models.trees.boosting import Boosting
+from vicinal_models.trees.cart import Cart, Id3
+from vicinal_models.trees.chaid import Chaid
+from vicinal_models.trees.forest import RandomForest
+from vicinal_models.trees.model_tree import ModelTree
 
 _ALL: list[type[Algorithm[Any]]] = [
     Knn,
@@ -24,6 +29,12 @@ _ALL: list[type[Algorithm[Any]]] = [
     KmeansPrototypes,
     Lvq,
     GaussianMixture,
+    Cart,
+    Id3,
+    Chaid,
+    ModelTree,
+    RandomForest,
+    Boosting,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -85,3 +85,12 @@ def summed(work: Callable[[int, int], tuple[Any, ...]], count: int, piece: int) 
 
 def each(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     return each_piece(lambda start, _: work(items[start]), len(items), 1) if len(items) else []
+
+
+def watched(work: Callable[[], T], look: Callable[[], object]) -> T:
+    """Do long work that cannot call back, and `look` at how it is going every so often."""
+    with ThreadPoolExecutor(1, thread_name_prefix="vicinal-kernel") as thread:
+        future = thread.submit(work)
+        while wait([future], 0.1).not_done:
+            look()
+        return future.result()

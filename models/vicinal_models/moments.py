@@ -88,6 +88,23 @@ class Moments(NamedTuple):
         return filled._replace(squares=np.maximum(variances, 1e-18 * whole.variances) * filled.weights)
 
 
+class Standard(NamedTuple):
+    """A regression target's mean and deviation. For labels it changes nothing."""
+
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        if target.classes:
+            return cls(0, 1)
+        moments = Moments.of(target.values[:, None].copy(), target)
+        return cls(moments.means.item(), moments.variances.item() ** 0.5 or 1.0)
+
+    def to(self, values: Array) -> Array:
+        return (values - self.centre) / self.unit
+
+
 @kernel
 def _moments(values: Array, labels: Array, weights: Array, classes: int) -> tuple[Array, ...]:
     width = values.shape[1]

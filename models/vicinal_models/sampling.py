@@ -15,6 +15,20 @@ def _mix(mixed: Any, word: Any) -> Any:
     return mixed ^ (mixed >> np.uint64(29))
 
 
+@step
+def draw_fraction(state: Array) -> float:
+    """Above 0, and at most 1: SplitMix64, on a state of one uint64."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    mixed = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return (np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+@step
+def draw(state: Array, stop: int) -> int:
+    return min(int(draw_fraction(state) * stop), stop - 1)
+
+
 @kernel
 def _hashes(bits: Array, tags: Array, seed: Any) -> Array:
     hashes = np.empty(len(bits), np.uint64)

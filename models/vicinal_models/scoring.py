@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
 from vicinal_models import lanes
 from vicinal_models.base import Algorithm, P
-from vicinal_models.kernels import Array, kernel, spread
+from vicinal_models.kernels import THREADS, Array, kernel, spread
 from vicinal_models.lanes import WIDTH
 from vicinal_models.schema import Estimate
-from vicinal_models.tiles import HUGE, as_rows, get, soften
+from vicinal_models.tiles import HUGE, as_rows, blocks_for, get, soften
 
 _CELLS_IN_CACHE = 2**16
 
@@ -25,6 +26,10 @@ class Scorer(Algorithm[P]):
 
     classes: int
     piece: int
+    # Where rows are costly: a batch of more is shared among the threads, even if it is less than a piece.
+    worth_threads = 2**31
+    # Off if its scores are the probabilities themselves.
+    softens: ClassVar[bool] = True
 
     @abstractmethod
     def score(self, values: Array) -> Array:
@@ -33,18 +38,16 @@ class Scorer(Algorithm[P]):
     def predict(self, values: Array, probabilities: bool) -> Estimate:
         if not self.classes:
             return Estimate(self.in_pieces(self.score, values, 1)[:, 0])
-        labels, softens = np.empty(len(values), np.int32), self.has_probabilities
+        labels, softens = np.empty(len(values), np.int32), self.has_probabilities and self.softens
         shares = np.empty((len(values) * probabilities, self.classes))
-        if len(values) <= self.piece:
+
+        def conclude(start: int, stop: int) -> None:
+            _conclude(self.score(values[start:stop]), softens, labels[start:stop], shares[start:stop])
+
+        if len(values) <= WIDTH:
             _conclude(self.score(values), softens, labels, shares)
         else:
-            spread(
-                lambda start, stop: _conclude(
-                    self.score(values[start:stop]), softens, labels[start:stop], shares[start:stop]
-                ),
-                len(values),
-                self.piece,
-            )
+            spread(conclude, len(values), self._even_piece(len(values)))
         return Estimate(labels, shares if probabilities else None)
 
     def in_pieces(self, work: Callable[[Array], Array], values: Array, width: int) -> Array:
@@ -54,8 +57,15 @@ class Scorer(Algorithm[P]):
         def fill(start: int, stop: int) -> None:
             results[start:stop] = as_rows(work(values[start:stop]), stop - start)
 
-        spread(fill, len(values), self.piece)
+        spread(fill, len(values), self._even_piece(len(values)))
         return results
+
+    def _even_piece(self, rows: int) -> int:
+        """So that every thread gets the same work."""
+        if rows <= min(self.piece, self.worth_threads):
+            return max(rows, 1)
+        pieces = -(-rows // (self.piece * THREADS)) * THREADS
+        return blocks_for(-(-rows // pieces)) * WIDTH
 
 
 @kernel

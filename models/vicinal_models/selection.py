@@ -12,12 +12,11 @@ from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, TooFewRows, quote
 from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.schema import Estimate, Table, Target
-from vicinal_models.validation import folds, held_out_parts
+from vicinal_models.validation import folds, parts_for_choosing
 
 MAX_CANDIDATES = 1000
 MAX_COLUMNS_TO_SELECT_FROM = 500
 
-_FOLDS_UP_TO_ROWS = 25_000
 _ROWS_FOR_COLUMNS = 3000
 
 
@@ -95,7 +94,7 @@ class Search(NamedTuple):
         parts: list[Array] | None = None,
     ) -> list[float]:
         """Infinite for a candidate that needs more rows than a fold has."""
-        parts = parts or _parts(table, target, context.seed)
+        parts = parts or parts_for_choosing(table, target, context.seed)
         by_fold = [self.algorithm.try_candidates(candidates, *fold) for fold in folds(table, target, parts, context)]
         truth = target.take(np.concatenate(parts))
         losses = [
@@ -113,7 +112,7 @@ class Search(NamedTuple):
             raise InputError(f"Columns can be selected from at most {MAX_COLUMNS_TO_SELECT_FROM}, not {width}.")
         some = evenly(shuffled(table.values, target.values, context.seed), _ROWS_FOR_COLUMNS)
         table, target = table.take(some), target.take(some)
-        parts = _parts(table, target, context.seed)
+        parts = parts_for_choosing(table, target, context.seed)
         added: list[int] = []
         errors: list[float] = []
         while len(added) < width and len(errors) - 1 - int(np.argmin(errors or [0])) < 2:
@@ -134,8 +133,3 @@ class Search(NamedTuple):
             {"column": table.columns[place].name, "error": error} for place, error in zip(chosen, errors, strict=False)
         ]
         return sorted(chosen), steps
-
-
-def _parts(table: Table, target: Target, seed: int) -> list[Array]:
-    rows = len(target.values)
-    return held_out_parts(table, target, min(5, max(rows, 2)) if rows <= _FOLDS_UP_TO_ROWS else "auto", seed)[0]

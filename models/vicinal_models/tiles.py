@@ -56,6 +56,19 @@ def put(tiles: Array, block: int, column: int, values: Any) -> None:
 
 
 @step
+def sum_of(numbers: Array, start: int, stop: int) -> float:
+    total = 0.0
+    if stop - start >= 2 * WIDTH:
+        sums = lanes.splat(0.0)
+        while start + WIDTH <= stop:
+            sums, start = lanes.add(sums, lanes.load(numbers, start)), start + WIDTH
+        total = lanes.total(sums)
+    for at in range(np.uint64(start), np.uint64(stop)):
+        total += numbers[at]
+    return total
+
+
+@step
 def exp(powers: Any) -> Any:
     """Right to 1e-14. It is 0 below -708 and for NaN, and stops growing at 709."""
     bounded = lanes.minimum(lanes.maximum(powers, -708.0), 709.0)

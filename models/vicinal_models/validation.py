@@ -20,6 +20,8 @@ MAX_FOLDS = 100
 _LEAVE_ONE_OUT_ROWS = 20
 _FOLD_ROWS = 2000
 _MOST_HELD_OUT = 5000
+_FOLDS_UP_TO_ROWS = 25_000
+_FEWEST_FOR_STOPPING = 300
 
 
 class HeldOut(NamedTuple):
@@ -85,3 +87,17 @@ def held_out_parts(table: Table, target: Target, validation: Validation, seed: i
     assert isinstance(validation, float)
     count = min(max(round(validation * rows), 1), rows - 1)
     return [evenly(order, count)], f"{count} held-out rows"
+
+
+def parts_for_choosing(table: Table, target: Target, seed: int) -> list[Array]:
+    rows = len(target.values)
+    return held_out_parts(table, target, min(5, max(rows, 2)) if rows <= _FOLDS_UP_TO_ROWS else "auto", seed)[0]
+
+
+def rows_for_stopping(table: Table, target: Target, seed: int) -> tuple[Array, Array] | None:
+    """The rows to fit on, and those that tell when to stop; or None if there are too few to tell."""
+    if (rows := len(target.values)) < _FEWEST_FOR_STOPPING:
+        return None
+    # Another seed than validation's, whose folds would otherwise line up with this one.
+    (held_out,), _ = held_out_parts(table, target, min(0.15, 4 * _MOST_HELD_OUT / rows), seed ^ 1)
+    return np.delete(np.arange(rows), held_out), held_out

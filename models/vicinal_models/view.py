@@ -124,6 +124,13 @@ class View:
                 names += [column.name] * width
         return names
 
+    def equation(self, slopes: Array, intercept: float) -> tuple[dict[str, float], float]:
+        """A linear function of this view, as one of the user's own values."""
+        factors = np.repeat(np.where(self.is_category, 1, self.factors), self.widths)
+        centres = np.repeat(np.where(self.is_category, 0, self.centres), self.widths)
+        own = slopes * factors
+        return dict(zip(self.names(), own.tolist(), strict=True)), float(intercept - own @ centres)
+
     def in_user_units(self, points: Array) -> list[dict[str, Any]]:
         """Points of this view as rows. A coded column shows its commonest, or nearest, value."""
         found = {}

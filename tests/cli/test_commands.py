@@ -136,3 +136,11 @@ def test_decisions_from_the_command_line(cli, name, tmp_path):
     assert first("--reject-cost", "0.5") == {"prediction": "", "rejected": "true", "risk": "0.5"}
     assert "log_likelihood_>50K" in first("--likelihoods")
     assert "TRUE:DECIDED=COST" in cli("predict", name, tmp_path / "rows.csv", "--cost", "5", fails=True)
+
+
+def test_a_tree_s_rules(cli, name):
+    cli("train", name, PENGUINS, "--target", "species", "--algorithm", "cart", "--param", "max_depth=1")
+    assert cli("rules", name).splitlines()[1].startswith("if flipper_length_mm > 206.5 then species = 'Gentoo'")
+    assert cli("rules", name, "--graphviz").startswith("digraph tree {\n")
+    cli("train", name, PENGUINS, "--target", "species")
+    assert "Only a single tree" in cli("rules", name, fails=True)

@@ -36,6 +36,7 @@ def _build() -> Any:
         training.algorithms,
         registry.models,
         registry.show,
+        registry.rules,
         registry.tag,
         registry.delete,
         registry.retention,

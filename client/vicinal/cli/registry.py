@@ -46,6 +46,24 @@ def show(ref: Ref, server: Server = None, local: Local = None, as_json: Json = F
         print_model(client.get_model(ref), as_json)
 
 
+def rules(
+    ref: Ref,
+    graphviz: Annotated[bool, Option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")] = False,
+    server: Server = None,
+    local: Local = None,
+    as_json: Json = False,
+) -> None:
+    """Print a single tree as if-then rules."""
+    with connect(server, local) as client:
+        model = client.get_model(ref)
+    if "rules" not in model.details:
+        raise vicinal.InvalidArgument(
+            f"{model.ref} is a {model.algorithm} model. Only a single tree, such as cart, has rules."
+        )
+    found = model.details["graphviz" if graphviz else "rules"]
+    print_json(found) if as_json else print(*map(as_text, found.split("\n") if graphviz else found), sep="\n")
+
+
 def tag(
     ref: Ref,
     tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Tags to set.")] = None,

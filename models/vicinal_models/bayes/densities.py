@@ -36,6 +36,19 @@ def add_gaussians(tiles: Array, means: Array, sharpness: Array, log_norms: Array
 
 
 @kernel
+def add_switches(tiles: Array, off: Array, on: Array, logs: Array) -> None:
+    """`on[class, column]` where a value is above 0, and `off` where it is not."""
+    for block in range(len(tiles)):
+        for label in range(len(on)):
+            total = get(logs, block, label)
+            for column in range(tiles.shape[1]):
+                values = get(tiles, block, column)
+                otherwise = lanes.where(lanes.at_most(values, 0.0), off[label, column], 0.0)
+                total = lanes.add(total, lanes.where(lanes.below(0.0, values), on[label, column], otherwise))
+            put(logs, block, label, total)
+
+
+@kernel
 def add_lookups(states: Array, starts: Array, tables: Array, logs: Array) -> None:
     """`tables` is (classes, slots)."""
     for row in range(states.shape[1]):

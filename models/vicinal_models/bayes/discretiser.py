@@ -8,6 +8,7 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Parameters
 from vicinal_models.binning import NO_CUTS, Bins, between, equal_frequency_cuts
+from vicinal_models.entropy import x_log_x, x_log_x_table
 from vicinal_models.kernels import Array, each, kernel, step
 from vicinal_models.sampling import at_most
 from vicinal_models.schema import Table, Target
@@ -15,7 +16,7 @@ from vicinal_models.schema import Table, Target
 # A column with no more values than this keeps them all apart: one that says nothing alone may matter with another.
 FEW_VALUES = 8
 
-_MOST_ROWS = 100_000
+_MOST_ROWS = 1_000_000
 
 Smoothing = Annotated[float, Field(ge=1e-9, le=1e9, description="What is added to every count.")]
 
@@ -30,6 +31,7 @@ class DiscreteParameters(Parameters):
 def discretise(table: Table, target: Target, bins: int | None, context: Context) -> Bins:
     some = at_most(_MOST_ROWS, len(table.values), context.random())
     values, labels, weights = table.values[some], target.values[some], target.row_weights()[some]
+    logs = x_log_x_table(len(some))
 
     def cuts(place: int) -> Array:
         if table.columns[place].states is not None:
@@ -39,7 +41,7 @@ def discretise(table: Table, target: Target, bins: int | None, context: Context)
         ordered = column[order]
         if bins or np.count_nonzero(ordered[1:] > ordered[:-1]) < FEW_VALUES:
             return equal_frequency_cuts(ordered, bins or FEW_VALUES)
-        after = np.sort(_informative_cuts(ordered, labels[order], weights[order], target.classes))
+        after = np.sort(_informative_cuts(ordered, labels[order], weights[order], target.classes, logs))
         return between(ordered[after - 1], ordered[after])
 
     places = range(len(table.columns))
@@ -47,28 +49,17 @@ def discretise(table: Table, target: Target, bins: int | None, context: Context)
 
 
 @step
-def _x_log_x(x: float, table: Array) -> float:
-    """`table` has the answers for whole numbers."""
-    if x == np.floor(x) and 0 <= x < len(table):
-        return table[np.uint64(x)]
-    return x * math.log2(x) if x > 0 else 0.0
-
-
-@step
 def _entropy(counts: Array, table: Array) -> tuple[float, float, int]:
     """The total, the entropy in bits, and the number of classes present."""
     total, terms, present = 0.0, 0.0, 0
     for count in counts:
-        total, terms, present = total + count, terms + _x_log_x(count, table), present + (count > 0)
-    return total, (_x_log_x(total, table) - terms) / total, present
+        total, terms, present = total + count, terms + x_log_x(count, table), present + (count > 0)
+    return total, (x_log_x(total, table) - terms) / total, present
 
 
 @kernel
-def _informative_cuts(ordered: Array, labels: Array, weights: Array, classes: int) -> Array:
+def _informative_cuts(ordered: Array, labels: Array, weights: Array, classes: int, table: Array) -> Array:
     """The places in `ordered` before which to cut."""
-    table = np.zeros(len(ordered) + 1)
-    for count in range(2, len(table)):
-        table[count] = count * math.log2(count)
     cuts, pending = [0][:0], [(0, len(ordered))]
     while pending:
         start, stop = pending.pop()
@@ -76,15 +67,15 @@ def _informative_cuts(ordered: Array, labels: Array, weights: Array, classes: in
         for row in range(start, stop):
             whole[labels[row]] += weights[row]
         total, entropy, present = _entropy(whole, table)
-        terms, left_total = _x_log_x(total, table) - entropy * total, 0.0
+        terms, left_total = x_log_x(total, table) - entropy * total, 0.0
         least, best = entropy * total, 0
         for row in range(start + 1, stop if present > 1 else 0):
             label, weight = np.uint64(labels[row - 1]), weights[row - 1]
-            terms -= _x_log_x(left[label], table) + _x_log_x(whole[label] - left[label], table)
+            terms -= x_log_x(left[label], table) + x_log_x(whole[label] - left[label], table)
             left[label], left_total = left[label] + weight, left_total + weight
-            terms += _x_log_x(left[label], table) + _x_log_x(whole[label] - left[label], table)
+            terms += x_log_x(left[label], table) + x_log_x(whole[label] - left[label], table)
             if ordered[row - 1] < ordered[row]:
-                bits = _x_log_x(left_total, table) + _x_log_x(total - left_total, table) - terms
+                bits = x_log_x(left_total, table) + x_log_x(total - left_total, table) - terms
                 if bits < least - 1e-9 * total:
                     least, best = bits, row
         if not best:

@@ -239,6 +239,24 @@ class Counts(Part):
         return bins.to_state() | {"counts": counts, "log_widths": self._log_widths}
 
 
+class Switches(Counts):
+    """Bernoulli columns, which need no look-up."""
+
+    def __init__(self, setting: Setting, state: State) -> None:
+        super().__init__(setting, state)
+        require((self._bins.sizes == 2).all(), "cuts")
+        self._view = View.of_numbers(setting.columns, setting.places)
+        self._off, self._on = (np.ascontiguousarray(self._tables[:, side::3]) for side in (0, 1))
+
+    def add_to(self, logs: Array, values: Array) -> None:
+        densities.add_switches(self._view.tiles(values), self._off, self._on, logs)
+
+    def parameters(self) -> dict[int, dict[str, Any]]:
+        return {
+            place: {"p": np.exp(logs).tolist()} for place, logs in zip(self.setting.places, self._on.T, strict=True)
+        }
+
+
 def _log_widths(column: Array, cuts: Array) -> list[float]:
     """The outer bins reach half a step past the outermost values, so that whole numbers get equal room."""
     if not len(cuts):

@@ -28,15 +28,17 @@ Likelihood = Literal[
 ]  # fmt: skip
 
 _PARTS: dict[str, type[Part]] = dict.fromkeys(FAMILIES, likelihoods.Distributions)
-_PARTS |= dict.fromkeys(("categorical", "histogram", "bernoulli"), likelihoods.Counts)
+_PARTS |= dict.fromkeys(("categorical", "histogram"), likelihoods.Counts)
 _PARTS |= {
     "gaussian": likelihoods.Gaussians,
+    "bernoulli": likelihoods.Switches,
     "multinomial": likelihoods.Multinomial,
     "kde": likelihoods.KernelDensities,
 }
 _LEVELS = {
     likelihoods.Gaussians: "gaussians",
     likelihoods.Counts: "counts",
+    likelihoods.Switches: "switches",
     likelihoods.Multinomial: "multinomial",
     likelihoods.Distributions: "distributions",
     likelihoods.KernelDensities: "kernels",

@@ -1,0 +1,1 @@
+"""Linear models: least squares, and the single-layer learners."""

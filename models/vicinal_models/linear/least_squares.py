@@ -1,0 +1,111 @@
+"""Weighted ridge regression with an intercept, for any penalty, from one factorisation."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vicinal_models import lanes
+from vicinal_models import tiles as tiling
+from vicinal_models.kernels import Array, each_piece, kernel, summed
+from vicinal_models.lanes import WIDTH
+from vicinal_models.scoring import rows_at_once
+
+# The products of the columns square the condition number. Up to this, that still leaves ten digits.
+_WELL_CONDITIONED = 1e6
+_PENALTIES = np.concatenate([[0], np.logspace(-8, 4, 37)])
+
+
+class LeastSquares(NamedTuple):
+    """The singular value decomposition of the centred columns, without the directions in which they are flat."""
+
+    weight: float
+    rows: int
+    means: Array
+    target_mean: float
+    axes: Array  # (directions, columns)
+    strengths: Array
+    alongs: Array  # the target's part along each direction
+    across: float  # the squares that no direction explains
+
+    @classmethod
+    def of(cls, tiles: Array, targets: Array, weights: Array) -> Self:
+        width, piece = tiles.shape[1], max(rows_at_once(tiles.shape[1]) // WIDTH, tiles.shape[1] // 4, len(tiles) // 64)
+        weight, each_weight, each_target = float(weights.sum()), tiling.padded(weights), tiling.padded(targets)
+
+        def on(work: object, centre: Array, start: int, stop: int) -> Array:
+            return work(tiles[start:stop], each_target[start:stop], each_weight[start:stop], centre)  # type: ignore[operator]
+
+        origin = np.append(tiles[0, :, 0], targets[0])
+        centre = origin + summed(lambda *part: (on(_sums, origin, *part),), len(tiles), piece)[0] / weight
+        (products,) = summed(lambda *part: (on(_products, centre, *part),), len(tiles), piece)
+        squares, axes = np.linalg.eigh(products[:width, :width])
+        if squares[0] * _WELL_CONDITIONED > squares[-1]:
+            strengths, axes = np.sqrt(squares), axes.T
+            alongs = axes @ products[width, :width] / strengths
+            if (across := products[width, width] - alongs @ alongs) > 1e-6 * products[width, width]:
+                return cls(weight, len(targets), centre[:-1], centre[-1], axes, strengths, alongs, across)
+
+        def triangle(start: int, stop: int) -> Array:
+            return np.linalg.qr(tiling.as_rows(on(_centred, centre, start, stop), WIDTH * (stop - start)), mode="r")
+
+        upper = np.linalg.qr(np.vstack(each_piece(triangle, len(tiles), piece)), mode="r")
+        left, strengths, axes = np.linalg.svd(upper[:, :width], full_matrices=False)
+        # Rounding in the columns themselves is no direction.
+        noise = 1e-13 * np.sqrt(weight * (centre[:-1] @ centre[:-1]) + strengths[0] ** 2)
+        left, strengths, axes = left[:, strengths > noise], strengths[strengths > noise], axes[strengths > noise]
+        alongs = upper[:, width] @ left
+        across = float(np.square(upper[:, width] - left @ alongs).sum())
+        return cls(weight, len(targets), centre[:-1], centre[-1], axes, strengths, alongs, across)
+
+    def solve(self, penalty: float) -> tuple[Array, float]:
+        """The slopes and the intercept. Among equally good slopes, the shortest."""
+        slopes = (self.alongs * self.strengths / (self.strengths**2 + penalty)) @ self.axes
+        return slopes, float(self.target_mean - slopes @ self.means)
+
+    def misfit(self, penalties: Array) -> tuple[Array, Array]:
+        """For each penalty: the residual sum of squares, and the effective number of parameters."""
+        left = penalties[:, None] / (self.strengths**2 + penalties[:, None])
+        return self.across + np.square(left * self.alongs).sum(axis=1), 1 + (1 - left).sum(axis=1)
+
+    def best_penalty(self) -> tuple[float, float]:
+        """By generalised cross-validation (Golub, Heath and Wahba, 1979); and its estimate of the squared error."""
+        penalties = _PENALTIES * self.weight
+        squares, freedom = self.misfit(penalties)
+        spare = 1 - freedom / self.rows
+        errors = np.where(spare > 0.5 / self.rows, squares / np.maximum(spare, 1e-9) ** 2, np.inf)
+        best = int(np.argmin(errors)) if errors.min() < np.inf else -1
+        return float(penalties[best]), float(min(errors[best], 1e300))
+
+
+@kernel
+def _sums(tiles: Array, targets: Array, weights: Array, centre: Array) -> Array:
+    sums = np.zeros((len(centre), WIDTH))
+    for block in range(len(tiles)):
+        weight = lanes.load(weights, block * WIDTH)
+        for column in range(len(centre)):
+            own = tiling.get(tiles, block, column) if column < tiles.shape[1] else lanes.load(targets, block * WIDTH)
+            total = lanes.multiply_add(lanes.subtract(own, centre[column]), weight, lanes.load(sums, column * WIDTH))
+            lanes.store(sums, column * WIDTH, total)
+    return sums.sum(axis=1)
+
+
+@kernel
+def _centred(tiles: Array, targets: Array, weights: Array, centre: Array) -> Array:
+    """With the target as a last column, and each row times the root of its weight."""
+    centred = np.empty((len(tiles), len(centre), WIDTH))
+    for block in range(len(tiles)):
+        root = lanes.root(lanes.load(weights, block * WIDTH))
+        for column in range(len(centre)):
+            own = tiling.get(tiles, block, column) if column < tiles.shape[1] else lanes.load(targets, block * WIDTH)
+            tiling.put(centred, block, column, lanes.multiply(lanes.subtract(own, centre[column]), root))
+    return centred
+
+
+@kernel
+def _products(tiles: Array, targets: Array, weights: Array, centre: Array) -> Array:
+    """Only the lower triangle is right."""
+    products = np.zeros((len(centre), len(centre)))
+    for start in range(0, len(tiles), 24):
+        centred = _centred(tiles[start : start + 24], targets[start : start + 24], weights[start : start + 24], centre)
+        tiling.add_cross_products(centred, centred, 0, len(centred), True, products)
+    return products

@@ -1,0 +1,59 @@
+"""What the tree algorithms share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from vicinal_models.base import Fitted, P
+from vicinal_models.kernels import Array
+from vicinal_models.schema import Column, Table, Target, Task
+from vicinal_models.scoring import Scorer
+from vicinal_models.state import State
+from vicinal_models.trees.form import LEAF, Trees
+from vicinal_models.trees.reading import readable
+from vicinal_models.trees.walk import Walker
+
+NO_LIMIT = 2**31
+
+MaxDepth = Annotated[int | None, Field(ge=1, le=NO_LIMIT, description="The most splits from the root to a leaf.")]
+MinRows = Annotated[int, Field(ge=1, le=NO_LIMIT, description="The fewest rows in a leaf.")]
+
+
+def gains_by_column(width: int, trees: Trees, gains: Array) -> Array:
+    return np.maximum(np.bincount(trees.columns[trees.columns != LEAF], gains, width), 0)
+
+
+def importances(columns: Sequence[Column], sums: Array) -> dict[str, Any]:
+    """Each column's share of what the splits gained."""
+    shares = (sums / (sums.sum() or 1)).tolist()
+    return {"importances": {column.name: share for column, share in zip(columns, shares, strict=True)}}
+
+
+class Averaged(Scorer[P]):
+    """The mean of its trees' answers."""
+
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
+    capabilities = ("weights",)
+    softens = False
+
+    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+        trees = Trees.load(state, columns, classes)
+        self._walker, self._count = Walker(trees, columns, classes, int(classes == 2)), trees.tree_count
+        self.classes, self.piece, self.worth_threads = classes, self._walker.piece, self._walker.worth_threads
+
+    def score(self, values: Array) -> Array:
+        return self._means(self._walker.sums(values), self._count)
+
+    def _means(self, sums: Array, counts: Any) -> Array:
+        sums /= counts
+        if 0 < self.classes <= 2:
+            sums[:, 0] = 1 - sums[:, -1]
+        return sums
+
+
+class SingleTree(Averaged[P]):
+    @classmethod
+    def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
+        return readable(Trees(**fitted.state["trees"]), table.columns, target)

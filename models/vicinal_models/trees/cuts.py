@@ -1,0 +1,259 @@
+"""The best place to cut a node's rows, given a key for each. Keys up to the cut go left.
+
+The rows come in runs: one for each class, whose amounts are the weights; or, for regression, a single run whose
+amounts are weighted residuals. A cut's score, less `whole_score`, is the weighted impurity that it removes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal_models import lanes
+from vicinal_models.entropy import x_log_x
+from vicinal_models.kernels import Array, step
+from vicinal_models.lanes import WIDTH
+
+NONE = -np.inf
+# Up to here, trying every row's key in vectors is quicker than sorting.
+FEW_ROWS = 96
+
+_LANE_NUMBERS = np.arange(float(WIDTH))
+
+
+class Node(NamedTuple):
+    amounts: Array
+    weights: Array
+    ends: Array  # of the runs
+    totals: Array  # of the runs' amounts
+    weight: float
+    is_numeric: bool
+    min_rows: int
+    logs: Array  # for entropy, the table of x log x; otherwise empty, for Gini or squared error
+
+
+class Room(NamedTuple):
+    """Scratch space for one thread."""
+
+    cuts: Array
+    lefts: Array
+    zeros: Array
+    ones: Array
+    window: Array  # (3, rows)
+    window_ends: Array
+    sorting: Array  # (2, rows)
+    runs: Array
+    buckets: Array
+
+    @classmethod
+    def make(cls, rows: int, classes: int, tries: int) -> "Room":
+        """The fewer columns a node tries, the more cuts it samples in each: a poor choice then costs more."""
+        cuts = np.empty(WIDTH * (1 if tries > 4 else 2 if classes > 1 else 3))
+        numbers = cuts, np.empty(classes), np.zeros(classes), np.ones(rows), np.empty((3, rows))
+        places = np.empty(classes, np.int64), np.empty((2, rows), np.int64), np.empty(rows, np.int32)
+        return cls(*numbers, *places, np.empty(2**11, np.int32))
+
+
+@step
+def term(amount: float, node: Node) -> float:
+    return x_log_x(amount, node.logs) if len(node.logs) else amount * amount
+
+
+@step
+def side_score(terms: float, weight: float, node: Node) -> float:
+    """Of one side, from the sum of `term` over its runs."""
+    return terms - x_log_x(weight, node.logs) if len(node.logs) else terms / max(weight, 1e-13 * node.weight)
+
+
+@step
+def whole_score(node: Node) -> float:
+    terms = 0.0
+    for total in node.totals:
+        terms += term(total, node)
+    return side_score(terms, node.weight, node)
+
+
+@step
+def _add_left(sums: Any, key: float, amount: float, cuts: Any) -> Any:
+    return lanes.where(lanes.at_most(key, cuts), lanes.add(sums, amount), sums)
+
+
+@step
+def _left_sums(keys: Array, amounts: Array, start: int, stop: int, cuts: Any, base: float) -> Any:
+    """Two rows at a time, so that neither sum waits for the other."""
+    even, odd, row, one = lanes.splat(base), lanes.splat(0.0), np.uint64(start), np.uint64(1)
+    while row + one < np.uint64(stop):
+        even = _add_left(even, keys[row], amounts[row], cuts)
+        odd = _add_left(odd, keys[row + one], amounts[row + one], cuts)
+        row += one + one
+    last = np.uint64(max(stop - 1, 0))
+    return lanes.add(_add_left(even, keys[last] if row < np.uint64(stop) else np.inf, amounts[last], cuts), odd)
+
+
+@step
+def _left_sums_and_weights(keys: Array, node: Node, cuts: Any, base: float, base_weight: float) -> tuple[Any, Any]:
+    sums, weights = lanes.splat(base), lanes.splat(base_weight)
+    for row in range(len(keys)):
+        sums = _add_left(sums, keys[row], node.amounts[row], cuts)
+        weights = _add_left(weights, keys[row], node.weights[row], cuts)
+    return sums, weights
+
+
+@step
+def _best_of(
+    cuts: Any, keys: Array, node: Node, high: float, room: Room, bases: Array, outside: tuple[float, float, int]
+) -> tuple[float, float]:
+    """Of sixteen cuts at once, by Gini or squared error. If `keys` are only some of the node's, `bases` has the
+    runs' amounts to their left; and `outside` the weight and count to their left, and the node's count.
+    """
+    on_left = on_right = weight = lanes.splat(0.0)
+    start = 0
+    for run in range(len(node.ends)):
+        if node.is_numeric:
+            left, weight = _left_sums_and_weights(keys, node, cuts, bases[run], outside[0])
+        else:
+            left = _left_sums(keys, node.amounts, start, node.ends[run], cuts, bases[run])
+            weight = lanes.add(weight, left)
+        right, start = lanes.subtract(node.totals[run], left), node.ends[run]
+        on_left, on_right = lanes.multiply_add(left, left, on_left), lanes.multiply_add(right, right, on_right)
+    is_valid = lanes.below(cuts, high) & lanes.below(0.0, weight)
+    if node.min_rows > 1:
+        counts = _left_sums(keys, room.ones, 0, start, cuts, outside[1])
+        is_valid &= lanes.at_most(float(node.min_rows), counts) & lanes.at_most(
+            counts, float(outside[2] - node.min_rows)
+        )
+    rest = lanes.maximum(lanes.subtract(node.weight, weight), 1e-13 * node.weight)
+    scores = lanes.divide(
+        lanes.multiply_add(on_left, rest, lanes.multiply(on_right, weight)), lanes.multiply(weight, rest)
+    )
+    losses = lanes.where(is_valid, lanes.subtract(0.0, scores), np.inf)
+    least = lanes.smallest(losses)
+    return -least, lanes.smallest(lanes.where(lanes.at_most(losses, least), cuts, np.inf))
+
+
+@step
+def _own_keys(keys: Array, start: int, high: float) -> Any:
+    """Sixteen keys from `start`. Their array has room past its end, and what is read there becomes no cut."""
+    return lanes.where(
+        lanes.below(lanes.load(_LANE_NUMBERS, 0), float(len(keys) - start)), lanes.load(keys, start), high
+    )
+
+
+@step
+def _sample_size(keys: Array, room: Room) -> int:
+    return min(len(room.cuts), (1 + len(keys) // 128) * WIDTH)
+
+
+@step
+def _sample(keys: Array, low: float, high: float, cuts: Array) -> None:
+    """Keys from evenly spaced rows, and the two outermost cuts."""
+    count = len(cuts) - 2
+    stride = len(keys) / count
+    for at in range(count):
+        cuts[at] = keys[np.uint64(np.int64((at + 0.5) * stride))]
+    cuts[count], cuts[count + 1] = low, high - 1
+
+
+@step
+def by_trying(keys: Array, node: Node, low: float, high: float, room: Room, sampled: bool) -> tuple[float, float]:
+    """Every cut, or a sample of them. With few ranks between `low` and `high`, those are all the cuts there are."""
+    tried = room.cuts[: _sample_size(keys, room)] if sampled else keys
+    best, cut, is_narrow = NONE, 0.0, high - low <= len(tried)
+    if sampled and not is_narrow:
+        _sample(keys, low, high, tried)
+    for start in range(0, int(high - low) if is_narrow else len(tried), WIDTH):
+        cuts = lanes.add(lanes.load(_LANE_NUMBERS, 0), low + start) if is_narrow else _own_keys(tried, start, high)
+        score, own = _best_of(cuts, keys, node, high, room, room.zeros, (0.0, 0.0, len(keys)))
+        if score > best or (score == best and own < cut):
+            best, cut = score, own
+    return best, cut
+
+
+@step
+def refined(
+    keys: Array, node: Node, low: float, high: float, best: float, cut: float, room: Room
+) -> tuple[float, float]:
+    """Close in on the best cut between the two beside the sample's. Each round keeps only the rows between them."""
+    tried = room.cuts[: _sample_size(keys, room)]
+    if high - low <= len(tried):
+        return best, cut
+    count, bases, under, over, left_weight, left_count = len(keys), room.lefts, low - 1, high, 0.0, 0.0
+    _sample(keys, low, high, tried)
+    for other in tried:
+        under, over = max(under, other if other < cut else under), min(over, other if other > cut else over)
+    window, ends = room.window, room.window_ends[: len(node.ends)]
+    for run in range(len(ends)):
+        bases[run] = 0
+    while True:
+        if over - under <= 2:
+            return best, cut
+        start, kept, passed = np.uint64(0), 0, 0
+        for run in range(len(ends)):
+            stop, base = np.uint64(node.ends[run]), 0.0
+            for row in range(start, stop):
+                key, amount, weight = keys[row], node.amounts[row], node.weights[row]
+                base, left_weight = base + amount * (key <= under), left_weight + weight * (key <= under)
+                window[0, np.uint64(kept)], window[1, np.uint64(kept)], window[2, np.uint64(kept)] = key, amount, weight
+                kept, passed = kept + ((under < key) & (key < over)), passed + (key <= under)
+            start, ends[run], bases[run] = stop, kept, bases[run] + base
+        keys, left_count = window[0, :kept], left_count + passed
+        node = Node(window[1], window[2], ends, node.totals, node.weight, node.is_numeric, node.min_rows, node.logs)
+        stride = np.ceil((over - under - 1) / WIDTH)
+        cuts = lanes.multiply_add(lanes.load(_LANE_NUMBERS, 0), lanes.splat(stride), lanes.splat(under + stride))
+        cuts = _own_keys(keys, 0, over) if kept <= WIDTH else cuts
+        score, own = _best_of(cuts, keys, node, over, room, bases, (left_weight, left_count, count))
+        if score >= best:
+            best, cut = score, own
+        if kept <= WIDTH or stride == 1:
+            return best, cut
+        under = max(under, -lanes.smallest(lanes.where(lanes.below(cuts, cut), lanes.subtract(0.0, cuts), np.inf)))
+        over = min(over, lanes.smallest(lanes.where(lanes.below(cut, cuts), cuts, np.inf)))
+
+
+@step
+def _sort(keys: Array, low: float, high: float, room: Room) -> int:
+    """Which of `room.sorting` has the rows in order, each as (key - low) << 32 | row. It is a radix sort."""
+    source, target, bits, digit = room.sorting[0], room.sorting[1], 1, 4
+    for row in range(len(keys)):
+        source[row] = np.int64(keys[row] - low) << 32 | row
+    while 1 << bits <= high - low:
+        bits += 1
+    while digit < 11 and 1 << digit < len(keys):
+        digit += 1
+    passes = -(-bits // digit)
+    digit = -(-bits // passes)
+    for shift in range(32, 32 + passes * digit, digit):
+        mask, total = (1 << digit) - 1, 0
+        for bucket in range(mask + 1):
+            room.buckets[bucket] = 0
+        for row in range(len(keys)):
+            room.buckets[np.uint64(source[row] >> shift & mask)] += 1
+        for bucket in range(mask + 1):
+            room.buckets[bucket], total = total, total + room.buckets[bucket]
+        for row in range(len(keys)):
+            own = np.uint64(source[row] >> shift & mask)
+            target[np.uint64(room.buckets[own])] = source[row]
+            room.buckets[own] += 1
+        source, target = target, source
+    return passes % 2
+
+
+@step
+def by_sorting(keys: Array, node: Node, low: float, high: float, room: Room) -> tuple[float, float]:
+    """Exact, for any impurity. `room.runs` has each row's run."""
+    ordered, lefts = room.sorting[_sort(keys, low, high, room)], room.lefts
+    best, cut, on_left, on_right, weight = NONE, 0, 0.0, 0.0, 0.0
+    for own in range(len(node.totals)):
+        lefts[own], on_right = 0, on_right + term(node.totals[own], node)
+    for at in range(len(keys) - node.min_rows):
+        row = np.uint64(ordered[at] & 0xFFFFFFFF)
+        run = np.uint64(room.runs[row])
+        before, total = lefts[run], node.totals[run]
+        lefts[run] = after = before + node.amounts[row]
+        on_left += term(after, node) - term(before, node)
+        on_right += term(total - after, node) - term(total - before, node)
+        weight += node.weights[row]
+        if ordered[at] >> 32 != ordered[at + 1] >> 32 and at + 1 >= node.min_rows:
+            score = side_score(on_left, weight, node) + side_score(on_right, node.weight - weight, node)
+            if score > best:
+                best, cut = score, ordered[at] >> 32
+    return best, cut + low
