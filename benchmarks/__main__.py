@@ -5,5 +5,5 @@ from importlib import import_module
 
 NEIGHBOURS = ["kdtree", "serving", "start", "wide", "metrics", "index_choice", "updates", "methods"]
 
-for name in sys.argv[1:] or [*NEIGHBOURS, "bayes", "prototypes", "trees", "one_row"]:
+for name in sys.argv[1:] or [*NEIGHBOURS, "bayes", "prototypes", "trees", "margins", "deep", "one_row"]:
     import_module(f"benchmarks.{name}").main()

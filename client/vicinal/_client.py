@@ -105,7 +105,8 @@ class Client:
         """Queue a training, which goes on if this client leaves.
 
         `data` is a CSV or Parquet file's path, a pandas, Polars or Arrow table, a dict of columns, a list of
-        dicts, or a 2-D array. `target` is a column's name, one value for each row, or None for a lookup.
+        dicts, or a 2-D array. `target` is a column's name, one value for each row, or None for a lookup
+        or for clustering.
         A parameter that is given a list gets the value that cross-validates best.
 
         `weights` is a column's name or one number for each row; or, like `class_weights`, "balanced" or a dict

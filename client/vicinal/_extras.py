@@ -8,6 +8,8 @@ from vicinal.errors import FailedPrecondition
 
 _SERVER_NEEDS = (
     "numba",
+    "scipy",
+    "lightgbm",
     "sqlalchemy",
     "alembic",
     "pydantic",

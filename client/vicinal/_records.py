@@ -102,6 +102,8 @@ class Algorithm:
     tasks: list[str]
     capabilities: list[str]
     params: dict[str, Parameter]
+    # If the server cannot train it: why, and what to install.
+    unavailable: str | None
 
 
 def to_warning(message: table_pb2.Warning) -> DataWarning:
@@ -159,4 +161,11 @@ def to_algorithm(message: api.Algorithm) -> Algorithm:
         each.name: Parameter(each.name, each.accepts, read_value(each.default_value), each.description)
         for each in message.params
     }
-    return Algorithm(message.name, message.summary, list(message.tasks), list(message.capabilities), params)
+    return Algorithm(
+        message.name,
+        message.summary,
+        list(message.tasks),
+        list(message.capabilities),
+        params,
+        message.unavailable or None,
+    )

@@ -4,6 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.state import State
 
 MAX_DETAIL_CELLS = 100_000
+
+_EXTRAS = {"deep": ("jax", "optax")}
 
 
 class Parameters(BaseModel):
@@ -99,11 +102,22 @@ class Algorithm(ABC, Generic[P]):
 
     name: ClassVar[str]
     tasks: ClassVar[tuple[Task, ...]]
-    # "weights": `fit` heeds them. "update": it has `updated`. `CaseBased` and `Generative` bring the others.
+    # "weights": `fit` heeds them. "update": it has `updated`. "sequences": it takes list columns.
+    # `CaseBased` and `Generative` bring the others.
     capabilities: ClassVar[tuple[str, ...]] = ()
     # Otherwise it gives scores, which are calibrated for it.
     has_probabilities: ClassVar[bool] = True
     Params: ClassVar[type[Parameters]]
+    # The extra that its training needs, if any.
+    extra: ClassVar[str | None] = None
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        """Why it cannot be trained here."""
+        if cls.extra is None or all(map(find_spec, _EXTRAS[cls.extra])):
+            return None
+        command = f'pip install ".[{cls.extra}]"'
+        return f"{cls.name} needs the {cls.extra} extra on the server. In a clone of Vicinal, run: {command}"
 
     @classmethod
     @abstractmethod

@@ -38,7 +38,7 @@ def to_number(value: Any) -> float:
             return math.nan
         if _is_number(text):
             return float(text)
-    elif not isinstance(value, date):
+    elif not isinstance(value, date | list):
         return float(value)
     raise Unreadable(
         "is not a number. Correct it, leave it empty if it is missing, or train with the column declared categorical."
@@ -82,6 +82,8 @@ def category_name(value: Any) -> str | None:
     """The text that stands for a value in a categorical column, so that 2.0 is 2. None if it is missing."""
     if isinstance(value, str):
         return value or None
+    if isinstance(value, list):
+        raise Unreadable("is a list, but a cell of this column holds one value.")
     if value is None or value != value:
         return None
     if isinstance(value, bool):
@@ -110,6 +112,10 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_moment(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
 def matches(text: pa.Array, pattern: str) -> pa.Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal_models import cells
+from vicinal_models import cells, sequences
 from vicinal_models.kernels import Array, each_piece, kernel, spread
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
 from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin
@@ -26,9 +26,14 @@ class Encoder:
         self._coded = np.array([column.kind in ("categorical", "ordinal") for column in columns])
         self._ranged = [(place, *column.range) for place, column in enumerate(columns) if column.range]
         self._places = lru_cache(maxsize=8)(self._find_places)
+        self._sequences = [at for at, column in enumerate(columns) if column.channels]
+        self._plain = [at for at, column in enumerate(columns) if not column.channels]
+        self._others = Encoder([columns[at] for at in self._plain]) if self._sequences and self._plain else None
 
     def encode(self, raw: RawTable) -> tuple[Array, list[Notice]]:
         """A writable matrix, which may be the caller's own, and a warning for each column with an unseen category."""
+        if self._sequences:
+            return self._with_sequences(raw)
         names, table, first_row = raw
         if isinstance(table, np.ndarray):
             places = self._places(names, table.shape[1])
@@ -61,6 +66,26 @@ class Encoder:
         if is_fine:
             return values, []
         return values, self._review(values, raw, places)
+
+    def _with_sequences(self, raw: RawTable) -> tuple[Array, list[Notice]]:
+        names, table, first_row = raw
+        columns = [self.columns[at] for at in self._sequences]
+        if isinstance(table, pa.Table):
+            places = self._places(names, table.num_columns)
+            arrays = [usable_column(table, places[at], lists=True) for at in self._sequences]
+            others = table.select([places[at] for at in self._plain])
+        else:
+            rows = table if isinstance(table, list) else table.tolist()
+            places = self._places(names, len(rows[0]) if rows else len(names or self.columns))
+            lists = [[row[places[at]] for row in rows] for at in self._sequences]
+            arrays = [sequences.read_cells(*each, first_row) for each in zip(columns, lists, strict=True)]
+            others = [[row[places[at]] for at in self._plain] for row in rows]
+        lengths, steps = sequences.encode(columns, arrays, first_row)
+        values, notices = np.hstack([np.empty((len(steps), len(self.columns))), steps]), list[Notice]()
+        values[:, self._sequences] = lengths
+        if self._others:
+            values[:, self._plain], notices = self._others.encode(RawTable(None, others, first_row))
+        return values, notices
 
     def _find_places(self, names: tuple[str, ...] | None, width: int) -> Sequence[int]:
         wanted = [column.name for column in self.columns]
@@ -125,9 +150,10 @@ class Encoder:
         return notices
 
 
-def usable_column(table: pa.Table, place: int) -> pa.Array:
+def usable_column(table: pa.Table, place: int, *, lists: bool = False) -> pa.Array:
     field = table.field(place)
-    if (kind := origin(field)) not in (None, FROM_FILE, MIXED):
+    kind = b"list" if cells.is_list(field.type) and not lists else origin(field)
+    if kind not in (None, FROM_FILE, MIXED):
         raise InputError(
             f"Column {quote(field.name)} holds {quote((kind or b'').decode(errors='replace'))} values. "
             "Convert it to numbers, text, booleans or timestamps, or leave it out with `features`.",

@@ -13,6 +13,7 @@ from vicinal_models.encoding import usable_column
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote
 from vicinal_models.schema import MIXED, Column, Kind, origin
+from vicinal_models.sequences import channels_of
 
 _ROWS_TO_TELL = 20
 _NEARLY_ALL = 0.9
@@ -35,9 +36,13 @@ def infer_columns(
     places = {name: place for place, name in enumerate(table.column_names)}
     columns, arrays, notices = [], [], []
     for name in names:
-        array = usable_column(table, places[name])
+        array = usable_column(table, places[name], lists=name not in declared or declared[name].kind == "sequence")
         source = origin(table.field(places[name]))
-        if name in declared:
+        if cells.is_list(array.type):
+            column = Column(name=name, kind="sequence", channels=channels_of(name, array))
+        elif name in declared and declared[name].kind == "sequence":
+            raise InputError(f"Column {quote(name)} is declared a sequence, but its cells are not lists.", name)
+        elif name in declared:
             column = _complete(declared[name], array)
         else:
             kind, array = read_kind(name, array, source)

@@ -20,6 +20,8 @@ Function = Callable[..., Any]
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = max(1, int(os.environ.get("VICINAL_THREADS") or _CORES))
 
+_HELPER = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 _pool = ThreadPoolExecutor(THREADS, thread_name_prefix="vicinal-kernel")
 
 
@@ -34,8 +36,12 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a helper of kernels. It may not allocate, and so is spared atomic reference counting."""
-    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, error_model="numpy", **options)
+    return numba.njit(function, error_model="numpy", **_HELPER)
+
+
+def loose(function: Function) -> Function:
+    """Like `step`, but free to reorder its arithmetic, which lets a sum use vectors."""
+    return numba.njit(function, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}, **_HELPER)
 
 
 def aligned(shape: tuple[int, ...], kind: type = np.float64) -> Array:

@@ -60,7 +60,7 @@ class Model:
             require(predictor.cases.count == record.rows, "rows")
             self._totals = predictor.cases.class_counts
         self._rule = None
-        if record.classes:
+        if record.task == "classification":
             require(len(self._totals) == len(record.classes) and self._totals.min() >= 0, "classes")
             require(0 < self._totals.sum() < np.inf, "classes")
             try:
@@ -129,7 +129,7 @@ class Model:
 
     def rule(self, policy: Policy) -> Rule:
         """How to decide under a call's policy, whose parts take the place of the stored ones."""
-        if not self.record.classes:
+        if self.record.task != "classification":
             raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
         return Rule(policy.over(self.record.policy), self.record.classes, self._totals)
 
@@ -258,7 +258,9 @@ def _checked_algorithm(record: Record) -> type[Algorithm[Any]]:
     require(
         all(column.range is None or column.range[0] <= column.range[1] < 1e100 for column in record.columns), "columns"
     )
-    require(bool(record.classes) == (record.task == "classification"), "classes")
+    require(bool(record.classes) == (record.task in ("classification", "clustering")), "classes")
+    takes_lists = "sequences" in ALGORITHMS[record.algorithm].capabilities
+    require(all(bool(each.channels) == (each.kind == "sequence") <= takes_lists for each in record.columns), "columns")
     require(
         len({type(label) for label in record.classes}) <= 1 and record.classes == sorted(set(record.classes)), "classes"
     )

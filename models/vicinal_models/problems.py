@@ -21,6 +21,11 @@ class TooFewRows(InputError):
     """The parameters ask for more rows than there are."""
 
 
+class Diverged(InputError):
+    def __init__(self) -> None:
+        super().__init__("The training diverged, and nothing was registered. Lower `learning_rate`, or leave it out.")
+
+
 class DamagedModel(ValueError):
     """Stored state is not what any training would have left."""
 

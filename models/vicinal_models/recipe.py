@@ -7,7 +7,7 @@ from typing import Any
 from vicinal_models.catalogue import find_algorithm
 from vicinal_models.decision import NO_POLICY, Policy
 from vicinal_models.problems import InputError, listing, quote
-from vicinal_models.schema import Column, Task
+from vicinal_models.schema import UNSUPERVISED, Column, Task
 from vicinal_models.selection import Search, expand
 from vicinal_models.validation import Validation, check_validation
 from vicinal_models.weighting import ClassWeights
@@ -34,15 +34,19 @@ class Recipe:
     def check(self) -> Search:
         """Refuse what is wrong whatever the table holds."""
         algorithm = find_algorithm(self.algorithm)
+        if reason := algorithm.unavailable():
+            raise InputError(reason)
         search = Search(algorithm, expand(algorithm.Params, self.params), self.select_features)
         check_validation(self.validation)
         if self.task is not None and self.task not in algorithm.tasks:
             raise InputError(f"{self.algorithm} cannot do {quote(self.task)}, only {listing(algorithm.tasks)}.")
         if self.target is None:
-            if self.task not in (None, "lookup") or "lookup" not in algorithm.tasks:
+            if (self.task or algorithm.tasks[-1]) not in UNSUPERVISED:
                 raise InputError("Name the column to predict as `target`.")
             if search.has_choices or self.validation not in ("auto", None) or self.calibrate:
                 raise InputError("With no target there is nothing to validate, to calibrate, or to choose by.")
+        elif algorithm.tasks == ("clustering",):
+            raise InputError(f"{self.algorithm} takes no target. Leave that column out with `features`.")
         elif self.task == "lookup":
             raise InputError("A lookup takes no target. To store the column with each row, name it in `keep`.")
         elif self.target in (*self.features, self.id_column, self.weight_column, *self.keep):

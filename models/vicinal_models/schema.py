@@ -5,14 +5,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from vicinal_models.kernels import Array
 
-Kind = Literal["numeric", "boolean", "categorical", "ordinal", "timestamp"]
-Task = Literal["classification", "regression", "lookup"]
+Kind = Literal["numeric", "boolean", "categorical", "ordinal", "timestamp", "sequence"]
+Task = Literal["classification", "regression", "clustering", "lookup"]
 Label = bool | int | float | str
 
+UNSUPERVISED = ("clustering", "lookup")
 UNSEEN = -1.0
 # Leaves room to square and sum any number without overflow.
 LARGEST = 1e100
@@ -30,13 +31,15 @@ class Column(BaseModel):
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
+    # For a sequence: how many values each step has.
+    channels: int = Field(0, ge=0, le=20_000)
     # If set, every row needs a value in this range.
     range: tuple[float, float] | None = None
 
     @property
     def states(self) -> int | None:
         """How many values it can take, if they are codes from 0."""
-        return {"boolean": 2, "numeric": None, "timestamp": None}.get(self.kind, len(self.categories))
+        return {"boolean": 2, "numeric": None, "timestamp": None, "sequence": None}.get(self.kind, len(self.categories))
 
 
 class RawTable(NamedTuple):
@@ -52,6 +55,7 @@ class Table(NamedTuple):
 
     A boolean is 0 or 1, a timestamp is seconds since 1970 in UTC, and a category or an ordinal is its place
     in `Column.categories`. A category that training never saw is `UNSEEN`.
+    `sequences.py` has the form of a list column.
     """
 
     columns: Sequence[Column]

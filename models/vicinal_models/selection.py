@@ -66,7 +66,7 @@ class Search(NamedTuple):
             places, details["selected_features"] = self._forward(table, target, context.part(0, done))
             table = table.select(places)
         if len(self.candidates) > 1:
-            losses = self._losses(self.candidates, table, target, context.part(done, 0.9))
+            losses = self.losses(self.candidates, table, target, context.part(done, 0.9))
             params, done = self.candidates[int(np.argmin(losses))], 0.9
             tried = [each.model_dump(mode="json") for each in self.candidates]
             varied = [name for name in tried[0] if any(each[name] != tried[0][name] for each in tried)]
@@ -85,7 +85,7 @@ class Search(NamedTuple):
         scores = context.judge.needs_scores or context.judge.calibrates
         return lambda values: predictor.predict(Table(table.columns, values).select(places).values, scores)
 
-    def _losses(
+    def losses(
         self,
         candidates: Sequence[Parameters],
         table: Table,
@@ -120,7 +120,7 @@ class Search(NamedTuple):
             turn = context.part(1 - 0.8 ** len(added), 1 - 0.8 ** len(added))
             error, best = min(
                 (
-                    self._losses(self.candidates[:1], table.select(sorted([*added, place])), target, turn, parts)[0],
+                    self.losses(self.candidates[:1], table.select(sorted([*added, place])), target, turn, parts)[0],
                     place,
                 )
                 for place in range(width)

@@ -45,6 +45,16 @@ def take(tiles: Array, rows: Array) -> Array:
     return np.ascontiguousarray(tiles[rows // WIDTH, :, rows % WIDTH])
 
 
+@kernel
+def subset(tiles: Array, rows: Array) -> Array:
+    some = np.zeros((-(-len(rows) // WIDTH), tiles.shape[1], WIDTH))
+    for at in range(len(rows)):
+        block, lane = np.uint64(rows[at] // WIDTH), np.uint64(rows[at] % WIDTH)
+        for column in range(tiles.shape[1]):
+            some[at // WIDTH, column, at % WIDTH] = tiles[block, column, lane]
+    return some
+
+
 @step
 def get(tiles: Array, block: int, column: int) -> Any:
     return lanes.load(tiles, (block * tiles.shape[1] + column) * WIDTH)
@@ -78,6 +88,11 @@ def exp(powers: Any) -> Any:
     for coefficient in _SERIES:
         series = lanes.multiply_add(series, rest, lanes.splat(coefficient))
     return lanes.where(lanes.below(-708.0, powers), lanes.multiply(series, lanes.two_to(twos)), 0.0)
+
+
+@step
+def tanh(values: Any) -> Any:
+    return lanes.subtract(1.0, lanes.divide(2.0, lanes.add(exp(lanes.add(values, values)), 1.0)))
 
 
 @step

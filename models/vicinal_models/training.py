@@ -20,7 +20,7 @@ from vicinal_models.labels import Outcomes, no_target, read_target
 from vicinal_models.problems import InputError, Notice, quote, suggest
 from vicinal_models.recipe import Recipe
 from vicinal_models.record import VERSION, Record
-from vicinal_models.schema import RawTable, Table, Target
+from vicinal_models.schema import Column, RawTable, Table, Target
 from vicinal_models.selection import Choice, Search
 from vicinal_models.state import State
 from vicinal_models.validation import HeldOut, hold_out
@@ -42,6 +42,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
     others = {recipe.target, recipe.id_column, recipe.weight_column, *keep}
     names = list(dict.fromkeys(recipe.features)) or [name for name in data.column_names if name not in others]
     columns, cells, left_out = infer_columns(data, names, recipe.column_types, chosen=bool(recipe.features))
+    _check_sequences(recipe, search, columns)
     candidates = []
     for given in search.candidates:
         params, columns = algorithm.prepare(given, columns, task)
@@ -75,7 +76,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         params=fitted.params.model_dump(mode="json", exclude_none=True),
         columns=list(used.columns),
         target=recipe.target,
-        classes=list(target.labels),
+        classes=list(range(-1, details["clusters"]) if task == "clustering" else target.labels),
         id_column=recipe.id_column,
         keep=keep,
         metrics=judge.metrics(validated.truth, validated.estimate) if validated else {},
@@ -99,7 +100,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
 
 def _outcomes(recipe: Recipe, data: pa.Table, search: Search) -> Outcomes:
     if recipe.target is None:
-        return no_target(len(data))
+        return no_target(len(data))._replace(task=search.algorithm.tasks[-1])
     tasks = search.algorithm.tasks
     outcomes = read_target(data, recipe.target, recipe.task or (tasks[0] if len(tasks) == 1 else None))
     return with_row_weights(outcomes, data, recipe.weight_column)
@@ -167,6 +168,17 @@ def _check_table(recipe: Recipe, data: pa.Table) -> None:
             if name not in present:
                 hint = suggest(name, data.column_names)
                 raise InputError(f"The table has no column {quote(name)}, named as {role}. {hint}", name)
+
+
+def _check_sequences(recipe: Recipe, search: Search, columns: list[Column]) -> None:
+    for name in [column.name for column in columns if column.channels][:1]:
+        if "sequences" not in search.algorithm.capabilities:
+            advice = "Use rnn, spread it over plain columns, or leave it out with `features`."
+            raise InputError(
+                f"Column {quote(name)} holds 'list' values, which {recipe.algorithm} cannot take. {advice}", name
+            )
+        if recipe.select_features:
+            raise InputError(f"Columns cannot be selected beside the sequences of {quote(name)}.", name)
 
 
 def _without_unused_categories(table: Table) -> Table:

@@ -40,8 +40,8 @@ class View:
         self._layout = centres, factors, fills, widths, self.is_category
 
     @classmethod
-    def fit(cls, table: Table, target: Target, scale: Scale, *, centred: bool = False) -> Self:
-        """Unscaled numbers stay where they are unless `centred`."""
+    def fit(cls, table: Table, target: Target, scale: Scale, *, centred: bool = False, as_image: bool = False) -> Self:
+        """Unscaled numbers stay where they are unless `centred`. An image's pixels share one centre."""
         moments = Moments.of(table.values, target, by_class=False)
         means, lows, highs, varies = moments.means[0], moments.lows[0], moments.highs[0], moments.varies[0]
         is_category = np.array([column.kind == "categorical" for column in table.columns])
@@ -52,6 +52,7 @@ class View:
         )
         factors = np.divide(1.0, units, out=np.zeros(len(units)), where=units > 0)
         centres = means if centred or scale not in ("none", "minmax") else lows * varies * (scale == "minmax")
+        centres = np.full(len(means), centres.mean()) if as_image and scale == "shared" else centres
         fills, widths = (means - centres) * factors, np.ones(len(means), np.int32)
         for place in np.flatnonzero(is_category).tolist():
             fills[place] = np.isnan(table.values[:, place]).any()
@@ -124,12 +125,24 @@ class View:
                 names += [column.name] * width
         return names
 
+    def own_units(self) -> tuple[Array, Array]:
+        """The centre and the factor of each of its own columns."""
+        centres, factors = np.where(self.is_category, 0, self.centres), np.where(self.is_category, 1, self.factors)
+        return np.repeat(centres, self.widths), np.repeat(factors, self.widths)
+
     def equation(self, slopes: Array, intercept: float) -> tuple[dict[str, float], float]:
         """A linear function of this view, as one of the user's own values."""
-        factors = np.repeat(np.where(self.is_category, 1, self.factors), self.widths)
-        centres = np.repeat(np.where(self.is_category, 0, self.centres), self.widths)
+        centres, factors = self.own_units()
         own = slopes * factors
         return dict(zip(self.names(), own.tolist(), strict=True)), float(intercept - own @ centres)
+
+    def grown(self, columns: Sequence[Column]) -> tuple["View", Array]:
+        """With room for the categories that these columns have gained; and the places of its old columns."""
+        counts = np.array([len(column.categories) for column in columns]) + self.fills
+        widths = np.where(self.is_category, counts, self.widths).astype(np.int32)
+        check_size(widths.sum(), "One row, with a column for each category,", "Train again.", MAX_WIDTH)
+        view = View(columns, self.centres, self.factors, self.fills, widths)
+        return view, np.arange(self.width) + np.repeat(view.starts - self.starts, self.widths)
 
     def in_user_units(self, points: Array) -> list[dict[str, Any]]:
         """Points of this view as rows. A coded column shows its commonest, or nearest, value."""

@@ -142,7 +142,11 @@ def _time(seconds: float) -> dict[str, int]:
 def from_algorithm(algorithm: type[Algorithm[Any]]) -> api.Algorithm:
     summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
     message = api.Algorithm(
-        name=algorithm.name, summary=summary, tasks=algorithm.tasks, capabilities=algorithm.capabilities
+        name=algorithm.name,
+        summary=summary,
+        tasks=algorithm.tasks,
+        capabilities=algorithm.capabilities,
+        unavailable=algorithm.unavailable(),
     )
     for name, schema in algorithm.Params.model_json_schema()["properties"].items():
         parameter = message.params.add(name=name, accepts=_in_words(schema), description=schema["description"])
@@ -155,7 +159,11 @@ def _in_words(schema: dict[str, Any]) -> str:
         return ", ".join(_in_words(each) for each in schema["anyOf"] if each.get("type") != "null")
     if "enum" in schema or "const" in schema:
         return ", ".join(map(str, schema.get("enum") or [schema["const"]]))
-    if isinstance(inner := schema.get("additionalProperties"), dict):
-        return f"a map by name of ({_in_words(inner)})"
+    if schema["type"] == "array":
+        return "a list"
+    if schema["type"] == "object":
+        return "a map by column name"
     bounds = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
-    return " ".join([schema["type"], *(f"{word} {schema[key]}" for key, word in bounds.items() if key in schema)])
+    return " ".join(
+        [schema["type"], *(f"{word} {schema[key]}" for key, word in bounds.items() if schema.get(key, 2**31) < 2**30)]
+    )

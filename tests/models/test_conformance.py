@@ -163,8 +163,10 @@ def test_a_change_of_units_changes_nothing(algorithm, task):
     def converted(frame):
         return frame.assign(length=frame.length * 1e-7 / 2.54, mass=frame.mass * 1800 + 32)
 
-    expected = answers(fit(table, target, algorithm=algorithm), queries)
-    model = fit(converted(table), target, algorithm=algorithm)
+    # Rounding steers SMO's path, so its answers are the same only to its tolerance.
+    options = {"algorithm": algorithm, "params": {"tolerance": 1e-9} if algorithm == "svm" else {}}
+    expected = answers(fit(table, target, **options), queries)
+    model = fit(converted(table), target, **options)
     assert answers(model, converted(queries)) == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 

@@ -15,6 +15,13 @@ from vicinal import _requests
 from vicinal_models.catalogue import ALGORITHMS
 
 FOLDER = Path(__file__).with_name("format_1")
+SMALL = {
+    "random_forest": {"trees": 5},
+    "boosting": {"trees": 5},
+    "bayesian_svm": {"inducing_points": 10},
+    "cnn": {"filters": [4], "hidden": [8]},
+    "rnn": {"hidden": 8},
+}
 
 
 def birds():
@@ -32,7 +39,7 @@ def answers(client, model):
     queries = birds()[::10].assign(bill_depth_mm=17.25)
     found = {}
     if model.task != "lookup":
-        found = client.predict(model, queries, probabilities=bool(model.classes)).to_pandas().to_dict("list")
+        found = client.predict(model, queries, probabilities=model.task == "classification").to_pandas().to_dict("list")
     has_rows = "neighbors" in ALGORITHMS[model.algorithm].capabilities
     return {
         "answers": found,
@@ -54,7 +61,7 @@ def write():
         for name, algorithm in ALGORITHMS.items():
             for task in algorithm.tasks:
                 target = {"classification": "species", "regression": "body_mass_g"}.get(task)
-                client.train(f"{name}-{task}", birds(), target, algorithm=name, task=task)
+                client.train(f"{name}-{task}", birds(), target, algorithm=name, task=task, params=SMALL.get(name))
         client.train("updated", birds()[60:], "species", id_column="ring", keep=["year", "sex", "heavy"])
         client.add_rows("updated", birds()[:70], replace=True)
         client.remove_rows("updated", ["R0", "R300"])

@@ -67,7 +67,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a new version of a model from a file."""
-    if lookup == (target is not None):
+    if lookup == (target is not None) and (lookup or algorithm == "knn"):
         raise InvalidArgument("Give either --target COLUMN or, for a model that only finds neighbours, --lookup.")
     if detach and local:
         raise InvalidArgument("--detach needs a server: with --local, nothing would be left to run the job.")
@@ -157,6 +157,8 @@ def algorithms(server: Server = None, local: Local = None, as_json: Json = False
         return
     for algorithm in found:
         print(f"{algorithm.name} ({', '.join(algorithm.tasks)}): {algorithm.summary}\n")
+        if algorithm.unavailable:
+            print(f"  Unavailable: {algorithm.unavailable}\n")
         for each in algorithm.params.values():
             default = "" if each.default is None else f" = {each.default}"
             print(f"  {each.name}{default}  ({each.accepts})\n      {each.description}")

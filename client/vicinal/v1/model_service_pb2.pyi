@@ -524,18 +524,20 @@ class ListAlgorithmsResponse(_message.Message):
     def __init__(self, algorithms: _Optional[_Iterable[_Union[Algorithm, _Mapping]]] = ...) -> None: ...
 
 class Algorithm(_message.Message):
-    __slots__ = ("name", "summary", "tasks", "capabilities", "params")
+    __slots__ = ("name", "summary", "tasks", "capabilities", "params", "unavailable")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     PARAMS_FIELD_NUMBER: _ClassVar[int]
+    UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     name: str
     summary: str
     tasks: _containers.RepeatedScalarFieldContainer[str]
     capabilities: _containers.RepeatedScalarFieldContainer[str]
     params: _containers.RepeatedCompositeFieldContainer[Parameter]
-    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., tasks: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[str]] = ..., params: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ...) -> None: ...
+    unavailable: str
+    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., tasks: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[str]] = ..., params: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., unavailable: _Optional[str] = ...) -> None: ...
 
 class Parameter(_message.Message):
     __slots__ = ("name", "accepts", "default_value", "description")

@@ -38,7 +38,7 @@ def column_of(name: str, values: Any) -> Column:
         values = values.cat.rename_categories(str)  # the intervals that pandas.cut makes
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
-            values = pa.array(values, from_pandas=True)
+            values = pa.array(_with_plain_steps(values), from_pandas=True)
     except UnicodeError as error:
         raise InvalidArgument(f"Column {name!r} has text that is not valid Unicode: {error}.", name) from None
     except (pa.ArrowException, OverflowError):
@@ -47,11 +47,19 @@ def column_of(name: str, values: Any) -> Column:
     return sendable(pa.field(name, values.type), values)
 
 
+def _with_plain_steps(values: Any) -> Any:
+    """Arrow takes a sequence of several channels as lists, but not as a 2-D array."""
+    first = next((value for value in values if value is not None), None) if len(values) else None
+    return [None if each is None else list(each) for each in values] if getattr(first, "ndim", 0) == 2 else values
+
+
 def sendable(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> Column:
     """The column in a type that the server reads."""
     kind = field.type
     if pa.types.is_string_view(kind):
         kind = pa.large_string()
+    elif pa.types.is_list(kind) and pa.types.is_null(kind.value_type):
+        kind = pa.list_(pa.float64())
     elif pa.types.is_float16(kind):
         kind = pa.float32()
     elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
@@ -62,10 +70,17 @@ def sendable(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> Column:
 def _carried(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> Column:
     """Unknown types are emptied rather than refused, since the column may be one that nothing uses."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if any(is_type(kind) for is_type in _PLAIN_TYPES):
+    if any(is_type(kind) for is_type in _PLAIN_TYPES) or _is_sequence(field.type):
         return field, array
     empty = pa.Array.from_buffers(pa.null(), len(array), [None])
     return pa.field(field.name, pa.null(), metadata={ORIGIN: str(field.type)[:100]}), empty
+
+
+def _is_sequence(kind: pa.DataType, depth: int = 0) -> bool:
+    """Lists, or lists of lists, of numbers. Each number takes bytes of its own, so none of these can expand."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or (pa.types.is_fixed_size_list(kind) and kind.list_size):
+        return depth < 2 and _is_sequence(kind.value_type, depth + 1)
+    return depth > 0 and bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
 def write_ipc(table: pa.Table) -> bytes:

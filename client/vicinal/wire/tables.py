@@ -10,7 +10,7 @@ import pyarrow as pa
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.v1 import table_pb2
 from vicinal.wire.arrow import column_of, read_ipc, table_of, write_ipc
-from vicinal.wire.values import UNSET, Array, read_array, write_array, write_scalars
+from vicinal.wire.values import UNSET, Array, read_array, read_value, write_array, write_scalars
 
 Names = tuple[str, ...] | None
 Cells: TypeAlias = list[list[Any]] | Array | pa.Table
@@ -85,6 +85,8 @@ def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width
             row.append(getattr(value, kind))
         elif kind == "null":
             row.append(None)
+        elif kind == "list":
+            row.append(read_value(value, f"In row {index} (counting from 0), a value"))
         else:
             column = names[len(row)] if names else f"x{len(row)}"
             fault = f"is a {kind}, but a cell holds one value." if kind else UNSET

@@ -1,12 +1,12 @@
 """Weighted ridge regression with an intercept, for any penalty, from one factorisation."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from vicinal_models import lanes
 from vicinal_models import tiles as tiling
-from vicinal_models.kernels import Array, each_piece, kernel, summed
+from vicinal_models.kernels import Array, Function, each_piece, kernel, summed
 from vicinal_models.lanes import WIDTH
 from vicinal_models.scoring import rows_at_once
 
@@ -28,12 +28,13 @@ class LeastSquares(NamedTuple):
     across: float  # the squares that no direction explains
 
     @classmethod
-    def of(cls, tiles: Array, targets: Array, weights: Array) -> Self:
+    def of(cls, tiles: Array, targets: Array, weights: Array, roundings: Array | None = None) -> Self:
+        """`roundings` says how much of each column's values may be rounding, which is no direction to fit along."""
         width, piece = tiles.shape[1], max(rows_at_once(tiles.shape[1]) // WIDTH, tiles.shape[1] // 4, len(tiles) // 64)
         weight, each_weight, each_target = float(weights.sum()), tiling.padded(weights), tiling.padded(targets)
 
-        def on(work: object, centre: Array, start: int, stop: int) -> Array:
-            return work(tiles[start:stop], each_target[start:stop], each_weight[start:stop], centre)  # type: ignore[operator]
+        def on(work: Function, centre: Array, start: int, stop: int) -> Array:
+            return work(tiles[start:stop], each_target[start:stop], each_weight[start:stop], centre)
 
         origin = np.append(tiles[0, :, 0], targets[0])
         centre = origin + summed(lambda *part: (on(_sums, origin, *part),), len(tiles), piece)[0] / weight
@@ -46,12 +47,12 @@ class LeastSquares(NamedTuple):
                 return cls(weight, len(targets), centre[:-1], centre[-1], axes, strengths, alongs, across)
 
         def triangle(start: int, stop: int) -> Array:
-            return np.linalg.qr(tiling.as_rows(on(_centred, centre, start, stop), WIDTH * (stop - start)), mode="r")
+            return _triangle(tiling.as_rows(on(_centred, centre, start, stop), WIDTH * (stop - start)))
 
-        upper = np.linalg.qr(np.vstack(each_piece(triangle, len(tiles), piece)), mode="r")
+        upper = _triangle(np.vstack(each_piece(triangle, len(tiles), piece)))
         left, strengths, axes = np.linalg.svd(upper[:, :width], full_matrices=False)
-        # Rounding in the columns themselves is no direction.
         noise = 1e-13 * np.sqrt(weight * (centre[:-1] @ centre[:-1]) + strengths[0] ** 2)
+        noise += 0 if roundings is None else weight**0.5 * np.abs(axes) @ roundings / 2
         left, strengths, axes = left[:, strengths > noise], strengths[strengths > noise], axes[strengths > noise]
         alongs = upper[:, width] @ left
         across = float(np.square(upper[:, width] - left @ alongs).sum())
@@ -75,6 +76,10 @@ class LeastSquares(NamedTuple):
         errors = np.where(spare > 0.5 / self.rows, squares / np.maximum(spare, 1e-9) ** 2, np.inf)
         best = int(np.argmin(errors)) if errors.min() < np.inf else -1
         return float(penalties[best]), float(min(errors[best], 1e300))
+
+
+def _triangle(matrix: Array) -> Any:
+    return np.linalg.qr(matrix, mode="r")
 
 
 @kernel

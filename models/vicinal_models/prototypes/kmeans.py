@@ -23,7 +23,7 @@ def kmeans(tiles: Array, weights: Array, count: int, random: np.random.Generator
     centres = np.empty((0, 0))
     if len(weights) > 2 * sample_size:
         some = at_most(max(sample_size, len(weights) // 16), len(weights), random)
-        centres = kmeans(tiling.of_rows(tiling.take(tiles, some)), weights[some], count, random)
+        centres = kmeans(tiling.subset(tiles, some), weights[some], count, random)
     if len(centres) < count:
         draws = random.random((min(count, len(weights)), 2 + int(math.log(count))))
         centres = _seeds(tiles, tiling.padded(weights).ravel(), draws)

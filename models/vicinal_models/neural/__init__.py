@@ -1,0 +1,1 @@
+"""Neural networks, and the gradient descent that they share with the single-layer learners."""

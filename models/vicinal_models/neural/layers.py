@@ -1,0 +1,99 @@
+"""Fully connected layers: their weights, and answering with them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+
+from vicinal_models import lanes
+from vicinal_models import tiles as tiling
+from vicinal_models.base import P
+from vicinal_models.kernels import Array, kernel
+from vicinal_models.moments import Standard
+from vicinal_models.schema import Column
+from vicinal_models.scoring import Scorer, rows_at_once
+from vicinal_models.state import State, stored_numbers
+from vicinal_models.view import View
+
+Activation = Literal["relu", "tanh", "sigmoid"]
+RELU, TANH, SIGMOID = range(3)
+ACTIVATIONS = {"relu": RELU, "tanh": TANH, "sigmoid": SIGMOID}
+
+
+def outputs_for(classes: int) -> int:
+    """Two classes need only the second's lead over the first."""
+    return classes if classes > 2 else 1
+
+
+def weight_count(sizes: Sequence[int]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+
+
+class Layers:
+    """`flat` has each layer's weights, as (outputs, inputs), and then its biases."""
+
+    def __init__(self, sizes: Sequence[int], flat: Array | None = None) -> None:
+        self.sizes, self.flat = list(sizes), np.zeros(weight_count(sizes), np.float32) if flat is None else flat
+
+    @classmethod
+    def of_lines(cls, lines: Array) -> Self:
+        """One layer, from each output's slopes followed by its intercept."""
+        return cls([lines.shape[1] - 1, len(lines)], np.concatenate([lines[:, :-1].ravel(), lines[:, -1]]))
+
+    def each(self) -> list[tuple[Array, Array]]:
+        """Views of `flat`."""
+        found, rest = [], self.flat
+        for inputs, outputs in pairwise(self.sizes):
+            weights, biases, rest = np.split(rest, [inputs * outputs, (inputs + 1) * outputs])
+            found.append((weights.reshape(outputs, inputs), biases))
+        return found
+
+
+class Layered(Scorer[P]):
+    """It answers in float64, whatever it was trained in."""
+
+    @staticmethod
+    def state_of(view: View, layers: Layers, standard: Standard) -> State:
+        return {
+            "view": view.to_state(),
+            "weights": layers.flat.astype(np.float64),
+            "standard": np.array(standard, np.float64),
+        }
+
+    def _open(
+        self, columns: Sequence[Column], classes: int, state: State, hidden: Sequence[int], activation: int = RELU
+    ) -> None:
+        self.view, self.standard = View.load(state, columns), Standard(*stored_numbers(state, "standard", 2))
+        self._open_layers([self.view.width, *hidden], classes, state, activation)
+
+    def _open_layers(self, sizes: Sequence[int], classes: int, state: State, activation: int = RELU) -> None:
+        sizes = [*sizes, outputs_for(classes)]
+        self.layers = Layers(sizes, stored_numbers(state, "weights", weight_count(sizes)))
+        *self.tiers, (weights, biases) = self.layers.each()
+        if classes == 2:
+            weights, biases = np.vstack([0 * weights, weights]), np.append(0, biases)
+        self.tiers.append((weights * self.standard.unit, biases * self.standard.unit + self.standard.centre))
+        self.classes, self.piece, self._activation = classes, rows_at_once(max(sizes)), activation
+
+    def score(self, values: Array) -> Array:
+        return self.through(self.view.tiles(values))
+
+    def through(self, tiles: Array) -> Array:
+        for weights, biases in self.tiers[:-1]:
+            tiles = tiling.product(tiles, weights, biases)
+            _activate(tiles, self._activation)
+        return tiling.product(tiles, *self.tiers[-1])
+
+
+@kernel
+def _activate(tiles: Array, activation: int) -> None:
+    for start in range(0, tiles.size, lanes.WIDTH):
+        sums = lanes.load(tiles, start)
+        if activation == RELU:
+            sums = lanes.maximum(sums, 0.0)
+        elif activation == TANH:
+            sums = tiling.tanh(sums)
+        else:
+            sums = lanes.divide(1.0, lanes.add(1.0, tiling.exp(lanes.subtract(0.0, sums))))
+        lanes.store(tiles, start, sums)
