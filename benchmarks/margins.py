@@ -62,6 +62,7 @@ def main():
         race("RBF SVR", "svm", unscaled | {"c": 1, "epsilon": 0.1}, houses, peers, rounds=1)
         peers = {"scikit-learn": estimator(lambda: sklearn.svm.LinearSVC(loss="hinge", max_iter=10_000))}
         race("Linear SVM", "svm", unscaled | {"kernel": "linear"}, people, peers, rounds=3)
+        race("Linear SVM", "svm", unscaled | {"kernel": "linear"}, blobs(100_000, classes=2), peers, rounds=1)
         for data, epochs in [(spambase, 30), (digits, 30), (images, 5)]:
             same = {"hidden": 100, "epochs": epochs, "batch_size": 200, "learning_rate": 0.001, "early_stopping": False}
             network = estimator(lambda epochs=epochs: sklearn.neural_network.MLPClassifier(max_iter=epochs), np.float32)

@@ -104,16 +104,37 @@ def _load_column(typing_context: Any, matrix: Any, row: Any, column: Any, count:
     return LANES(matrix, types.int64, types.int64, types.int64), emit
 
 
+def _fetch(builder: Any, data: Any, place: Any) -> None:
+    address, word = builder.bitcast(builder.gep(data, [place]), cgutils.voidptr_t), ir.IntType(32)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
+
+
 def _prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        array, word = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
+        array = context.make_array(matrix)(context, builder, values[0])
         width = builder.extract_value(array.shape, 1)
         start = builder.mul(values[1], width)
         for place in (start, builder.sub(builder.add(start, width), _INT(1))):
-            address = builder.bitcast(builder.gep(array.data, [place]), cgutils.voidptr_t)
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
+            _fetch(builder, array.data, place)
 
     return types.void(matrix, types.int64), emit
+
+
+def _prefetch_item(typing_context: Any, array: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _fetch(builder, context.make_array(array)(context, builder, values[0]).data, values[1])
+
+    return types.void(array, types.int64), emit
+
+
+def _prefetch_whole(typing_context: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        array = context.make_array(row)(context, builder, values[0])
+        start, size = builder.bitcast(array.data, cgutils.voidptr_t), builder.mul(array.nitems, array.itemsize)
+        with cgutils.for_range_slice(builder, _INT(0), builder.add(size, _INT(56)), _INT(64)) as (offset, _):
+            _fetch(builder, start, offset)
+
+    return types.void(row), emit
 
 
 def _two_to(builder: Any, powers: Any) -> Any:
@@ -164,6 +185,9 @@ store = intrinsic(_store)
 load_column = intrinsic(_load_column)
 # `prefetch(matrix, row)` starts to bring both ends of a row into the cache.
 prefetch = intrinsic(_prefetch)
+# `prefetch_item(array, place)` does so for one item, by its flat place; `prefetch_whole(array)` for all.
+prefetch_item = intrinsic(_prefetch_item)
+prefetch_whole = intrinsic(_prefetch_whole)
 splat = _unary(LANES, _wide)
 
 add = _lanewise(lambda builder, a, b: builder.fadd(a, b))

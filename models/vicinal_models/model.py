@@ -1,6 +1,7 @@
 """A trained model, loaded: how it answers a caller's table."""
 
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from vicinal_models.state import Level, State, unpack
 from vicinal_models.stored_rows import Read, batches_of, in_sorted_classes, read_batch
 
 DEFAULT_RADIUS_CAP = 1000
+
+_SHARES_AT_ONCE = 2**22
 
 
 class Prediction(NamedTuple):
@@ -120,6 +123,10 @@ class Model:
             blank = RawTable(None, [[column.range and column.range[0] for column in self.record.columns]] * count)
             if self.record.task != "lookup":
                 self.predict(blank, self._has_probabilities, self._rule if self._has_probabilities else None)
+                with suppress(InputError):
+                    self.predict(blank, False, interval=0.5)
+                with suppress(InputError):
+                    self.predict(blank, False, likelihoods=True)
             if isinstance(self.predictor, CaseBased):
                 self.neighbors(blank, 1)
 
@@ -154,22 +161,31 @@ class Model:
             )
         values, notices = self.encoder.encode(raw)
         ids = None if record.id_column is None else echo_ids(raw, record.id_column, integers=not self._has_text_ids())
-        calibration, extras = record.calibration, {}
-        needs_scores = probabilities or rule is not None or (calibration is not None and bool(calibration.biases))
-        estimate = predictor.predict(values, needs_scores)
-        if calibration and needs_scores:
-            calibration.apply(estimate)
-        if rule:
-            risks = rule.decide(estimate)
-            if rule.has_risk:
-                extras["risk"] = risks
-            if rule.declines:
-                extras["rejected"] = estimate.values == REJECTED
+        calibration = record.calibration
+        if probabilities or rule or (calibration and calibration.biases):
+            estimate, extras = self._decided(values, probabilities, rule)
+        else:
+            estimate, extras = predictor.predict(values, False), {}
         if interval is not None:
             extras["lower"], extras["upper"] = self._interval(values, estimate.values, interval)
         if likelihoods:
             extras |= self._likelihoods(values, rule or self._rule)
-        return Prediction(estimate if probabilities else Estimate(estimate.values), ids, notices, extras)
+        return Prediction(estimate, ids, notices, extras)
+
+    def _decided(self, values: Array, probabilities: bool, rule: Rule | None) -> tuple[Estimate, dict[str, Array]]:
+        """Probabilities that were not asked for are held for only some of the rows at a time."""
+        size = max(len(values) if probabilities else _SHARES_AT_ONCE // len(self.record.classes), 1)
+        parts, risks = [], []
+        for start in range(0, max(len(values), 1), size):
+            estimate = self.predictor.predict(values[start : start + size], True)
+            if self.record.calibration:
+                self.record.calibration.apply(estimate)
+            if rule:
+                risks.append(rule.decide(estimate))
+            parts.append(estimate if probabilities else Estimate(estimate.values))
+        estimate = parts[0] if len(parts) == 1 else Estimate.joined(parts)
+        extras = {"risk": np.concatenate(risks)} if rule and rule.has_risk else {}
+        return estimate, extras | ({"rejected": estimate.values == REJECTED} if rule and rule.declines else {})
 
     def _interval(self, values: Array, answers: Array, level: float) -> tuple[Array, Array]:
         if not 0 < level < 1:

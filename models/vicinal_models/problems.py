@@ -23,7 +23,7 @@ class TooFewRows(InputError):
 
 class Diverged(InputError):
     def __init__(self) -> None:
-        super().__init__("The training diverged, and nothing was registered. Lower `learning_rate`, or leave it out.")
+        super().__init__("The training diverged, and nothing was registered. Leave `learning_rate` and `scale` out.")
 
 
 class DamagedModel(ValueError):

@@ -109,9 +109,12 @@ class View:
         matrix: Array = np.empty((len(values), self.width), kind)
 
         def fill(start: int, stop: int) -> None:
-            matrix[start:stop] = as_rows(self.tiles(values[start:stop]), stop - start)
+            if self.width == len(self.columns) and not self.is_category.any():
+                _scale_rows(values[start:stop], self.centres, self.factors, self.fills, matrix[start:stop])
+            else:
+                matrix[start:stop] = as_rows(self.tiles(values[start:stop]), stop - start)
 
-        spread(fill, len(values), rows_at_once(self.width))
+        spread(fill, len(values), 4 * rows_at_once(self.width))
         return matrix
 
     def names(self) -> list[str]:
@@ -191,3 +194,12 @@ def _tiles(
     tiles = np.empty((-(-len(values) // WIDTH), width, WIDTH))
     _fill(values, centres, factors, fills, widths, is_category, tiles)
     return tiles
+
+
+@kernel
+def _scale_rows(values: Array, centres: Array, factors: Array, fills: Array, matrix: Array) -> None:
+    for row in range(len(values)):
+        for column in range(len(centres)):
+            value = values[row, column]
+            scaled = max(-LARGEST, min((value - centres[column]) * factors[column], LARGEST))
+            matrix[row, column] = scaled if value == value else fills[column]

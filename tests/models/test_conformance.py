@@ -74,7 +74,7 @@ def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(
     monkeypatch.setenv("VICINAL_THREADS", "1")
     with Server(db) as server, server.client() as client:
         for name, task in kinds:
-            client.train(f"{name}-{task}", *sample(task), algorithm=name)
+            client.train(f"{name}-{task}", *sample(task), algorithm=name, validation=None)
         before = ask(client)
         server.kill()
         monkeypatch.setenv("VICINAL_THREADS", "4")

@@ -209,3 +209,11 @@ def test_what_does_not_apply_is_refused(local, name):
     ]:
         with pytest.raises(vicinal.InvalidArgument, match=words):
             call()
+
+
+def test_many_classes_are_decided_a_part_at_a_time(local, name):
+    points = np.arange(5000.0)[:, None]
+    local.train(name, points, points[:, 0].astype(int), task="classification", params={"k": 1}, validation=None)
+    found = local.predict(name, points + np.arange(5000)[:, None] % 2 / 2, reject_cost=0.4)
+    assert found.rejected[:-1].tolist() == [False, True] * 2499 + [False]
+    assert found.values[::2].tolist() == list(range(0, 5000, 2))

@@ -100,7 +100,7 @@ def minimise(tiles: Array, target: Target, l2: float, most_steps: int, report: C
             curvature, renewal = problem.curvature(lines), turn + interval
             history.clear()
         direction, length = _direction(gradient, history, curvature), 1.0
-        if (promise := -np.vdot(gradient, direction)) <= _TOLERANCE * (loss + 1e-3 * problem.weight):
+        if (promise := -float(np.vdot(gradient, direction))) <= _TOLERANCE * (loss + 1e-3 * problem.weight):
             return Solution(lines, losses, True)
         while not (tried := problem.loss(lines + length * direction))[0] <= loss - 1e-4 * length * promise:
             if (length := length / 3) < 1e-12:

@@ -5,7 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -44,7 +44,7 @@ class _Terms:
 
     def __init__(self, view: View, degree: int) -> None:
         self.view, numeric = view, _numeric(view)
-        self.factors = [(place,) for place in range(view.width)]
+        self.factors: list[tuple[int, ...]] = [(place,) for place in range(view.width)]
         for size in range(2, degree + 1):
             self.factors += itertools.combinations_with_replacement(numeric, size)
         places = {own: place for place, own in enumerate(self.factors)}
@@ -88,7 +88,7 @@ class Linear(Scorer[LinearParameters]):
     name = "linear"
     tasks = ("regression",)
     capabilities = ("weights",)
-    Params: Any = LinearParameters
+    Params: ClassVar[type[Parameters]] = LinearParameters
 
     @classmethod
     def fit(cls, params: LinearParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -171,7 +171,7 @@ class Polynomial(Linear):
         """Cross-validation raises the degree until three in a row have not helped, or the terms outnumber the rows."""
         if getattr(params, "degree", 1) != "cv":
             return super().fit(params, table, target, context)
-        view, errors = View.fit(table, target, "standard"), []
+        view, errors = View.fit(table, target, "standard"), list[float]()
         for degree in range(1, MAX_DEGREE + 1):
             if errors and (_Terms.count(view, degree) > min(len(table.values), 1000) or degree > np.argmin(errors) + 4):
                 break

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from vicinal_models.base import Context, Parameters, curve
-from vicinal_models.kernels import Array, kernel
+from vicinal_models.kernels import Array, each_piece, kernel
 from vicinal_models.neural import passes
 from vicinal_models.neural.layers import RELU, Layers
 from vicinal_models.problems import Diverged, Notice
@@ -26,6 +26,7 @@ _TOLERANCE = 1e-3
 _PATIENCE = 10
 # With no progress, plain descent lowers its rate this often before it stops.
 _SLOWINGS = 4
+_PRODUCTS_TO_SHARE = 10**7
 
 
 class DescentParameters(Parameters):
@@ -60,7 +61,7 @@ class Descent:
     ) -> None:
         weights = target.row_weights()
         size = min(batch_size, len(matrix)) if isinstance(batch_size, int) else len(matrix)
-        self.layers, self.steps = layers, 0.0
+        self.layers, self.steps, self._sizes = layers, 0.0, np.array(layers.sizes)
         self._rows = matrix, target.values.astype(np.float64), weights / weights.mean()
         self._setting = passes.Setting(loss, not target.classes, activation, optimiser, size, l2 / weights.sum())
         self._memory = np.zeros((2, len(layers.flat)), np.float32)
@@ -99,17 +100,43 @@ class Descent:
     def epoch(self, order: Array, share: float = 1) -> float:
         """One pass at a share of the rate. Returns the mean loss that the rows had on the way."""
         flat, setting, rate = self.layers.flat, self._setting, self.rate * share
-        if setting.batch_size == 1 and len(self.layers.sizes) == 2 and setting.optimiser == passes.PLAIN and rate:
+        if not rate:
+            loss = passes.find_slopes(*self._rows, order, flat, self._sizes, setting, flat[:0])
+        elif setting.batch_size == 1 and len(self._sizes) == 2 and setting.optimiser == passes.PLAIN:
             loss = passes.row_by_row(*self._rows, order, flat, self._lags, self.steps, rate, self._is_capped, setting)
         else:
-            before, sizes = flat.copy(), np.array(self.layers.sizes)
-            loss = passes.in_batches(*self._rows, order, flat, sizes, self._memory, self.steps, rate, setting)
+            before = flat.copy()
+            if setting.batch_size * len(flat) < _PRODUCTS_TO_SHARE:
+                loss = passes.in_batches(*self._rows, order, flat, self._sizes, self._memory, self.steps, rate, setting)
+            else:
+                loss = self._in_shared_batches(order, rate)
             if len(self._lags):
                 self._lags += (flat - before) * self.steps
         self.steps += -(-len(order) // setting.batch_size) * bool(rate)
         if not (loss < 1e30 and np.abs(flat).max() < 1e15):
             raise Diverged
         return loss / float(self._rows[2][order].sum() if len(order) < len(self._rows[2]) else len(order))
+
+    def _in_shared_batches(self, order: Array, rate: float) -> float:
+        """Each batch in parts, for several threads. The parts do not depend on how many there are."""
+        flat, setting, loss = self.layers.flat, self._setting, 0.0
+        count = int(np.clip(setting.batch_size // 256, 2, 8))
+        slopes = np.empty((count, len(flat)), np.float32)
+        for turn, start in enumerate(range(0, len(order), setting.batch_size), 1):
+            rows = order[start : start + setting.batch_size]
+            size = -(-len(rows) // count)
+
+            def find(first: int, stop: int, rows: Array = rows, size: int = size) -> float:
+                return passes.find_slopes(
+                    *self._rows, rows[first:stop], flat, self._sizes, setting, slopes[first // size]
+                )
+
+            losses = each_piece(find, len(rows), size)
+            for part in slopes[1 : len(losses)]:
+                slopes[0] += part
+            passes.take_step(flat, self._sizes, slopes[0], len(rows), self._memory, self.steps + turn, rate, setting)
+            loss += sum(losses)
+        return loss
 
     def run(self, epochs: int, context: Context, parts: tuple[Array, Array] | None = None) -> dict[str, Any]:
         """With `parts`, it fits on the first until the second stops gaining; goes back to the best weights; and

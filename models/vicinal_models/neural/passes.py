@@ -1,7 +1,7 @@
 """One pass of gradient descent over the rows, in float32: in batches through any layers, or row by row through one."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def _errors(outputs: Array, target: float, weight: float, setting: Setting) -> f
 
 
 @loose
-def _dot(first: Array, second: Array) -> float:
+def _dot(first: Array, second: Array) -> Any:
     total = _F(0)
     for at in range(len(first)):
         total += first[at] * second[at]
@@ -93,7 +93,7 @@ def row_by_row(
     outputs, loss = np.empty(len(flat) // (width + 1), _F), 0.0
     biases = len(outputs) * width
     for turn in range(len(order)):
-        lanes.prefetch(matrix, order[min(turn + 6, len(order) - 1)])
+        lanes.prefetch_whole(matrix[order[min(turn + 4, len(order) - 1)]])
         row = matrix[order[turn]]
         for at in range(len(outputs)):
             outputs[at] = _dot(row, flat[at * width :]) + flat[biases + at]
@@ -135,7 +135,7 @@ def _through_activation(errors: Array, outputs: Array, activation: int) -> None:
 
 @loose
 def _move(
-    flat: Array, slopes: Array, means: Array, squares: Array, share: float, decay: float, rate: float, kind: int
+    flat: Array, slopes: Array, means: Array, squares: Array, share: Any, decay: Any, rate: Any, kind: int
 ) -> None:
     """Adam's (Kingma and Ba, 2015) corrections for its start are in `rate`."""
     share, decay, rate = _F(share), _F(decay), _F(rate)
@@ -153,6 +153,79 @@ def _move(
 
 
 @kernel
+def find_slopes(
+    matrix: Array,
+    targets: Array,
+    weights: Array,
+    rows: Array,
+    flat: Array,
+    sizes: Array,
+    setting: Setting,
+    slopes: Array,
+) -> float:
+    """The rows' summed loss; and, unless `slopes` is empty, its gradient, by backpropagation."""
+    depth, room, loss = len(sizes) - 1, min(len(rows), _ROWS_AT_ONCE), 0.0
+    # Where each layer's weights start in `flat`, and its inputs in `signals` and `errors`.
+    starts, firsts = np.zeros(depth + 1, np.int64), np.zeros(depth + 2, np.int64)
+    for layer in range(depth + 1):
+        firsts[layer + 1] = firsts[layer] + room * sizes[layer]
+        starts[layer] = starts[layer - 1] + (sizes[layer - 1] + 1) * sizes[layer] if layer else 0
+    signals, errors = np.empty(firsts[-1], _F), np.empty(firsts[-1], _F)
+    further = np.empty(len(slopes) * (len(rows) > room), _F)
+    for start in range(0, len(rows), max(room, 1)):
+        count, found = min(room, len(rows) - start), further if start else slopes
+        outputs = _part(signals, 0, count, sizes[0])
+        for at in range(count):
+            lanes.prefetch_whole(matrix[rows[start + min(at + 2, count - 1)]])
+            source, copy = matrix[rows[start + at]], outputs[at]
+            for column in range(len(source)):
+                copy[column] = source[column]
+        for layer in range(depth):
+            own = _part(flat, starts[layer], sizes[layer + 1], sizes[layer])
+            outputs = np.dot(outputs, own.T, _part(signals, firsts[layer + 1], count, sizes[layer + 1]))
+            biases = flat[starts[layer] + own.size : starts[layer + 1]]
+            _add_and_activate(outputs, biases, setting.activation if layer + 1 < depth else -1)
+        for at in range(count):
+            loss += _errors(outputs[at], targets[rows[start + at]], weights[rows[start + at]], setting)
+        above = outputs
+        for layer in range(depth - 1 if len(slopes) else -1, -1, -1):
+            inputs, shape = _part(signals, firsts[layer], count, sizes[layer]), (sizes[layer + 1], sizes[layer])
+            np.dot(above.T, inputs, _part(found, starts[layer], *shape))
+            for_biases = found[starts[layer + 1] - sizes[layer + 1] : starts[layer + 1]]
+            for_biases[:] = 0
+            for at in range(count):
+                for unit in range(len(for_biases)):
+                    for_biases[unit] += above[at, unit]
+            if layer:
+                above = np.dot(
+                    above, _part(flat, starts[layer], *shape), _part(errors, firsts[layer], count, sizes[layer])
+                )
+                _through_activation(above.reshape(-1), inputs.reshape(-1), setting.activation)
+        if start:
+            slopes += further
+    return loss
+
+
+@kernel
+def _part(cells: Array, start: int, rows: int, columns: int) -> Array:
+    return cells[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def take_step(
+    flat: Array, sizes: Array, slopes: Array, rows: int, memory: Array, steps: float, rate: float, setting: Setting
+) -> None:
+    """`slopes` are summed over `rows`. `memory` is the optimiser's, of (2, weights). Biases pay no penalty."""
+    rate *= math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps) if setting.optimiser == ADAM else 1
+    first = 0
+    for layer in range(len(sizes) - 1):
+        for count, decay in ((sizes[layer] * sizes[layer + 1], setting.decay), (sizes[layer + 1], 0.0)):
+            own = slice(first, first + count)
+            _move(flat[own], slopes[own], memory[0][own], memory[1][own], 1 / rows, decay, rate, setting.optimiser)
+            first += count
+
+
+@kernel
 def in_batches(
     matrix: Array,
     targets: Array,
@@ -165,50 +238,9 @@ def in_batches(
     rate: float,
     setting: Setting,
 ) -> float:
-    """With a rate of 0 it only measures the loss. `memory` is the optimiser's, of (2, weights)."""
-    depth, room = len(sizes) - 1, min(setting.batch_size if rate else len(order), _ROWS_AT_ONCE)
-    starts = np.zeros(depth + 1, np.int64)
-    for layer in range(depth):
-        starts[layer + 1] = starts[layer] + (sizes[layer] + 1) * sizes[layer + 1]
-    signals = [np.empty((room, size), _F) for size in sizes]
-    errors = [np.empty((room, size), _F) for size in sizes[:-1]] + [signals[-1]]
-    slopes, further, loss = np.empty_like(flat), np.empty_like(flat), 0.0
-    for batch in range(0, len(order), setting.batch_size if rate else max(len(order), 1)):
-        stop = min(batch + setting.batch_size, len(order)) if rate else len(order)
-        for start in range(batch, stop, room):
-            rows, found = order[start : min(start + room, stop)], slopes if start == batch else further
-            count, inputs = len(rows), signals[0]
-            for at in range(count):
-                lanes.prefetch(matrix, rows[min(at + 4, count - 1)])
-                for column in range(sizes[0]):
-                    inputs[at, column] = matrix[np.uint64(rows[at]), column]
-            for layer in range(depth):
-                middle = starts[layer + 1] - sizes[layer + 1]
-                own = flat[starts[layer] : middle].reshape(sizes[layer + 1], sizes[layer])
-                sums = np.dot(signals[layer][:count], own.T, signals[layer + 1][:count])
-                _add_and_activate(
-                    sums, flat[middle : starts[layer + 1]], setting.activation if layer + 1 < depth else -1
-                )
-            for at in range(count):
-                loss += _errors(sums[at], targets[rows[at]], weights[rows[at]], setting)
-            for layer in range(depth - 1 if rate else -1, -1, -1):
-                middle, above = starts[layer + 1] - sizes[layer + 1], errors[layer + 1][:count]
-                np.dot(above.T, signals[layer][:count], found[starts[layer] : middle].reshape(-1, sizes[layer]))
-                for_biases = found[middle : starts[layer + 1]]
-                for_biases[:] = 0
-                for at in range(count):
-                    for unit in range(len(for_biases)):
-                        for_biases[unit] += above[at, unit]
-                if layer:
-                    below = np.dot(above, flat[starts[layer] : middle].reshape(-1, sizes[layer]), errors[layer][:count])
-                    _through_activation(below.reshape(-1), signals[layer].reshape(-1), setting.activation)
-            if rate and start != batch:
-                slopes += further
-        steps += 1
-        corrected = rate * math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps) if setting.optimiser == ADAM else rate
-        for layer in range(depth if rate else 0):
-            middle = starts[layer + 1] - sizes[layer + 1]
-            for first, last, decay in ((starts[layer], middle, setting.decay), (middle, starts[layer + 1], 0.0)):
-                parts = flat[first:last], slopes[first:last], memory[0, first:last], memory[1, first:last]
-                _move(parts[0], parts[1], parts[2], parts[3], 1 / (stop - batch), decay, corrected, setting.optimiser)
+    slopes, loss = np.empty_like(flat), 0.0
+    for start in range(0, len(order), setting.batch_size):
+        rows, steps = order[start : start + setting.batch_size], steps + 1
+        loss += find_slopes(matrix, targets, weights, rows, flat, sizes, setting, slopes)
+        take_step(flat, sizes, slopes, len(rows), memory, steps, rate, setting)
     return loss

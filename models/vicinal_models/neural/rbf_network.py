@@ -60,7 +60,10 @@ class RbfNetwork(Layered[RbfParameters]):
         else:
             problem, converged = LeastSquares.of(units, target.values, weights), True
             l2 = problem.best_penalty()[0] if params.l2 is None else params.l2
-            lines, losses = np.append(*problem.solve(l2))[None], problem.misfit(np.array([l2]))[0] / problem.weight
+            lines, losses = (
+                np.append(*problem.solve(l2))[None],
+                list(problem.misfit(np.array([l2]))[0] / problem.weight),
+            )
         state = cls.state_of(view, Layers.of_lines(lines[-outputs_for(target.classes) :]), Standard(0, 1))
         settled = params.model_copy(update={"hidden": len(centres), "gamma": float(gamma), "l2": min(l2, 1e15)})
         details = curve("loss", losses) | warn_unsettled(converged, context, "Raise `l2`.")

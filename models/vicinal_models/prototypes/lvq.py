@@ -75,7 +75,7 @@ def _present(
     """`prototypes` are tiles, and `owners` their classes, with -1 for the padding."""
     for turn in range(len(order)):
         row, label = np.uint64(order[turn]), float(labels[order[turn]])
-        lanes.prefetch(matrix, order[min(turn + 4, len(order) - 1)])
+        lanes.prefetch_whole(matrix[order[min(turn + 4, len(order) - 1)]])
         right = wrong = np.inf
         right_place = wrong_place = 0
         for block in range(len(prototypes)):

@@ -52,7 +52,7 @@ class _Basis:
 
     def of(self, tiles: Array) -> tuple[Array, Array]:
         features = tiling.product(self._points.to_all(tiles), self.whitener, self._ones)
-        whole = self._c * to_themselves(tiles, self._similarity)[1].reshape(len(tiles), tiling.WIDTH) + 1
+        whole = self._c * to_themselves(tiles, self._similarity)[1].reshape(len(tiles), tiles.shape[2]) + 1
         return features, np.fmax(whole - _squares(features), 0)
 
 

@@ -68,21 +68,22 @@ def _descend(
             order[at], order[other] = order[other], order[at]
         worst, kept = 0.0, 0
         for at in range(count):
-            lanes.prefetch(matrix, order[min(at + 6, count - 1)])
+            lanes.prefetch_whole(matrix[order[min(at + 6, count - 1)]])
             row = order[at]
-            own, slope = multipliers[row], _dot(matrix[row], slopes) + intercept - targets[row]
+            line = matrix[row]
+            own, slope = multipliers[row], _dot(line, slopes) + intercept - targets[row]
             upwards = np.inf if own >= highs[row] else slope + (epsilon if own >= 0 else -epsilon)
             downwards = -np.inf if own <= lows[row] else slope + (epsilon if own > 0 else -epsilon)
             offence = max(-upwards, downwards)
             # A row that is pressed against its bound by more than any other is off leaves the game.
             order[kept], kept, worst = row, kept + (offence > -reach), max(worst, offence)
-            if offence > 0:
+            if offence > slack / 10:
                 free = own - slope / bends[row]
                 free = np.sign(free) * max(abs(free) - epsilon / bends[row], 0)
                 multipliers[row] = max(lows[row], min(free, highs[row]))
                 change = multipliers[row] - own
                 for column in range(len(slopes)):
-                    slopes[column] += change * matrix[row, column]
+                    slopes[column] += change * line[column]
                 intercept += stiffness * change
         work, count, reach = work + count + 1, kept, worst
         if worst < slack:

@@ -54,8 +54,8 @@ class SvmParameters(KernelParameters):
 def view_and_gamma(params: KernelParameters, table: Table, target: Target) -> tuple[View, float]:
     """A shift changes neither an RBF nor a linear machine, so their rows are centred, which keeps their precision."""
     view = View.fit(table, target, params.scale, centred=KINDS[params.kernel] in (RBF, LINEAR))
-    if params.gamma:
-        return view, params.gamma
+    if params.gamma or KINDS[params.kernel] == LINEAR:
+        return view, params.gamma or 1.0
     moments = Moments.of(view.matrix(table.values[:: -(-len(table.values) // 20_000)].copy()))
     means = moments.means[0] + (view.own_units()[0] if params.scale == "none" else 0)
     return view, float(1 / (moments.variances.sum() + view.width * means.var() or 1))

@@ -20,6 +20,7 @@ IS_SPLIT, FEW_CATEGORIES, MANY_CATEGORIES = 1 << 16, 1 << 17, 1 << 18
 MISSING_SHIFT, CHILDREN_SHIFT = 20, 22
 MOST_FEW = 31
 
+_MOST_SHARES = 2**29
 _NO_RULES = int(np.uint64(0xAAAAAAAAAAAAAAAA).astype(np.int64))
 
 
@@ -124,6 +125,8 @@ def _shares(
             spans[node, 0], spans[node, 1], stop = start, stop, start
             continue
         if used + classes > len(outputs):
+            if used > _MOST_SHARES:
+                raise MemoryError
             outputs = np.concatenate((outputs, np.empty(used // 2 + classes, np.uint16)))
             amounts = np.concatenate((amounts, np.empty(used // 2 + classes)))
         left, first = nodes[node, 1] >> 32, used

@@ -32,8 +32,10 @@ class Walker:
         self.layout, weights = lay_out(trees, columns, classes)
         nodes, roots, categories, spans, outputs, amounts, _ = self.layout
         self._tops, self._width = Tops(*find_tops(nodes, roots, weights)), max(classes, first + cycle)
+        # Most leaves have one class. This small array then spares a look into three large ones.
+        soles = np.where(spans[:, 1] - spans[:, 0] == 1, outputs[spans[:, 0]].astype(np.int16), np.int16(-1))
         self._walking = nodes, nodes.view(np.float64), categories, len(categories) > 0
-        self._adding = *self._tops, spans, outputs, amounts, first, cycle, self._width
+        self._adding = *self._tops, soles, spans, outputs, amounts, first, cycle, self._width
         # Enough rows to repay bringing a large tree into the cache, and few enough to stay there themselves.
         fitting = 2**15 // (len(columns) + self._width // 2)
         self.piece = (
@@ -84,6 +86,7 @@ def _walk(
             link = nodes[node, 1]
             side = np.int64(cells[np.uint64(offsets[walk] + (link & 0xFFFF))] > thresholds[node, 0])
             reached[walk], going[left] = (link >> 32) + side, walk
+            lanes.prefetch_item(nodes, 2 * ((link >> 32) + side))
             left += np.uint64(link >> CHILDREN_SHIFT >> side & 1)
         for at in range(0 if is_plain else still):
             walk = going[at]
@@ -122,7 +125,15 @@ def _transpose(values: Array, blocks: Array) -> None:
 
 @step
 def _add(
-    ends: Array, spans: Array, outputs: Array, amounts: Array, output: int, skips: Array, tree: int, sums: Array
+    ends: Array,
+    soles: Array,
+    spans: Array,
+    outputs: Array,
+    amounts: Array,
+    output: int,
+    skips: Array,
+    tree: int,
+    sums: Array,
 ) -> None:
     """One tree's answers, at the nodes where the rows ended."""
     for block in range(len(sums)):
@@ -135,7 +146,9 @@ def _add(
             node = ends[first + lane]
             if len(skips) and skips[first + lane, tree]:
                 continue
-            if len(spans):
+            if len(spans) and soles[node] >= 0:
+                sums[block, np.uint64(soles[node]), lane] += 1
+            elif len(spans):
                 for entry in range(np.uint64(spans[node, 0]), np.uint64(spans[node, 1])):
                     sums[block, outputs[entry], lane] += amounts[entry]
             else:
@@ -153,6 +166,7 @@ def _sums(
     starts: Array,
     slot_nodes: Array,
     is_whole: Array,
+    soles: Array,
     spans: Array,
     outputs: Array,
     amounts: Array,
@@ -188,5 +202,5 @@ def _sums(
             _walk(cells, nodes, thresholds, categories, is_plain, walks, len(trees) * rows)
         for tree in trees:
             ends = walks[1, (tree - first) * rows : (tree - first + 1) * rows]
-            _add(ends, spans, outputs, amounts, first_output + tree % cycle, skips, tree, sums)
+            _add(ends, soles, spans, outputs, amounts, first_output + tree % cycle, skips, tree, sums)
     return sums
