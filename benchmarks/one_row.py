@@ -20,6 +20,8 @@ GAUSSIAN_NB = ("naive_bayes", "GaussianNB", {})
 MODELS = [
     (GAUSSIAN_NB, {"naive_bayes": {}, "aode": {}, "bayes_net": {}, "lvq": {}, "gaussian_mixture": {}}),
     (("ensemble", "RandomForestClassifier", {}), {"random_forest": {}, "boosting": {}}),
+    (("svm", "SVC", {}), {"svm": {}}),
+    (("linear_model", "LogisticRegression", {}), {"logistic": {}, "mlp": {}}),
 ]
 
 

@@ -117,6 +117,10 @@ class Client:
             raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
         table, target, _ = training_table(data, target, features, lambda: [*(features or ()), *(keep or ())])
         if isinstance(weights, Mapping) or (isinstance(weights, str) and weights == "balanced"):
+            if weights == "balanced" and "balanced" in table.column_names:
+                raise InvalidArgument(
+                    "A column is named 'balanced'. Pass its values as `weights`, or set `class_weights`."
+                )
             if class_weights is not None:
                 raise InvalidArgument("Both `weights` and `class_weights` are by class. Give one.")
             weights, class_weights = None, weights

@@ -77,11 +77,11 @@ def _checked(number: float, what: str, least: float = 0) -> float:
 
 def _priors(given: str | dict[str, float], labels: Sequence[Label], shares: Array) -> Array:
     priors = np.ones(len(labels)) if isinstance(given, str) else for_each_class(given, labels, "`priors`")
-    # A class whose rows were all removed cannot be predicted, whatever its prior.
-    priors = np.where(shares > 0, priors, 0)
     if not priors.any():
         raise InputError("`priors` must give some class more than 0.")
-    return priors / priors.sum()
+    # A class whose rows were all removed cannot be predicted, whatever its prior.
+    priors = np.where(shares > 0, priors, 0)
+    return priors / priors.sum() if priors.any() else shares
 
 
 def _costs(given: dict[str, dict[str, float]], labels: Sequence[Label]) -> Array:

@@ -13,7 +13,7 @@ _MOST_RESIDUALS = 5000
 
 
 def residuals_state(truth: Array, predicted: Array) -> State:
-    return {"sizes": evenly(np.sort(np.minimum(np.abs(truth - predicted), 1e300)), _MOST_RESIDUALS)}
+    return {"sizes": evenly(np.sort(np.fmin(np.abs(truth - predicted), 1e300)), _MOST_RESIDUALS)}
 
 
 def stored_residuals(state: State) -> Array:

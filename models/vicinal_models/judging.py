@@ -39,11 +39,11 @@ class Judge(NamedTuple):
         """Rows count by their own weights. Class weights steer the fit, and do not flatter the result."""
         weights = truth.row_weights()
         if not truth.classes:
-            errors = estimate.values - truth.values
+            errors = np.fmin(np.abs(estimate.values - truth.values), 1e130)
             squared = _mean(errors**2, weights)
             spread = _mean((truth.values - _mean(truth.values, weights)) ** 2, weights) * (np.ptp(truth.values) > 0)
             r2 = 1 - squared / spread if spread else float(squared == 0)
-            return {"rmse": math.sqrt(squared), "mae": _mean(np.abs(errors), weights), "r2": max(r2, -1e300)}
+            return {"rmse": math.sqrt(squared), "mae": _mean(errors, weights), "r2": max(r2, -1e300)}
         own = weights if self.class_weights is None else weights / self.class_weights[truth.values]
         decided, rule = self._decisions(truth, estimate), self.rule
         metrics = {"accuracy": _mean(decided == truth.values, own * (decided != REJECTED))}

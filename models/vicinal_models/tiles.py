@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vicinal_models import lanes
-from vicinal_models.kernels import Array, kernel, step
+from vicinal_models.kernels import Array, kernel, loose, step
 from vicinal_models.lanes import WIDTH
 
 HUGE = 1e300
@@ -63,6 +63,15 @@ def get(tiles: Array, block: int, column: int) -> Any:
 @step
 def put(tiles: Array, block: int, column: int, values: Any) -> None:
     lanes.store(tiles, (block * tiles.shape[1] + column) * WIDTH, values)
+
+
+@loose
+def dot(first: Array, second: Array) -> Any:
+    """In the arrays' own precision, over the first's length."""
+    total = first.dtype.type(0)
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total
 
 
 @step

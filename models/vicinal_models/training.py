@@ -27,6 +27,7 @@ from vicinal_models.validation import HeldOut, hold_out
 from vicinal_models.weighting import with_class_weights, with_row_weights
 
 _HASHED_AT_ONCE = 2**23
+_PLAUSIBLE_CODES = 30
 
 
 def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, State]:
@@ -103,6 +104,13 @@ def _outcomes(recipe: Recipe, data: pa.Table, search: Search) -> Outcomes:
         return no_target(len(data))._replace(task=search.algorithm.tasks[-1])
     tasks = search.algorithm.tasks
     outcomes = read_target(data, recipe.target, recipe.task or (tasks[0] if len(tasks) == 1 else None))
+    labels = outcomes.target.labels
+    if recipe.task is None and len(tasks) == 1 and len(labels) > _PLAUSIBLE_CODES and not isinstance(labels[0], str):
+        message = (
+            f"{recipe.algorithm} only classifies, so each of the {len(labels):,} numbers in {quote(recipe.target)} "
+            "is a class. If they are quantities, use an algorithm for regression."
+        )
+        outcomes.notices.append(Notice("numbers_as_classes", message, recipe.target))
     return with_row_weights(outcomes, data, recipe.weight_column)
 
 

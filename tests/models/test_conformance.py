@@ -8,6 +8,7 @@ from tests.support.models import assert_damage_is_refused, fit, neighbors, packe
 from tests.support.servers import Server
 from vicinal_models.catalogue import ALGORITHMS
 from vicinal_models.decision import Policy
+from vicinal_models.model import Model
 from vicinal_models.problems import InputError
 
 SUPERVISED = ("classification", "regression")
@@ -210,3 +211,10 @@ def test_a_stored_row_is_its_own_nearest_neighbour(algorithm, task):
 @every
 def test_state_that_does_not_fit_is_refused_before_a_kernel_sees_it(algorithm, task):
     assert_damage_is_refused(*packed(*sample(task), algorithm=algorithm))
+
+
+@every
+def test_its_memory_is_counted(algorithm, task):
+    manifest, segments = packed(*sample(task), algorithm=algorithm)
+    stored = manifest.state.total_bytes()
+    assert stored / 2 < Model.load(manifest, segments.__getitem__).memory() < 10 * stored + 100_000

@@ -210,3 +210,8 @@ def test_what_cannot_be_updated_says_so(local, name):
 def test_a_likelihood_that_does_not_suit_is_refused(kinds, words):
     with pytest.raises(InputError, match=words):
         bayes({"x": [1, 2, 0.5], "tree": list("ooe"), "y": [None, "a", "b"]}, kinds=kinds)
+
+
+def test_a_quantity_taken_as_classes_gets_a_warning():
+    model = bayes({"x": np.arange(100.0), "y": np.arange(100) * 1.5})
+    assert [each.code for each in model.record.warnings] == ["numbers_as_classes"]

@@ -80,7 +80,7 @@ def test_close_values_are_split(algorithm, pair):
     assert predict(tree(data, "y", algorithm), {"x": list(pair) * 5}).tolist() == ["A", "B"] * 5
 
 
-@pytest.mark.parametrize("count", [4, 31, 32, 300])
+@pytest.mark.parametrize("count", [4, 31, 32, 255, 256])
 @pytest.mark.parametrize("algorithm", ["cart", "id3", "chaid"])
 def test_alternating_categories_split_perfectly_at_depth_one(algorithm, count):
     codes = np.arange(count).repeat(10 + 10 * (np.arange(count) % 2))

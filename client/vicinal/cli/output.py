@@ -28,7 +28,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{as_text(key)}={as_text(part)}" for key, part in value.items())
     if isinstance(value, list):
-        return ", ".join(map(as_text, value))
+        return ", ".join(f"[{as_text(part)}]" if isinstance(part, list) else as_text(part) for part in value)
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
     if isinstance(value, float):

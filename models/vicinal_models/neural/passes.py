@@ -8,6 +8,7 @@ import numpy as np
 from vicinal_models import lanes
 from vicinal_models.kernels import Array, kernel, loose, step
 from vicinal_models.neural.layers import RELU, TANH
+from vicinal_models.tiles import dot
 
 LOG_LOSS, SQUARES, PERCEPTRON = range(3)
 PLAIN, MOMENTUM, ADAM = range(3)
@@ -64,14 +65,6 @@ def _errors(outputs: Array, target: float, weight: float, setting: Setting) -> f
     return loss * weight
 
 
-@loose
-def _dot(first: Array, second: Array) -> Any:
-    total = _F(0)
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
-
-
 @kernel
 def row_by_row(
     matrix: Array,
@@ -96,9 +89,9 @@ def row_by_row(
         lanes.prefetch_whole(matrix[order[min(turn + 4, len(order) - 1)]])
         row = matrix[order[turn]]
         for at in range(len(outputs)):
-            outputs[at] = _dot(row, flat[at * width :]) + flat[biases + at]
+            outputs[at] = dot(row, flat[at * width :]) + flat[biases + at]
         loss += _errors(outputs, targets[order[turn]], weights[order[turn]], setting)
-        own = min(rate, 1 / (weights[order[turn]] * (1 + _dot(row, row)))) if is_capped else rate
+        own = min(rate, 1 / (weights[order[turn]] * (1 + dot(row, row)))) if is_capped else rate
         # The penalty is paid every few rows, since float32 would lose one row's share.
         keep = _F(max(1 - 32 * rate * setting.decay, 0) if turn % 32 == 31 else 1)
         for at in range(len(outputs)):

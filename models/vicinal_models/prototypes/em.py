@@ -50,28 +50,29 @@ class Mixture(NamedTuple):
     covariances: Array
     tables: Array
 
-    def density(self, bins: Bins) -> Callable[[Array, Array, int], Array]:
-        """A function from some rows' tiles, states and count to tiles of log p(row, component)."""
-        is_full = self.covariances.ndim == 3
-        if is_full:
-            terms = (self.means, *gaussians.whitening(self.covariances))
-        else:
-            terms = densities.gaussian_terms(self.means, self.covariances)
-
-        def log_joints(tiles: Array, states: Array, rows: int) -> Array:
-            logs = np.zeros((len(tiles), len(self.means), WIDTH))
-            (gaussians.add_densities if is_full else densities.add_gaussians)(tiles, *terms, logs)
-            if is_full:
-                gaussians.mend_gaps(tiles, rows, self.means, self.covariances, logs)
-            return self.with_the_rest(logs, states, bins)
-
-        return log_joints
-
     def with_the_rest(self, logs: Array, states: Array, bins: Bins) -> Array:
         if len(states):
             densities.add_lookups(states, bins.starts, self.tables, logs)
         logs += self.log_weights[:, None]
         return logs
+
+
+class Density:
+    def __init__(self, mixture: Mixture, bins: Bins) -> None:
+        self._mixture, self._bins, self._is_full = mixture, bins, mixture.covariances.ndim == 3
+        if self._is_full:
+            self._terms = (mixture.means, *gaussians.whitening(mixture.covariances))
+        else:
+            self._terms = densities.gaussian_terms(mixture.means, mixture.covariances)
+
+    def log_joints(self, tiles: Array, states: Array, rows: int) -> Array:
+        """Tiles of log p(row, component). The first `rows` rows may have gaps."""
+        mixture = self._mixture
+        logs = np.zeros((len(tiles), len(mixture.means), WIDTH))
+        (gaussians.add_densities if self._is_full else densities.add_gaussians)(tiles, *self._terms, logs)
+        if self._is_full and rows:
+            gaussians.mend_gaps(tiles, rows, mixture.means, mixture.covariances, logs)
+        return mixture.with_the_rest(logs, states, self._bins)
 
 
 class Em(NamedTuple):
@@ -118,7 +119,7 @@ class Em(NamedTuple):
         return free * math.log(max(sum(rows.weights.sum() for rows in groups), 2)) - 2 * fit
 
     def expect(self, rows: Rows, mixture: Mixture) -> Sums:
-        log_joints = mixture.density(self.bins)
+        log_joints = Density(mixture, self.bins).log_joints
 
         def shares_of(part: slice) -> tuple[Array, float]:
             logs = log_joints(_blocks(rows.tiles, part), np.ascontiguousarray(rows.states[:, part]), 0)

@@ -14,7 +14,7 @@ from vicinal_models.kernels import Array, each
 from vicinal_models.moments import Moments
 from vicinal_models.problems import DamagedModel, check_size
 from vicinal_models.prototypes import gaussians
-from vicinal_models.prototypes.em import Covariance, Em, Mixture, Rows, is_above
+from vicinal_models.prototypes.em import Covariance, Density, Em, Mixture, Rows, is_above
 from vicinal_models.prototypes.nearest import class_starts, labels_of, warn_of_fewer
 from vicinal_models.sampling import by_class
 from vicinal_models.schema import Column, Table, Target
@@ -108,7 +108,7 @@ class GaussianMixture(Generative[MixtureParameters]):
         )
         if not is_above(mixture.covariances, 0):
             raise DamagedModel("its covariances are not positive")
-        self._log_joints, self._log_factors = mixture.density(self._bins), np.log(factors[places])
+        self._density, self._log_factors = Density(mixture, self._bins), np.log(factors[places])
         self._linear = None
         if params.covariance == "tied":
             # The quadratic term is the same for every class, so a label needs only the linear ones.
@@ -120,14 +120,14 @@ class GaussianMixture(Generative[MixtureParameters]):
     def score(self, values: Array) -> Array:
         tiles, states, mixture = self._view.tiles(values), self._bins.states(values), self._mixture
         if self._linear is None:
-            return tiling.log_sums(self._log_joints(tiles, states, len(values)), self._starts)
+            return tiling.log_sums(self._density.log_joints(tiles, states, len(values)), self._starts)
         logs = tiling.product(tiles, *self._linear)
         gaussians.mend_gaps(tiles, len(values), mixture.means, mixture.covariances, logs)
         return tiling.log_sums(mixture.with_the_rest(logs, states, self._bins), self._starts)
 
     def joint(self, values: Array) -> Array:
         tiles = self._view.tiles(values)
-        logs = tiling.log_sums(self._log_joints(tiles, self._bins.states(values), len(values)), self._starts)
+        logs = tiling.log_sums(self._density.log_joints(tiles, self._bins.states(values), len(values)), self._starts)
         # A density in the user's units.
         return logs + (self._log_factors @ ~np.isnan(tiles))[:, None]
 

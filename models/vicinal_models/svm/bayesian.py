@@ -160,7 +160,7 @@ class BayesianSvm(Scorer[BayesianSvmParameters]):
             stored_numbers(state, "means", outputs, size),
             stored_numbers(state, "roots", outputs, size, size),
         )
-        self._zeros, self._special = np.zeros(max(size, outputs)), import_module("scipy.special")
+        self._zeros = np.zeros(max(size, outputs))
         self.classes, self.piece = classes, rows_at_once(max(size, self._view.width))
 
     def _beliefs(self, values: Array) -> tuple[Array, Array]:
@@ -175,16 +175,17 @@ class BayesianSvm(Scorer[BayesianSvmParameters]):
 
     def score(self, values: Array) -> Array:
         means, variances = self._beliefs(values)
-        return self._special.log_ndtr(np.nan_to_num(means / np.sqrt(1 + variances)))
+        return import_module("scipy.special").log_ndtr(np.nan_to_num(means / np.sqrt(1 + variances)))
 
     def interval(self, values: Array, level: float) -> tuple[Array, Array]:
         """A credible interval for the probability that the row is of its most probable class, and of no other."""
+        special = import_module("scipy.special")
 
         def bounds(some: Array) -> Array:
             means, variances = np.broadcast_arrays(*self._beliefs(some))
             best = np.argmax(means / np.sqrt(1 + variances), axis=1, keepdims=True)
-            reach = self._special.ndtri((1 + level) / 2) * np.sqrt(np.take_along_axis(variances, best, 1))
-            return self._special.ndtr(np.nan_to_num(np.take_along_axis(means, best, 1) + reach * [[-1], [1]]))
+            reach = special.ndtri((1 + level) / 2) * np.sqrt(np.take_along_axis(variances, best, 1))
+            return special.ndtr(np.nan_to_num(np.take_along_axis(means, best, 1) + reach * [[-1], [1]]))
 
         lower, upper = np.ascontiguousarray(self.in_pieces(bounds, values, 2).T)
         return lower, upper

@@ -36,7 +36,9 @@ class ClusteringParameters(Parameters):
     outliers: float | None = Field(
         None, gt=0, lt=1, description="The share of the rows outside the sphere. Default: only rows far outside count."
     )
-    c: float | None = Field(None, gt=0, le=1, description="Instead of `outliers`: the bound on a row's multiplier.")
+    c: float | None = Field(
+        None, gt=0, description="Instead of `outliers`: the bound on each multiplier. They sum to 1."
+    )
     scale: ScaleParameter = "auto"
 
 
@@ -60,7 +62,7 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         reach = np.sort(gaps)[:, min(max(len(some) // _REACH, min(10, len(some) // 4), 2), len(some) - 1)]
         gamma = params.gamma or float(1 / (np.median(reach) or gaps.max() / 20 or 1))
         total, similarity = (
-            1 / params.c if params.c else max((params.outliers or _USUAL_BOUNDED) * rows, 1.0),
+            1 / min(params.c, 1.0) if params.c else max((params.outliers or _USUAL_BOUNDED) * rows, 1.0),
             Similarity(RBF, gamma),
         )
         start = np.clip(total - np.arange(rows), 0, 1)

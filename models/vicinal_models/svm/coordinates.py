@@ -9,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from vicinal_models import lanes
-from vicinal_models.kernels import Array, kernel, loose
+from vicinal_models.kernels import Array, kernel
 from vicinal_models.sampling import draw
 from vicinal_models.svm.smo import Dual, Machine
+from vicinal_models.tiles import dot
 
 _MOST_ROUNDS = 200
 
@@ -34,14 +35,6 @@ def solve(matrix: Array, dual: Dual, tolerance: float, seed: int, report: Callab
         if gaps[-1] <= tolerance / 10:
             break
     return Machine(multipliers, intercept, gaps, gaps[-1] <= tolerance)
-
-
-@loose
-def _dot(row: Array, slopes: Array) -> float:
-    total = 0.0
-    for column in range(len(row)):
-        total += row[column] * slopes[column]
-    return total
 
 
 @kernel
@@ -71,7 +64,7 @@ def _descend(
             lanes.prefetch_whole(matrix[order[min(at + 6, count - 1)]])
             row = order[at]
             line = matrix[row]
-            own, slope = multipliers[row], _dot(line, slopes) + intercept - targets[row]
+            own, slope = multipliers[row], dot(line, slopes) + intercept - targets[row]
             upwards = np.inf if own >= highs[row] else slope + (epsilon if own >= 0 else -epsilon)
             downwards = -np.inf if own <= lows[row] else slope + (epsilon if own > 0 else -epsilon)
             offence = max(-upwards, downwards)

@@ -1,8 +1,9 @@
 """Stored trees, laid out for walking. Every node has an answer: a split's is that of all the leaves under it.
 
-A node is two words. The first has its threshold's bits; or, for a column of few categories, two bits for where
-each goes; or, for one of many, where its `categories` start and stop. The second is its `link`. Children lie side
-by side.
+A node is two words: a test, and a link. The test is its threshold's bits; or, for a categorical column, where its
+rules start in `rules` and, in the low half, how many words they take. For up to MOST_FEW categories those words have
+two bits for where each goes, and the last two never have a rule. For more, they are the stored `categories`.
+Children lie side by side.
 """
 
 from collections.abc import Sequence
@@ -12,13 +13,13 @@ import numpy as np
 
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.schema import Column
-from vicinal_models.trees.form import LEAF, NO_RULE, Trees, is_categorical
+from vicinal_models.trees.form import LEAF, Trees, is_categorical
 
 # A link has the column in its low 16 bits, then these, and the left child from bit 32.
 IS_SPLIT, FEW_CATEGORIES, MANY_CATEGORIES = 1 << 16, 1 << 17, 1 << 18
 # Where a missing value goes; and a bit for each child that is a split.
 MISSING_SHIFT, CHILDREN_SHIFT = 20, 22
-MOST_FEW = 31
+MOST_FEW = 255
 
 _MOST_SHARES = 2**29
 _NO_RULES = int(np.uint64(0xAAAAAAAAAAAAAAAA).astype(np.int64))
@@ -27,7 +28,7 @@ _NO_RULES = int(np.uint64(0xAAAAAAAAAAAAAAAA).astype(np.int64))
 class Layout(NamedTuple):
     nodes: Array  # (nodes, 2)
     roots: Array
-    categories: Array
+    rules: Array
     # A node's answer adds `amounts[i]` to output `outputs[i]`, for i in `range(*spans[node])`. If `spans` is
     # empty, it adds just `amounts[node]`, to its tree's output.
     spans: Array
@@ -40,7 +41,7 @@ def lay_out(trees: Trees, columns: Sequence[Column], classes: int) -> tuple[Layo
     """Also gives each node's weight. Of two classes, only the second's share is kept."""
     counts = np.where(is_categorical(columns), [len(column.categories) for column in columns], -1)
     bits = trees.thresholds.view(np.int64)
-    nodes, roots, places = _link(
+    nodes, roots, rules, places = _link(
         trees.columns, trees.flags, trees.thresholds, bits, trees.categories, counts, trees.tree_count
     )
     weights, values = trees.weights.astype(np.float64), trees.values
@@ -53,13 +54,21 @@ def lay_out(trees: Trees, columns: Sequence[Column], classes: int) -> tuple[Layo
             values = seconds / weights
         totals, amounts = _means(nodes, places, weights, values)
         answers = [np.empty((0, 2), np.int64), np.empty(0, np.uint16), amounts]
-    return Layout._make([nodes, roots, trees.categories, *answers, places]), totals
+    return Layout._make([nodes, roots, rules, *answers, places]), totals
 
 
 @kernel
 def _link(
     columns: Array, flags: Array, thresholds: Array, bits: Array, categories: Array, counts: Array, trees: int
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
+    size, split = 1, 0
+    for column in columns[columns != LEAF]:
+        count = counts[column]
+        size, split = (
+            size + (0 if count < 0 else count // 32 + 1 if count <= MOST_FEW else int(thresholds[split])),
+            split + 1,
+        )
+    rules, used = np.full(size, _NO_RULES), 1
     nodes, roots = np.empty((len(columns), 2), np.int64), np.empty(trees, np.int64)
     places, waiting = np.empty(len(columns), np.int32), np.empty(len(flags) + 1, np.int32)
     free = depth = tree = split = entry = 0
@@ -75,21 +84,23 @@ def _link(
             continue
         test, link = bits[split], column | IS_SPLIT | (flags[split] & 3) << MISSING_SHIFT | free << 32
         if counts[column] >= 0:
-            stop = entry + int(thresholds[split])
-            test, link = entry << 32 | stop, link | (MANY_CATEGORIES if counts[column] > MOST_FEW else FEW_CATEGORIES)
-            if counts[column] <= MOST_FEW:
-                test = _NO_RULES
-                for rule in categories[entry:stop]:
-                    shift = 2 * min(rule >> 1, MOST_FEW - 1)
-                    test = test & ~(np.int64(NO_RULE + 1) << shift) | np.int64(rule & 1) << shift
-            entry = stop
+            own, is_few = categories[entry : entry + int(thresholds[split])], counts[column] <= MOST_FEW
+            words = counts[column] // 32 + 1 if is_few else len(own)
+            for at in range(len(own)):
+                if not is_few:
+                    rules[used + at] = own[at]
+                elif own[at] >> 1 < counts[column]:
+                    word, shift = used + (own[at] >> 6), own[at] & 62
+                    rules[word] = rules[word] & ~(np.int64(3) << shift) | np.int64(own[at] & 1) << shift
+            test, link = used << 32 | words, link | (FEW_CATEGORIES if is_few else MANY_CATEGORIES)
+            used, entry = used + words, entry + len(own)
         nodes[node, 0], nodes[node, 1], waiting[depth], waiting[depth + 1] = test, link, free + 1, free
         free, depth, split = free + 2, depth + 2, split + 1
     for parent in range(len(nodes)):
         if nodes[parent, 1] & IS_SPLIT:
             for side in range(2):
                 nodes[parent, 1] |= (nodes[(nodes[parent, 1] >> 32) + side, 1] >> 16 & 1) << CHILDREN_SHIFT + side
-    return nodes, roots, places
+    return nodes, roots, rules, places
 
 
 @kernel

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.trees.form import NO_RULE
-from vicinal_models.trees.layout import FEW_CATEGORIES, IS_SPLIT, MANY_CATEGORIES, MISSING_SHIFT, MOST_FEW
+from vicinal_models.trees.layout import FEW_CATEGORIES, IS_SPLIT, MANY_CATEGORIES, MISSING_SHIFT
 
 ROWS = 64
 
@@ -60,10 +60,12 @@ def find_tops(nodes: Array, roots: Array, weights: Array) -> tuple[Array, Array,
     return tests[:count].copy(), starts, slots[: 2 * count + len(roots)].copy(), is_whole
 
 
-def _sweep(typing_context: Any, cells: Any, tests: Any, start: Any, stop: Any, is_plain: Any, slots: Any) -> Any:
+def _sweep(
+    typing_context: Any, cells: Any, tests: Any, rules: Any, start: Any, stop: Any, is_plain: Any, slots: Any
+) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        cells, tests, slots = (
-            context.make_array(signature.args[at])(context, builder, values[at]).data for at in (0, 1, 5)
+        cells, tests, rules, slots = (
+            context.make_array(signature.args[at])(context, builder, values[at]).data for at in (0, 1, 2, 6)
         )
         numbers, words, small = (ir.VectorType(kind, ROWS) for kind in (ir.DoubleType(), _WORD, _BYTE))
 
@@ -74,9 +76,21 @@ def _sweep(typing_context: Any, cells: Any, tests: Any, start: Any, stop: Any, i
         def byte(word: Any, shift: int, mask: int = 0xFF) -> Any:
             return copies(builder.trunc(builder.and_(builder.lshr(word, _WORD(shift)), _WORD(mask)), _BYTE))
 
+        def look_up(own: Any, test: Any) -> None:
+            """Set `sides` by category. An unseen one is in no word."""
+            codes = builder.bitcast(builder.fadd(own, numbers([_SHIFTER] * ROWS)), words)
+            shifts = builder.and_(builder.add(codes, codes), copies(_WORD(62)))
+            homes = builder.trunc(builder.lshr(codes, copies(_WORD(5))), small)
+            builder.store(copies(_BYTE(NO_RULE)), sides)
+            with cgutils.for_range(builder, builder.and_(test, _WORD(0xFF))) as word:
+                bits = builder.load(builder.gep(rules, [builder.add(builder.lshr(test, _WORD(32)), word.index)]))
+                found = builder.and_(builder.trunc(builder.lshr(copies(bits), shifts), small), copies(_BYTE(3)))
+                is_home = builder.icmp_unsigned("==", homes, byte(word.index, 0))
+                builder.store(builder.select(is_home, found, builder.load(sides)), sides)
+
         def each_test(may_be_odd: bool) -> None:
-            with cgutils.for_range(builder, builder.sub(values[3], values[2])) as loop:
-                place = builder.shl(builder.add(values[2], loop.index), _WORD(1))
+            with cgutils.for_range(builder, builder.sub(values[4], values[3])) as loop:
+                place = builder.shl(builder.add(values[3], loop.index), _WORD(1))
                 test, link = (builder.load(builder.gep(tests, [builder.add(place, _WORD(at))])) for at in (0, 1))
                 column = builder.gep(cells, [builder.mul(builder.and_(link, _WORD(0xFFFF)), _WORD(ROWS))])
                 own = builder.load(builder.bitcast(column, numbers.as_pointer()), align=8, typ=numbers)
@@ -90,12 +104,7 @@ def _sweep(typing_context: Any, cells: Any, tests: Any, start: Any, stop: Any, i
                     with builder.if_then(
                         builder.icmp_unsigned("!=", builder.and_(link, _WORD(FEW_CATEGORIES)), _WORD(0))
                     ):
-                        codes = builder.and_(
-                            builder.bitcast(builder.fadd(own, numbers([_SHIFTER] * ROWS)), words),
-                            copies(_WORD(MOST_FEW)),
-                        )
-                        rules = builder.trunc(builder.lshr(copies(test), builder.add(codes, codes)), small)
-                        builder.store(builder.and_(rules, copies(_BYTE(3))), sides)
+                        look_up(own, test)
                     is_missing = builder.fcmp_unordered("uno", own, own)
                     side = builder.select(is_missing, byte(link, MISSING_SHIFT, 3), builder.load(sides))
                     moves = builder.and_(moves, builder.icmp_unsigned("!=", side, copies(_BYTE(NO_RULE))))
@@ -103,16 +112,16 @@ def _sweep(typing_context: Any, cells: Any, tests: Any, start: Any, stop: Any, i
                 builder.store(builder.select(moves, builder.add(left, side), builder.load(at)), at)
 
         at, sides = cgutils.alloca_once_value(builder, small(None)), cgutils.alloca_once(builder, small)
-        with builder.if_else(values[4]) as (plain, otherwise):
+        with builder.if_else(values[5]) as (plain, otherwise):
             with plain:
                 each_test(False)
             with otherwise:
                 each_test(True)
         builder.store(builder.load(at), builder.bitcast(slots, small.as_pointer()), align=1)
 
-    return types.void(cells, tests, types.int64, types.int64, types.boolean, slots), emit
+    return types.void(cells, tests, rules, types.int64, types.int64, types.boolean, slots), emit
 
 
-# `sweep(cells, tests, start, stop, is_plain, slots)` takes rows as (columns, ROWS) through `tests[start:stop]`, and
-# sets the slot at which each stops. `is_plain` says that there are no categories and no gaps.
+# `sweep(cells, tests, rules, start, stop, is_plain, slots)` takes rows as (columns, ROWS) through `tests[start:stop]`,
+# and sets the slot at which each stops. `is_plain` says that there are no categories and no gaps.
 sweep = intrinsic(_sweep)

@@ -15,7 +15,6 @@ from vicinal_models.trees.layout import (
     FEW_CATEGORIES,
     MANY_CATEGORIES,
     MISSING_SHIFT,
-    MOST_FEW,
     lay_out,
 )
 from vicinal_models.trees.sweep import ROWS, Tops, find_tops, sweep
@@ -30,11 +29,11 @@ class Walker:
 
     def __init__(self, trees: Trees, columns: Sequence[Column], classes: int, first: int = 0, cycle: int = 1) -> None:
         self.layout, weights = lay_out(trees, columns, classes)
-        nodes, roots, categories, spans, outputs, amounts, _ = self.layout
+        nodes, roots, rules, spans, outputs, amounts, _ = self.layout
         self._tops, self._width = Tops(*find_tops(nodes, roots, weights)), max(classes, first + cycle)
         # Most leaves have one class. This small array then spares a look into three large ones.
         soles = np.where(spans[:, 1] - spans[:, 0] == 1, outputs[spans[:, 0]].astype(np.int16), np.int16(-1))
-        self._walking = nodes, nodes.view(np.float64), categories, len(categories) > 0
+        self._walking = nodes, nodes.view(np.float64), rules, len(rules) > 1
         self._adding = *self._tops, soles, spans, outputs, amounts, first, cycle, self._width
         # Enough rows to repay bringing a large tree into the cache, and few enough to stay there themselves.
         fitting = 2**15 // (len(columns) + self._width // 2)
@@ -53,25 +52,27 @@ class Walker:
 
 
 @step
-def _side(value: float, test: int, threshold: float, link: int, categories: Array) -> Any:
-    # An unseen category is -1, which becomes the last two bits. They never have a rule.
+def _side(value: float, test: int, threshold: float, link: int, rules: Array) -> Any:
     code = np.int64(value if value < 2**31 else -1.0) if value > -1 else -1
-    side = test >> 2 * (code & MOST_FEW) & 3
+    # A test of a number reads the first word of `rules`, and ignores it: that is cheaper than a branch.
+    span = test if link & FEW_CATEGORIES else 1
+    last = 32 * (span & 0xFFFFFFFF) - 1
+    place = last if code < 0 else min(code, last)
+    side = rules[np.uint64((span >> 32) + (place >> 5))] >> 2 * (place & 31) & 3
     side = side if link & FEW_CATEGORIES else np.int64(value > threshold)
     if link & MANY_CATEGORIES:
-        at, count = test >> 32, (test & 0xFFFFFFFF) - (test >> 32)
-        side = NO_RULE
+        at, count, side = test >> 32, test & 0xFFFFFFFF, NO_RULE
         while count > 1:
-            at += (count >> 1) * (categories[np.uint64(at + (count >> 1))] >> 1 <= code)
+            at += (count >> 1) * (rules[np.uint64(at + (count >> 1))] >> 1 <= code)
             count -= count >> 1
-        if count:
-            side = np.int64(categories[np.uint64(at)] & 1 if categories[np.uint64(at)] >> 1 == code else NO_RULE)
+        if count and rules[np.uint64(at)] >> 1 == code:
+            side = rules[np.uint64(at)] & 1
     return side if value == value else link >> MISSING_SHIFT & 3
 
 
 @step
 def _walk(
-    cells: Array, nodes: Array, thresholds: Array, categories: Array, is_plain: bool, walks: Array, count: int
+    cells: Array, nodes: Array, thresholds: Array, rules: Array, is_plain: bool, walks: Array, count: int
 ) -> None:
     """`walks[0]` has the rows' offsets in `cells`, and `walks[1]` their nodes, which this moves to their ends."""
     offsets, reached, going, left = walks[0], walks[1], walks[2], np.uint64(0)
@@ -93,8 +94,9 @@ def _walk(
             node = reached[walk]
             link = nodes[node, 1]
             value = cells[np.uint64(offsets[walk] + (link & 0xFFFF))]
-            side = _side(value, nodes[node, 0], thresholds[node, 0], link, categories)
+            side = _side(value, nodes[node, 0], thresholds[node, 0], link, rules)
             reached[walk], going[left] = np.int64(node) if side == NO_RULE else (link >> 32) + side, walk
+            lanes.prefetch_item(nodes, 2 * (link >> 32) + 1)
             left += np.uint64(link >> CHILDREN_SHIFT >> side & 1)
 
 
@@ -107,11 +109,11 @@ def _has_gap(cells: Array) -> bool:
 
 
 @kernel
-def _ends(values: Array, nodes: Array, thresholds: Array, categories: Array, has_categories: bool) -> Array:
+def _ends(values: Array, nodes: Array, thresholds: Array, rules: Array, has_categories: bool) -> Array:
     cells, walks = values.reshape(-1), np.zeros((3, len(values)), np.uint32)
     for row in range(len(values)):
         walks[0, row] = row * values.shape[1]
-    _walk(cells, nodes, thresholds, categories, not (has_categories or _has_gap(cells)), walks, len(values))
+    _walk(cells, nodes, thresholds, rules, not (has_categories or _has_gap(cells)), walks, len(values))
     return walks[1]
 
 
@@ -160,7 +162,7 @@ def _sums(
     values: Array,
     nodes: Array,
     thresholds: Array,
-    categories: Array,
+    rules: Array,
     has_categories: bool,
     tests: Array,
     starts: Array,
@@ -193,13 +195,13 @@ def _sums(
         trees, are_done = range(first, min(first + together, count)), sweeps
         for tree in trees:
             for block in range(len(blocks)):
-                sweep(blocks[block], tests, starts[tree], starts[tree + 1], is_plain, slots[block * ROWS :])
+                sweep(blocks[block], tests, rules, starts[tree], starts[tree + 1], is_plain, slots[block * ROWS :])
             own, reached = slot_nodes[2 * starts[tree] + tree :], walks[1, (tree - first) * rows :]
             for row in range(rows):
                 reached[row] = own[slots[row]]
             are_done &= is_whole[tree]
         if not are_done:
-            _walk(cells, nodes, thresholds, categories, is_plain, walks, len(trees) * rows)
+            _walk(cells, nodes, thresholds, rules, is_plain, walks, len(trees) * rows)
         for tree in trees:
             ends = walks[1, (tree - first) * rows : (tree - first + 1) * rows]
             _add(ends, soles, spans, outputs, amounts, first_output + tree % cycle, skips, tree, sums)
