@@ -210,14 +210,18 @@ def refined(
 
 
 @step
-def _sort(keys: Array, low: float, high: float, room: Room) -> int:
-    """Which of `room.sorting` has the rows in order, each as (key - low) << 32 | row. It is a radix sort."""
-    source, target, bits, digit = room.sorting[0], room.sorting[1], 1, 4
+def _sort(keys: Array, low: float, high: float, room: Room) -> Any:
+    """A radix sort of the rows above `low`, which in a sparse column are few, each as (key - low) << 32 | row.
+
+    Returns which of `room.sorting` has them, and their count.
+    """
+    source, target, bits, digit, count = room.sorting[0], room.sorting[1], 1, 4, 0
     for row in range(len(keys)):
-        source[row] = np.int64(keys[row] - low) << 32 | row
+        source[np.uint64(count)] = np.int64(keys[row] - low) << 32 | row
+        count += keys[row] > low
     while 1 << bits <= high - low:
         bits += 1
-    while digit < 11 and 1 << digit < len(keys):
+    while digit < 11 and 1 << digit < count:
         digit += 1
     passes = -(-bits // digit)
     digit = -(-bits // passes)
@@ -225,35 +229,37 @@ def _sort(keys: Array, low: float, high: float, room: Room) -> int:
         mask, total = (1 << digit) - 1, 0
         for bucket in range(mask + 1):
             room.buckets[bucket] = 0
-        for row in range(len(keys)):
+        for row in range(count):
             room.buckets[np.uint64(source[row] >> shift & mask)] += 1
         for bucket in range(mask + 1):
             room.buckets[bucket], total = total, total + room.buckets[bucket]
-        for row in range(len(keys)):
+        for row in range(count):
             own = np.uint64(source[row] >> shift & mask)
             target[np.uint64(room.buckets[own])] = source[row]
             room.buckets[own] += 1
         source, target = target, source
-    return passes % 2
+    return passes % 2, count
 
 
 @step
 def by_sorting(keys: Array, node: Node, low: float, high: float, room: Room) -> tuple[float, float]:
-    """Exact, for any impurity. `room.runs` has each row's run."""
-    ordered, lefts = room.sorting[_sort(keys, low, high, room)], room.lefts
+    """Exact, for any impurity. `room.runs` has each row's run. Rows move to the right, from the highest key down."""
+    which, count = _sort(keys, low, high, room)
+    ordered, rights = room.sorting[which], room.lefts
     best, cut, on_left, on_right, weight = NONE, 0, 0.0, 0.0, 0.0
     for own in range(len(node.totals)):
-        lefts[own], on_right = 0, on_right + term(node.totals[own], node)
-    for at in range(len(keys) - node.min_rows):
-        row = np.uint64(ordered[at] & 0xFFFFFFFF)
+        rights[own], on_left = 0, on_left + term(node.totals[own], node)
+    for moved in range(1, min(count, len(keys) - node.min_rows) + 1):
+        entry = ordered[np.uint64(count - moved)]
+        row, below = np.uint64(entry & 0xFFFFFFFF), ordered[np.uint64(count - moved - 1)] >> 32 if moved < count else 0
         run = np.uint64(room.runs[row])
-        before, total = lefts[run], node.totals[run]
-        lefts[run] = after = before + node.amounts[row]
-        on_left += term(after, node) - term(before, node)
-        on_right += term(total - after, node) - term(total - before, node)
+        before, total = rights[run], node.totals[run]
+        rights[run] = after = before + node.amounts[row]
+        on_right += term(after, node) - term(before, node)
+        on_left += term(total - after, node) - term(total - before, node)
         weight += node.weights[row]
-        if ordered[at] >> 32 != ordered[at + 1] >> 32 and at + 1 >= node.min_rows:
-            score = side_score(on_left, weight, node) + side_score(on_right, node.weight - weight, node)
-            if score > best:
-                best, cut = score, ordered[at] >> 32
+        if entry >> 32 != below and moved >= node.min_rows:
+            score = side_score(on_right, weight, node) + side_score(on_left, node.weight - weight, node)
+            if score >= best:
+                best, cut = score, below
     return best, cut + low

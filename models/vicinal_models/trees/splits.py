@@ -128,7 +128,7 @@ def _try_column(
             low, high = gaps_first(keys, high) if turn else (low, high)
         if arrangement != BY_CODE:
             sampled = is_sampled(rules, node)
-            if sampled or (min(len(keys), high - low) <= FEW_ROWS and not len(node.logs)):
+            if sampled or ((len(keys) <= FEW_ROWS or high - low <= WIDTH) and not len(node.logs)):
                 score, cut = cuts.by_trying(keys, node, low, high, room, sampled)
             else:
                 score, cut = cuts.by_sorting(keys, node, low, high, room)
