@@ -22,6 +22,7 @@ MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}.*)?"
 _is_number = re.compile(NUMBER).fullmatch
 _is_zero_padded = re.compile(ZERO_PADDED).fullmatch
 _is_moment = re.compile(MOMENT).fullmatch
+_A_LIST = "is a list, but a cell of this column holds one value."
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -38,7 +39,9 @@ def to_number(value: Any) -> float:
             return math.nan
         if _is_number(text):
             return float(text)
-    elif not isinstance(value, date | list):
+    elif isinstance(value, list):
+        raise Unreadable(_A_LIST)
+    elif not isinstance(value, date):
         return float(value)
     raise Unreadable(
         "is not a number. Correct it, leave it empty if it is missing, or train with the column declared categorical."
@@ -83,7 +86,7 @@ def category_name(value: Any) -> str | None:
     if isinstance(value, str):
         return value or None
     if isinstance(value, list):
-        raise Unreadable("is a list, but a cell of this column holds one value.")
+        raise Unreadable(_A_LIST)
     if value is None or value != value:
         return None
     if isinstance(value, bool):
