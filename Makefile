@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
+INFERENCE ?= server/vicinal_server/inference/inference.binpb
 
 .PHONY: demo test lint stubs check-stubs bench trials
 
@@ -22,9 +23,11 @@ lint: .venv/has-lint
 stubs: .venv-protoc/ready
 	$(PROTOC) --python_out=$(STUBS) --pyi_out=$(STUBS) protos/vicinal/v1/*.proto
 	$(PROTOC) --grpc_python_out=$(STUBS) protos/vicinal/v1/model_service.proto
+	$(PROTOC) --descriptor_set_out=$(INFERENCE) protos/inference/inference.proto
 
 check-stubs:
-	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent stubs STUBS="$$fresh" && \
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent stubs STUBS="$$fresh" INFERENCE="$$fresh/set" && \
+	cmp "$$fresh/set" $(INFERENCE) && \
 	diff -r --exclude=__init__.py --exclude=__pycache__ "$$fresh/vicinal/v1" client/vicinal/v1
 
 # These variables, where set, slow NumPy and so the peers.

@@ -8,10 +8,9 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.serving import INFER, PREDICT, calls_per_second, mlserver
+from benchmarks.serving import INFER, KEY, PREDICT, calls_per_second, guarded_server, mlserver
 from benchmarks.timing import row, start_table
 from tests.support.data import public_arrays
-from tests.support.servers import Server
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 
@@ -33,8 +32,8 @@ def main():
     )
     with (
         tempfile.TemporaryDirectory() as name,
-        Server(f"sqlite:///{name}/bench.db") as server,
-        server.client() as client,
+        guarded_server(name) as server,
+        server.client(token=KEY) as client,
     ):
         for peer, ours in MODELS:
             if not re.search(os.environ.get("RACES", ""), " ".join(ours)):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import statistics
 import subprocess
 import sys
@@ -13,17 +14,20 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+from google.protobuf.message_factory import GetMessageClass
 
 from benchmarks.timing import row, start_table
 from tests.support.data import ROOT, public_table
 from tests.support.servers import Server, free_port
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
+from vicinal_server.inference.protocol import INFERENCE
 
 MLSERVER = Path(os.environ.get("MLSERVER_ENV", ROOT / ".venv-mlserver")) / "bin"
 PREDICT = "/vicinal.v1.ModelService/Predict"
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 EMPTY = "/empty.Empty/Call"
+KEY = secrets.token_urlsafe(32)
 
 
 @contextmanager
@@ -35,6 +39,12 @@ def running(command, address, **options):
             yield address
         finally:
             process.kill()
+
+
+def guarded_server(folder):
+    """With keys and metrics on."""
+    Path(folder, "key").write_text(KEY)
+    return Server(f"sqlite:///{folder}/bench.db", admin_key_file=Path(folder, "key"), metrics_port=free_port())
 
 
 def empty_server():
@@ -52,14 +62,18 @@ def mlserver(folder, batch_size, model=("neighbors", "KNeighborsClassifier", {"a
     return running([MLSERVER / "mlserver", "start", folder], f"127.0.0.1:{ports[0]}", cwd=folder)
 
 
+def h2load_command(address, method, message, folder, options):
+    body = folder / "body.bin"
+    body.write_bytes(b"\0" + len(message).to_bytes(4, "big") + message)
+    headers = ["-H", "content-type: application/grpc", "-H", "te: trailers", "-H", f"authorization: Bearer {KEY}"]
+    return ["h2load", *options, "-d", body, *headers, f"http://{address}{method}"]
+
+
 def calls_per_second(address, method, message, folder):
     """h2load keeps 32 calls in flight for two seconds. It sees no gRPC status, so one call checks that."""
     with grpc.insecure_channel(address) as channel:
-        channel.unary_unary(method)(message, timeout=30)
-    body = folder / "body.bin"
-    body.write_bytes(b"\0" + len(message).to_bytes(4, "big") + message)
-    headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
-    command = ["h2load", "-D", "2", "-c", "4", "-m", "8", "-d", body, *headers, f"http://{address}{method}"]
+        channel.unary_unary(method)(message, timeout=30, metadata=[("authorization", f"Bearer {KEY}")])
+    command = h2load_command(address, method, message, folder, ["-D", "2", "-c", "4", "-m", "8"])
     report = subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
     assert " 0 failed" in report, report
     return float(re.search(r"([\d.]+) req/s", report)[1])
@@ -78,6 +92,11 @@ def throughput(server, empty, folder, points, labels):
             home = folder / f"mlserver-{size}"
             address = peers.enter_context(mlserver(home, size, points=points, labels=labels, query=query))
             loads[f"MLServer, max_batch_size {size}"] = (address, INFER, (home / "request.bin").read_bytes())
+        same = GetMessageClass(INFERENCE.methods_by_name["ModelInfer"].input_type).FromString(
+            (home / "request.bin").read_bytes()
+        )
+        same.model_name = "numeric"
+        loads["Vicinal, Open Inference Protocol"] = (server.address, INFER, same.SerializeToString())
         time.sleep(3)  # MLServer listens before its model is loaded
         rounds = [{name: calls_per_second(*load, folder) for name, load in loads.items()} for _ in range(3)]
     rates = {name: statistics.median(each[name] for each in rounds) for name in loads}
@@ -118,8 +137,8 @@ def main():
     labels = (points[:, 0] > 0).astype(int)
     with (
         tempfile.TemporaryDirectory() as folder,
-        Server(f"sqlite:///{folder}/bench.db") as server,
-        server.client() as client,
+        guarded_server(folder) as server,
+        server.client(token=KEY) as client,
         empty_server() as empty,
     ):
         client.train("numeric", points, labels, params={"scale": "none"})

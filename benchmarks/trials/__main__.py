@@ -4,7 +4,7 @@ import argparse
 import tempfile
 
 from benchmarks.timing import row, start_table
-from benchmarks.trials import faults, kills, scale
+from benchmarks.trials import faults, kills, overload, scale
 from tests.support.postgres import LocalPostgres
 
 BOTH = ("SQLite", "PostgreSQL")
@@ -14,6 +14,9 @@ TRIALS = {
     faults.outage: (["PostgreSQL"], 2, 30),
     faults.rolling_restart: (BOTH, 10, 100),
     faults.full_disk: (BOTH, 24, 24),
+    overload.overload: (["SQLite"], None, 600),
+    overload.limits: (["SQLite"], 2, 10),
+    overload.revocation: (BOTH, 2, 20),
     scale.training_beside_serving: (["SQLite"], None, 10),
     scale.small_cache: (BOTH, 100, 1000),
     scale.many_versions: (BOTH, 1000, 10_000),

@@ -12,16 +12,20 @@ from vicinal.errors import (
     Internal,
     InvalidArgument,
     NotFound,
+    Overloaded,
+    PermissionDenied,
     ResourceExhausted,
+    Unauthenticated,
     Unavailable,
     VicinalError,
 )
 
 if TYPE_CHECKING:
     from vicinal._answers import Neighbors, Prediction
+    from vicinal._async import AsyncClient, AsyncJob
     from vicinal._client import Client
     from vicinal._jobs import Job
-    from vicinal._records import Algorithm, AliasMove, Column, DataWarning, Model, Parameter
+    from vicinal._records import Algorithm, AliasMove, Column, DataWarning, Key, Model, Parameter
 
 __version__ = "0.1.0"
 
@@ -29,6 +33,8 @@ __all__ = [
     "Aborted",
     "Algorithm",
     "AliasMove",
+    "AsyncClient",
+    "AsyncJob",
     "Cancelled",
     "Client",
     "Column",
@@ -39,12 +45,16 @@ __all__ = [
     "Internal",
     "InvalidArgument",
     "Job",
+    "Key",
     "Model",
     "Neighbors",
     "NotFound",
+    "Overloaded",
     "Parameter",
+    "PermissionDenied",
     "Prediction",
     "ResourceExhausted",
+    "Unauthenticated",
     "Unavailable",
     "VicinalError",
 ]
@@ -52,7 +62,14 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # NumPy, Arrow and gRPC load on first use, which keeps `vicinal --help` quick.
-    homes = {"Client": "_client", "Job": "_jobs", "Neighbors": "_answers", "Prediction": "_answers"}
+    homes = {
+        "Client": "_client",
+        "Job": "_jobs",
+        "Neighbors": "_answers",
+        "Prediction": "_answers",
+        "AsyncClient": "_async",
+        "AsyncJob": "_async",
+    }
     if name not in __all__:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"vicinal.{homes.get(name, '_records')}"), name)

@@ -137,6 +137,11 @@ class Gathered(NamedTuple):
         )
 
 
+def one_reply(reply: Reply) -> Gathered:
+    classes, places = read_classes(reply)
+    return Gathered(read_answer(reply, places), classes, reply.version, [to_warning(each) for each in reply.warnings])
+
+
 def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) -> Gathered:
     """Call `ask(ref, cells, first_row)` for each part of the table. One version answers them all."""
     cells = source.cells
@@ -153,11 +158,10 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
             if error.column is not None and error.column in source.ragged_keys:
                 raise source.ragged_error(error.column) from None
             raise
-    classes, places = read_classes(reply)
-    warnings = [to_warning(warning) for warning in reply.warnings]
-    head = read_answer(reply, places)
+    whole = one_reply(reply)
     if isinstance(cells, list) and first is cells:
-        return Gathered(head, classes, reply.version, warnings)
+        return whole
+    head, classes, _, warnings = whole
 
     answers = [head]
     if len(first) < len(cells):
@@ -167,13 +171,12 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
             # Answers for a radius vary in size, and are limited by the most that they could have.
             most_rows = min(most_rows, len(first))
 
-        def answer_part(part: tuple[int, Cells]) -> tuple[Answer, list[DataWarning]]:
-            reply = ask(pinned, part[1], part[0])
-            return read_answer(reply, places), [to_warning(warning) for warning in reply.warnings]
+        def answer_part(part: tuple[int, Cells]) -> Gathered:
+            return one_reply(ask(pinned, part[1], part[0]))
 
         rest = list(parts(cells, len(first), most_rows))
         with ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool, progress_bar(f"Asking {pinned}") as show:
-            for answer, more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
+            for answer, _, _, more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
                 answers.append(answer)
                 warnings = _merged(warnings + more)
                 show(len(answers) / (len(rest) + 1))

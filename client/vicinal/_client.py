@@ -1,6 +1,7 @@
 """The client: every call of the SDK."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from vicinal._answers import Gathered, Neighbors, Prediction, gather
+from vicinal._answers import Gathered, Neighbors, Prediction, gather, one_reply
 from vicinal._data import parts, read_data, training_table, with_column
 from vicinal._extras import server_module
 from vicinal._jobs import Job
 from vicinal._progress import progress_bar
-from vicinal._records import Algorithm, AliasMove, Model, to_algorithm, to_model, to_move
-from vicinal._requests import by_class, decision, request, tag_texts, train_request
+from vicinal._records import Algorithm, AliasMove, Key, Model, to_algorithm, to_key, to_model, to_move
+from vicinal._requests import by_class, decision, predict_options, request, tag_texts, train_request
+from vicinal._security import FilePath, Security
 from vicinal._transport import Remote, Transport
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
@@ -24,7 +26,6 @@ from vicinal.wire.values import write_scalars
 Ref = str | Model
 Priors = str | Mapping[Any, float] | None
 Costs = Mapping[Any, Mapping[Any, float]] | None
-FilePath = str | os.PathLike[str]
 
 _FILE_PART_BYTES = 4 * 2**20
 
@@ -33,7 +34,11 @@ class Client:
     """A connection to one server or to several replicas. Threads may share it.
 
     `address` is "host:port", or several in a list or with commas between. A call gives up after `timeout`
-    seconds, and is retried on the other replicas for `retry_seconds` while none is available.
+    seconds, and is retried on the other replicas for `retry_seconds` while none is available. An overloaded
+    server is retried, with growing pauses, until `timeout`.
+
+    `token` is a key. `tls` is True, or the file of the authority to trust; `certificate` has the files of a
+    certificate and its key, for mutual TLS. Without TLS, a key goes to another host only with `plain_token`.
     """
 
     def __init__(
@@ -41,21 +46,33 @@ class Client:
         address: str | Sequence[str] = "localhost:50051",
         token: str | None = None,
         *,
+        tls: bool | FilePath = False,
+        certificate: tuple[FilePath, FilePath] | None = None,
+        plain_token: bool = False,
         timeout: float | None = 300,
         retry_seconds: float = 10,
     ) -> None:
         addresses = address.split(",") if isinstance(address, str) else address
-        self._open(Remote([each.strip() for each in addresses], token, timeout, retry_seconds))
+        security = Security(token, tls, certificate, plain_token)
+        self._open(Remote([each.strip() for each in addresses], security, timeout, retry_seconds))
 
     @classmethod
     def local(cls, folder: FilePath) -> Self:
         """The same service within this process, with its registry in `folder`. It needs the server extra."""
+        return cls._with(server_module("local").in_folder(Path(folder).expanduser()))
+
+    @classmethod
+    def _on_database(cls, url: str) -> Self:
+        return cls._with(server_module("local").on_database(url))
+
+    @classmethod
+    def _with(cls, transport: Transport) -> Self:
         client = cls.__new__(cls)
-        client._open(server_module("local").Local(Path(folder).expanduser()))
+        client._open(transport)
         return client
 
     def _open(self, transport: Transport) -> None:
-        self._transport = transport
+        self._transport, self._is_local = transport, not isinstance(transport, Remote)
         # For each name, the registry's revision after this client's last write to it.
         self._revisions: dict[str, int] = {}
 
@@ -188,11 +205,22 @@ class Client:
         price of a decision, and `reject_cost` that of declining. Each takes the place of the version's own.
         `interval=0.9` gives a regression's `lower` and `upper`; `likelihoods`, a generative model's.
         """
-        options: dict[str, Any] = {"probabilities": bool(probabilities), "likelihoods": bool(likelihoods)}
-        if priors is not None or costs is not None or reject_cost is not None or interval is not None:
-            options |= {"decision": decision(priors, costs, reject_cost), "interval": interval}
-            request(api.PredictRequest, **options)
+        options = predict_options(probabilities, priors, costs, reject_cost, interval, likelihoods)
         return self._ask("Predict", api.PredictRequest, ref, data, **options).prediction()
+
+    def predict_stream(self, ref: Ref, batches: Iterable[Any], **options: Any) -> Iterator[Prediction]:
+        """A `Prediction` for each batch, in order, over one call. The options are those of `predict`.
+
+        Each batch must fit in one message. An error ends the stream, and nothing is retried.
+        """
+        text, fields = _text(ref), predict_options(**options)
+
+        def requests() -> Iterator[api.PredictRequest]:
+            for data in batches:
+                source = read_data(data, lambda: self.get_model(text).schema)
+                yield self._question(api.PredictRequest, text, source.names, source.cells, 0, fields)
+
+        return (one_reply(reply).prediction() for reply in self._transport.converse("PredictStream", requests()))
 
     def neighbors(
         self, ref: Ref, data: Any, *, k: int | None = None, radius: float | None = None, rows: bool = False
@@ -290,9 +318,10 @@ class Client:
 
                 def upload_part(index: int) -> api.UploadRequest:
                     file.seek(index * _FILE_PART_BYTES)
-                    return api.UploadRequest(file=file.read(_FILE_PART_BYTES))
+                    return api.UploadRequest(file=file.read(_FILE_PART_BYTES), total_bytes=size)
 
-                message.upload_id = self._upload(upload_part, file.seek(0, os.SEEK_END) // _FILE_PART_BYTES + 1)
+                size = file.seek(0, os.SEEK_END)
+                message.upload_id = self._upload(upload_part, size // _FILE_PART_BYTES + 1)
         except OSError as error:
             raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
         model = self._transport.call("ImportModel", message)
@@ -310,22 +339,51 @@ class Client:
         reply = self._transport.call("ListAlgorithms", api.ListAlgorithmsRequest())
         return [to_algorithm(algorithm) for algorithm in reply.algorithms]
 
+    def create_key(self, label: str, permissions: str | Iterable[str], *, models: Iterable[str] | None = None) -> Key:
+        """A new key, whose `token` is given only now. The first must have "admin", and turns authentication on.
+
+        `permissions` has any of "predict", "rows", "train", "promote" and "admin". `models` limits it to some
+        names, in which * stands for anything.
+        """
+        if models is not None and not (models := _several(models)):
+            raise InvalidArgument("`models` is empty. Name some, or leave it out to allow all.")
+        token = f"vk_{secrets.token_urlsafe(32)}"
+        message = request(
+            api.CreateKeyRequest, label=label, permissions=_several(permissions), models=models, token=token
+        )
+        return to_key(self._transport.call("CreateKey", message))
+
+    def list_keys(self) -> list[Key]:
+        return [to_key(key) for key in self._transport.call("ListKeys", api.ListKeysRequest()).keys]
+
+    def revoke_key(self, id: str) -> Key:
+        """Every replica refuses the key within a second."""
+        return to_key(self._transport.call("RevokeKey", request(api.RevokeKeyRequest, id=id)))
+
+    def is_ready(self) -> bool:
+        """Whether a server answers that it is ready. This needs no key."""
+        return self._transport.is_ready()
+
     def _ask(self, method: str, kind: Callable[..., Any], ref: Ref, data: Any, **options: Any) -> Gathered:
         text = _text(ref)
         source = read_data(data, lambda: self.get_model(text).schema)
         if options.get("rows") or options.get("radius") is not None:
             source = source._replace(cells=to_arrow(source.names, source.cells))
-        revision = self._revisions.get(_name(text), 0)
 
         def ask(ref: str, cells: Cells, first_row: int) -> Any:
-            message = kind(ref=ref, min_revision=revision, first_row=first_row, **options)
-            try:
-                write_table(message.table, source.names, cells)
-            except ValueError as error:
-                raise InvalidArgument(f"A value cannot be sent: {error}") from None
-            return self._transport.call(method, message)
+            return self._transport.call(method, self._question(kind, ref, source.names, cells, first_row, options))
 
         return gather(ask, text, source)
+
+    def _question(
+        self, kind: Callable[..., Any], ref: str, names: Names, cells: Cells, first_row: int, options: dict[str, Any]
+    ) -> Any:
+        message = kind(ref=ref, min_revision=self._revisions.get(_name(ref), 0), first_row=first_row, **options)
+        try:
+            write_table(message.table, names, cells)
+        except ValueError as error:
+            raise InvalidArgument(f"A value cannot be sent: {error}") from None
+        return message
 
     def _write(self, method: str, message: Any, ref: str) -> Any:
         reply = self._transport.call(method, message)
@@ -351,7 +409,7 @@ class Client:
         pieces = [cells for _, cells in parts(table)]
 
         def upload_part(index: int) -> api.UploadRequest:
-            part = api.UploadRequest()
+            part = api.UploadRequest(total_bytes=8 * len(table) * len(names or ()))
             write_table(part.table, names, pieces[index])
             return part
 
@@ -375,6 +433,10 @@ def _text(ref: Ref) -> str:
     if not isinstance(ref, str | Model):
         raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
     return ref if isinstance(ref, str) else ref.ref
+
+
+def _several(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _name(ref: str) -> str:

@@ -106,6 +106,26 @@ class Algorithm:
     unavailable: str | None
 
 
+@dataclass(frozen=True)
+class Key:
+    """With no `models`, it is for all. Only `create_key` gives its `token`."""
+
+    id: str
+    label: str
+    permissions: list[str]
+    models: list[str]
+    created: datetime
+    revoked: datetime | None
+    token: str | None = field(repr=False)
+
+
+def to_key(message: api.Key) -> Key:
+    times = message.created.ToDatetime(UTC), message.revoked.ToDatetime(UTC) if message.HasField("revoked") else None
+    return Key(
+        message.id, message.label, list(message.permissions), list(message.models), *times, message.token or None
+    )
+
+
 def to_warning(message: table_pb2.Warning) -> DataWarning:
     where = optional(message, "column"), optional(message, "row")
     return DataWarning(message.code, message.message, *where, message.rows)

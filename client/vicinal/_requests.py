@@ -55,6 +55,21 @@ def decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | None:
     return message if message.ListFields() else None
 
 
+def predict_options(
+    probabilities: bool = False,
+    priors: Any = None,
+    costs: Any = None,
+    reject_cost: float | None = None,
+    interval: float | None = None,
+    likelihoods: bool = False,
+) -> dict[str, Any]:
+    options: dict[str, Any] = {"probabilities": bool(probabilities), "likelihoods": bool(likelihoods)}
+    if priors is not None or costs is not None or reject_cost is not None or interval is not None:
+        options |= {"decision": decision(priors, costs, reject_cost), "interval": interval}
+        request(api.PredictRequest, **options)
+    return options
+
+
 def by_class(class_weights: Any) -> api.ByClass | None:
     message = api.ByClass()
     try:

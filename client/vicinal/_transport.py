@@ -1,8 +1,8 @@
 """How a request reaches the service: over gRPC, with retries and failover, or within this process."""
 
 import itertools
+import math
 import random
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
@@ -11,7 +11,8 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2
 
-from vicinal.errors import FailedPrecondition, InvalidArgument, Unavailable, VicinalError, error_for
+from vicinal._security import Security
+from vicinal.errors import FailedPrecondition, InvalidArgument, Overloaded, Unavailable, VicinalError, error_for
 from vicinal.v1 import model_service_pb2 as api
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ _OPTIONS = [
 _PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _FIRST_CONTACT_SECONDS = 2.0
 _REST_SECONDS = 1.0
+# A HealthCheckResponse whose status is SERVING.
+_SERVING = b"\x08\x01"
 
 
 class Transport(Protocol):
@@ -41,12 +44,16 @@ class Transport(Protocol):
 
     def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T: ...
 
+    def converse(self, method: str, requests: Iterator[Any]) -> Iterator[Any]: ...
+
+    def is_ready(self) -> bool: ...
+
     def close(self) -> None: ...
 
 
 class _Replica:
-    def __init__(self, address: str) -> None:
-        self.channel = grpc.insecure_channel(address, _OPTIONS)
+    def __init__(self, channel: grpc.Channel) -> None:
+        self.channel = channel
         self.resting_until = 0.0
         self.methods: dict[str, Any] = {}
         for method in _SERVICE.methods:
@@ -64,17 +71,15 @@ class _Replica:
 class Remote:
     """Takes the replicas in turn. Every request is safe to repeat, since writes carry a request id."""
 
-    def __init__(self, addresses: Sequence[str], token: str | None, timeout: float | None, patience: float) -> None:
+    def __init__(self, addresses: Sequence[str], security: Security, timeout: float | None, patience: float) -> None:
         if not addresses or any(
             not address or (address.startswith("http") and "://" in address) for address in addresses
         ):
             raise InvalidArgument("Give the server's address as host:port, such as localhost:50051.")
-        if token and not all(re.match(r"(localhost|127(\.\d+){3}|\[::1\]):\d+$", each) for each in addresses):
-            raise InvalidArgument("The connection is not encrypted, so a token is sent to this host only.")
-        self._addresses = addresses
-        self._replicas = [_Replica(address) for address in addresses]
+        self._addresses, self._is_encrypted = addresses, security.is_encrypted
+        self._replicas = [_Replica(security.channel(address, _OPTIONS)) for address in addresses]
         self._turns = itertools.count(random.randrange(len(addresses)))
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self._metadata = security.metadata()
         self._timeout, self._patience = timeout, patience
         self._has_connected = False
 
@@ -94,6 +99,34 @@ class Remote:
                 replies.cancel()
 
         return self._retrying(method, attempt)
+
+    def converse(self, method: str, requests: Iterator[Any]) -> Iterator[Any]:
+        """It is not retried, since its requests are gone once sent."""
+        faults: list[Exception] = []
+
+        def sent() -> Iterator[Any]:
+            try:
+                yield from requests
+            except Exception as error:
+                faults.append(error)
+
+        replies = self._next_replica().methods[method](sent(), None, self._metadata)
+        try:
+            yield from replies
+        except grpc.RpcError as error:
+            raise self._translated(error) from None
+        finally:
+            replies.cancel()
+        for fault in faults:
+            raise fault
+
+    def is_ready(self) -> bool:
+        check: Any = self._next_replica().channel.unary_unary("/grpc.health.v1.Health/Check")
+        try:
+            reply = check(b"", timeout=5)
+        except grpc.RpcError:
+            return False
+        return bool(reply == _SERVING)
 
     def close(self) -> None:
         replicas, self._replicas = self._replicas, []
@@ -121,6 +154,8 @@ class Remote:
             failures += 1
             if failures % len(self._addresses) == 0:
                 patience = self._patience if self._has_connected else min(self._patience, _FIRST_CONTACT_SECONDS)
+                if isinstance(failure, Overloaded) and self._patience:
+                    patience = self._timeout or math.inf
                 if now - first_failure >= patience:
                     raise failure
                 time.sleep(min(0.5, 0.01 * 2 ** min(failures, 6)) * random.uniform(0.5, 1))
@@ -145,11 +180,16 @@ class Remote:
                 detail.Unpack(info) for detail in status_pb2.Status.FromString(value).details
             ):
                 self._has_connected = True
+                if info.reason == "OVERLOADED":
+                    return Overloaded(error.details() or "")
                 row = int(info.metadata["row"]) if "row" in info.metadata else None
                 return error_for(error.code().name, error.details() or "", info.metadata.get("column"), row)
+        if error.code() == grpc.StatusCode.CANCELLED:
+            return Overloaded("The server turned the call away: it is overloaded, or stopping. Try again.")
         if error.code() in _PASSING:
+            hint = "and do the certificates fit" if self._is_encrypted else "without TLS"
             return Unavailable(
-                f"No Vicinal server answers at {', '.join(self._addresses)}. Is `vicinal serve` running? "
+                f"No Vicinal server answers at {', '.join(self._addresses)}. Is `vicinal serve` running, {hint}? "
                 f"({error.details()})"
             )
         return error_for(error.code().name, error.details() or "")

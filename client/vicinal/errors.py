@@ -60,6 +60,22 @@ class Unavailable(VicinalError):
     code = "UNAVAILABLE"
 
 
+class Overloaded(Unavailable):
+    """The server had no room for the call, and did not begin it."""
+
+
+class Unauthenticated(VicinalError):
+    """The server needs a key, and got none that it knows."""
+
+    code = "UNAUTHENTICATED"
+
+
+class PermissionDenied(VicinalError):
+    """The key does not allow this call, or is not for this model."""
+
+    code = "PERMISSION_DENIED"
+
+
 class DataLoss(VicinalError):
     """What was stored is damaged."""
 

@@ -61,6 +61,24 @@ def curve(name: str, values: Sequence[float] | Array) -> dict[str, Any]:
 
 
 P = TypeVar("P", bound=Parameters)
+T = TypeVar("T")
+
+
+class Executor:
+    """Runs a job's tasks: fits, folds and candidates. This one takes them in turn, as each uses all the cores."""
+
+    # How many tasks it runs at once.
+    slots = 1
+
+    def map(self, work: Callable[[Any, "Context"], T], items: Sequence[Any], context: "Context") -> list[T]:
+        """`work(item, its own context)` for each item. It may run on another machine, so it must be picklable."""
+        results = []
+        for index, item in enumerate(items):
+            part = context.part(index / len(items), (index + 1) / len(items))
+            results.append(work(item, part))
+            part.report(1)
+            context.notices += part.notices
+        return results
 
 
 @dataclass
@@ -70,11 +88,17 @@ class Context:
     seed: int = 0
     report: Callable[[float], None] = lambda fraction: None
     judge: Judge = field(default_factory=Judge)
+    executor: Executor = field(default_factory=Executor)
     notices: list[Notice] = field(default_factory=list)
 
     def part(self, start: float, stop: float) -> "Context":
         """A context for the work between two fractions of this one, with its own notices."""
-        return Context(self.seed, lambda fraction: self.report(start + fraction * (stop - start)), self.judge)
+        return Context(
+            self.seed, lambda fraction: self.report(start + fraction * (stop - start)), self.judge, self.executor
+        )
+
+    def map(self, work: Callable[[Any, "Context"], T], items: Sequence[Any]) -> list[T]:
+        return self.executor.map(work, items, self)
 
     def counter(self, steps: int) -> Callable[[], None]:
         """A function to call after each of so many steps, from any thread."""

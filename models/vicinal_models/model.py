@@ -34,6 +34,7 @@ class Prediction(NamedTuple):
     notices: list[Notice]
     # Whatever else there is for each row, by its name in the API.
     extras: dict[str, Array]
+    encoded: Array
 
 
 class Neighbors(NamedTuple):
@@ -170,7 +171,7 @@ class Model:
             extras["lower"], extras["upper"] = self._interval(values, estimate.values, interval)
         if likelihoods:
             extras |= self._likelihoods(values, rule or self._rule)
-        return Prediction(estimate, ids, notices, extras)
+        return Prediction(estimate, ids, notices, extras, values)
 
     def _decided(self, values: Array, probabilities: bool, rule: Rule | None) -> tuple[Estimate, dict[str, Array]]:
         """Probabilities that were not asked for are held for only some of the rows at a time."""

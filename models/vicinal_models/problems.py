@@ -22,7 +22,7 @@ class TooFewRows(InputError):
 
 
 class Diverged(InputError):
-    def __init__(self) -> None:
+    def __init__(self, *_: object) -> None:
         super().__init__("The training diverged, and nothing was registered. Leave `learning_rate` and `scale` out.")
 
 

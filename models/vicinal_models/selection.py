@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, TooFewRows, quote
 from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.schema import Estimate, Table, Target
-from vicinal_models.validation import folds, parts_for_choosing
+from vicinal_models.validation import parts_for_choosing, rest_of
 
 MAX_CANDIDATES = 1000
 MAX_COLUMNS_TO_SELECT_FROM = 500
@@ -75,7 +76,7 @@ class Search(NamedTuple):
                 for each, found in zip(tried, losses, strict=True)
             ]
         last = context.part(done, 1)
-        fitted = self.algorithm.fit(params, table, target, last)
+        (fitted,) = last.map(partial(self._fit, table, target), [params])
         context.notices += last.notices
         return Choice(fitted._replace(details=fitted.details | details), places, params)
 
@@ -95,7 +96,11 @@ class Search(NamedTuple):
     ) -> list[float]:
         """Infinite for a candidate that needs more rows than a fold has."""
         parts = parts or parts_for_choosing(table, target, context.seed)
-        by_fold = [self.algorithm.try_candidates(candidates, *fold) for fold in folds(table, target, parts, context)]
+        # Candidates stay together as far as the executor's slots allow, since some share their work.
+        size = math.ceil(len(candidates) / math.ceil((4 * context.executor.slots - 3) / len(parts)))
+        groups = [candidates[start : start + size] for start in range(0, len(candidates), size)]
+        tried = context.part(0, 1).map(partial(self._try, table, target), list(itertools.product(parts, groups)))
+        by_fold = [list(itertools.chain(*tried[at : at + len(groups)])) for at in range(0, len(tried), len(groups))]
         truth = target.take(np.concatenate(parts))
         losses = [
             context.judge.loss(truth, Estimate.joined(answers)) if all(answers) else math.inf
@@ -104,6 +109,17 @@ class Search(NamedTuple):
         if min(losses) == math.inf:
             raise TooFewRows(f"No candidate can be cross-validated on {len(target.values)} rows.")
         return losses
+
+    def _fit(self, table: Table, target: Target, params: Parameters, context: Context) -> Fitted:
+        return self.algorithm.fit(params, table, target, context)
+
+    def _try(
+        self, table: Table, target: Target, task: tuple[Array, Sequence[Parameters]], context: Context
+    ) -> list[Estimate | None]:
+        (part, candidates), rest = task, rest_of(target, task[0])
+        return self.algorithm.try_candidates(
+            candidates, table.take(rest), target.take(rest), table.values[part], context
+        )
 
     def _forward(self, table: Table, target: Target, context: Context) -> tuple[list[int], list[dict[str, Any]]]:
         """Add the column that helps most, until two additions in a row have not helped."""

@@ -38,7 +38,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
     task, target, rows, notices = _outcomes(recipe, data, search)
     target, class_weights = with_class_weights(target, recipe.class_weights)
     judge = _judge(recipe, search, target, class_weights)
-    context = Context(context.seed, context.report, judge)
+    context = Context(context.seed, context.report, judge, context.executor)
     keep = [name for name in dict.fromkeys(recipe.keep) if name != recipe.id_column]
     others = {recipe.target, recipe.id_column, recipe.weight_column, *keep}
     names = list(dict.fromkeys(recipe.features)) or [name for name in data.column_names if name not in others]

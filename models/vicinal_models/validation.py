@@ -1,6 +1,7 @@
 """Holding rows out: a model's answers for rows that it was not fitted on."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,10 +48,7 @@ def hold_out(learn: Learn, table: Table, target: Target, validation: Validation,
     """
     try:
         parts, method = held_out_parts(table, target, validation, context.seed)
-        estimates = [
-            learn(rest, rest_target, fold)(held_out)
-            for rest, rest_target, held_out, fold in folds(table, target, parts, context)
-        ]
+        estimates = context.part(0, 1).map(partial(_answers, learn, table, target), parts)
     except TooFewRows as error:
         if validation != "auto":
             raise InputError(f"`validation` leaves too few rows to fit on. {error}") from None
@@ -58,13 +56,22 @@ def hold_out(learn: Learn, table: Table, target: Target, validation: Validation,
     return HeldOut(target.take(np.concatenate(parts)), Estimate.joined(estimates), method)
 
 
+def _answers(learn: Learn, table: Table, target: Target, part: Array, context: Context) -> Estimate:
+    rest = rest_of(target, part)
+    return learn(table.take(rest), target.take(rest), context)(table.values[part])
+
+
+def rest_of(target: Target, part: Array) -> Array:
+    """The rows to fit on while a part is held out."""
+    return np.delete(np.arange(len(target.values)), part)
+
+
 def folds(
     table: Table, target: Target, parts: list[Array], context: Context
 ) -> Iterator[tuple[Table, Target, Array, Context]]:
     """For each part: the other rows and their target, the part's own values, and its share of the progress."""
     for index, held_out in enumerate(parts):
-        fold = context.part(index / len(parts), (index + 1) / len(parts))
-        rest = np.delete(np.arange(len(target.values)), held_out)
+        fold, rest = context.part(index / len(parts), (index + 1) / len(parts)), rest_of(target, held_out)
         yield table.take(rest), target.take(rest), table.values[held_out], fold
         fold.report(1)
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from typing import Any
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
@@ -13,6 +14,7 @@ from vicinal_models.model import Model
 from vicinal_models.record import Lineage, Manifest
 from vicinal_models.state import SEGMENT_BYTES
 from vicinal_models.stored_rows import Read, batches_of
+from vicinal_models.tally import Tally
 from vicinal_server import allocator
 from vicinal_server.refs import Ref
 from vicinal_server.registry import versions
@@ -24,9 +26,9 @@ _OVERHEAD_BYTES = 16_000
 
 
 class Loaded:
-    def __init__(self, stored: versions.Stored, model: Model) -> None:
+    def __init__(self, stored: versions.Stored, model: Model, tally: Tally | None) -> None:
         self.ref = Ref(stored.name, stored.version)
-        self.model = model
+        self.model, self.tally = model, tally
         self.holdings = model.holdings() | {id(self): _OVERHEAD_BYTES}
         lineage = model.record.lineage
         self.trained = lineage.trained if lineage else stored.version
@@ -38,20 +40,22 @@ class Loaded:
         write_scalars(head.classes.values, model.record.classes)
         self.reply_head = head.SerializeToString()
         self.has_few_classes = 0 < len(model.record.classes) <= 32
-        self.plain_replies: dict[object, api.PredictResponse] = {}
+        self.plain_replies: dict[object, Any] = {}
         # The last policy that a call brought, as it was sent, and its rule.
         self.last_rule: tuple[bytes, Rule] | None = None
 
 
 class ModelCache:
-    def __init__(self, database: Database, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, database: Database, budget: int, *, keeps_tallies: bool = False) -> None:
+        self.budget, self.loads, self._keeps_tallies = budget, 0, keeps_tallies
+        # They outlive evictions. Versions of a name that have the same columns and classes share one.
+        self._tallies: dict[tuple[str, tuple[str, ...], tuple[str, ...]], Tally] = {}
         self._database = database
         self._loaded: dict[Ref, Loaded] = {}
         self._loading: dict[Ref, Future[Loaded]] = {}
         # Versions share memory, so each part is counted once, for as long as any of them holds it.
         self._holders: Counter[int] = Counter()
-        self._used = self._reserved = 0
+        self.used = self._reserved = 0
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(_LOADS_AT_ONCE)
         self.peek: Callable[[Ref], Loaded | None] = self._loaded.get
@@ -75,6 +79,12 @@ class ModelCache:
                     del self._loading[ref]
         return arrival.result()
 
+    def __len__(self) -> int:
+        return len(self._loaded)
+
+    def tallies(self) -> list[tuple[str, Tally]]:
+        return [(key[0], tally) for key, tally in self._tallies.copy().items()]
+
     def versions_of(self, name: str) -> dict[int, Loaded]:
         with self._lock:
             return {ref.version or 0: loaded for ref, loaded in self._loaded.items() if ref.name == name}
@@ -82,10 +92,10 @@ class ModelCache:
     def drop(self, refs: Iterable[Ref] | None = None) -> None:
         """These, or all."""
         with self._lock:
-            before = self._used
+            before = self.used
             for ref in list(self._loaded) if refs is None else refs:
                 self._evict(ref)
-            freed = before - self._used
+            freed = before - self.used
         if freed > SEGMENT_BYTES:
             allocator.give_back()
 
@@ -101,12 +111,16 @@ class ModelCache:
             else:
                 model = Model.load(manifest, read)
             model.warm()
-            loaded = Loaded(stored, model)
+            loaded = Loaded(stored, model, self._tally(stored.name, model) if self._keeps_tallies else None)
             return loaded
         finally:
             self._make_room(-working_room, loaded)
             if working_room:
                 allocator.give_back()
+
+    def _tally(self, name: str, model: Model) -> Tally:
+        shape = tuple(column.name for column in model.record.columns), tuple(map(str, model.record.classes))
+        return self._tallies.setdefault((name, *shape), Tally(*shape))
 
     def _ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> Loaded | None:
         """The nearest loaded version that this one can be made from."""
@@ -127,12 +141,13 @@ class ModelCache:
         with self._lock:
             self._reserved += reserve
             if newcomer:
-                self._used += sum(size for part, size in newcomer.holdings.items() if part not in self._holders)
+                self.used += sum(size for part, size in newcomer.holdings.items() if part not in self._holders)
                 self._holders.update(newcomer.holdings.keys())
-            while self._used + self._reserved > self.budget and self._loaded:
+            while self.used + self._reserved > self.budget and self._loaded:
                 self._evict(min(self._loaded.values(), key=lambda loaded: loaded.last_used).ref)
             if newcomer:
                 self._loaded[newcomer.ref] = newcomer
+                self.loads += 1
 
     def _evict(self, ref: Ref) -> None:
         loaded = self._loaded.pop(ref, None)
@@ -140,4 +155,4 @@ class ModelCache:
             self._holders[part] -= 1
             if not self._holders[part]:
                 del self._holders[part]
-                self._used -= size
+                self.used -= size

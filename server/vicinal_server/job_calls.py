@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from vicinal.errors import Cancelled, InvalidArgument, NotFound, Unavailable, VicinalError, error_for
+from vicinal.errors import Cancelled, InvalidArgument, NotFound, ResourceExhausted, Unavailable, VicinalError, error_for
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.tables import expanded_bytes
 from vicinal.wire.values import optional
 from vicinal_server import messages, model_file
 from vicinal_server.jobs.runner import JobRunner
@@ -17,22 +18,36 @@ from vicinal_server.refs import Ref, check_name, check_tags, check_text, page_nu
 from vicinal_server.registry import queue, requests, uploads, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.routes import Routes
+from vicinal_server.settings import MIB
 
 _POLL_SECONDS = 0.1
 _PAGE = 100
 
 
 class JobCalls:
-    def __init__(self, database: Database, routes: Routes, runner: JobRunner, closed: threading.Event) -> None:
+    def __init__(
+        self, database: Database, routes: Routes, runner: JobRunner, closed: threading.Event, upload_bytes: int
+    ) -> None:
         self._database, self._routes, self._runner, self._closed = database, routes, runner, closed
+        self._upload_bytes = upload_bytes
 
     def Upload(self, parts: Iterable[api.UploadRequest]) -> api.UploadResponse:
         def checked() -> Iterator[bytes]:
+            size = 0
             for number, part in enumerate(parts):
                 if number == 0 and part.HasField("file"):
                     model_file.check_start(part.file)
-                yield part.SerializeToString()
+                data = part.SerializeToString()
+                size += max(len(data), expanded_bytes(part.table) if part.HasField("table") else 0)
+                if max(size, part.total_bytes) > self._upload_bytes:
+                    raise ResourceExhausted(
+                        f"An upload may have at most {self._upload_bytes // MIB:,} MB, as sent and at 8 bytes a cell. "
+                        "Send less, or raise the server's --upload-mb."
+                    )
+                yield data
 
+        with self._database.read() as connection:
+            queue.check_room(connection)
         return api.UploadResponse(upload_id=uploads.receive(self._database, checked()))
 
     def Train(self, request: api.TrainRequest) -> api.Model:

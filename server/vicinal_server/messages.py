@@ -16,6 +16,7 @@ from vicinal_models.recipe import Recipe
 from vicinal_models.record import Record
 from vicinal_models.schema import Column, Kind, Task
 from vicinal_server.registry.aliases import Move
+from vicinal_server.registry.keys import Key
 from vicinal_server.registry.queue import Job
 from vicinal_server.registry.versions import Entry
 
@@ -133,6 +134,12 @@ def from_job(job: Job) -> api.Job:
         error=job.error and api.JobError.FromString(job.error),
         **{field: getattr(job, field) for field in fields},
     )
+
+
+def from_key(key: Key) -> api.Key:
+    grant: Any = {"permissions": key.permissions.split(), "models": key.models.split()}
+    times: Any = {"created": _time(key.created), "revoked": key.revoked and _time(key.revoked)}
+    return api.Key(id=key.id, label=key.label, **grant, **times)
 
 
 def _time(seconds: float) -> dict[str, int]:

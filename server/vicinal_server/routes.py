@@ -4,7 +4,6 @@ A route switches to a new version only once that is loaded and warm. While the d
 routes stand, and their models keep answering.
 """
 
-import logging
 import math
 import threading
 import time
@@ -15,11 +14,10 @@ from typing import NamedTuple
 
 from vicinal.errors import NotFound, Unavailable, VicinalError
 from vicinal_server.cache import Loaded, ModelCache
+from vicinal_server.monitoring.logs import log
 from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, versions
 from vicinal_server.registry.database import Database
-
-log = logging.getLogger("vicinal")
 
 POLL_SECONDS = 0.2
 _KIN_KEPT = 16
@@ -58,6 +56,9 @@ class Routes:
             return None
         loaded.last_used = self._last_call = time.monotonic()
         return loaded
+
+    def find(self, text: str, min_revision: int = 0) -> Loaded:
+        return self.peek(text, min_revision) or self.look_up(text)
 
     def is_serving(self) -> bool:
         return time.monotonic() - self._last_call < _SERVING_SECONDS

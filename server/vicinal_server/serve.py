@@ -2,27 +2,27 @@
 
 import dataclasses
 import ipaddress
-import logging
 import os
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
+from vicinal._extras import require_extra
 from vicinal.errors import FailedPrecondition, VicinalError
 from vicinal_server import allocator
 from vicinal_server.children import ONE_BLAS_THREAD, Child, Parent
+from vicinal_server.monitoring.logs import log, write_to_stderr
 from vicinal_server.settings import Settings
-
-log = logging.getLogger("vicinal")
 
 
 def serve(**options: object) -> None:
-    settings = Settings(**{name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    settings = settled(Settings(**given))
     _set_up_process()
-    address, port = _free_address(settings)
-    if not address.is_loopback:
-        log.warning("Vicinal has no authentication yet: anyone who reaches %s can use it.", settings.host)
+    port = _free_port(settings)
 
     def announce(port: int) -> None:
         print(f"Vicinal is serving on {settings.address(port)}", flush=True)
@@ -33,58 +33,73 @@ def serve(**options: object) -> None:
         _supervise(dataclasses.replace(settings, port=port), announce)
 
 
+def settled(settings: Settings) -> Settings:
+    if bool(settings.tls_cert) != bool(settings.tls_key) or (settings.tls_client_ca and not settings.tls_cert):
+        raise FailedPrecondition("TLS needs both --tls-cert and --tls-key.")
+    if settings.cluster:
+        require_extra("cluster")
+    with _explained(settings):
+        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+    is_private = all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+    return dataclasses.replace(settings, needs_keys=not (is_private or settings.tls_client_ca))
+
+
 def _set_up_process() -> None:
     # BLAS reads this when NumPy is imported, so the server's modules are imported after it.
     os.environ.update(ONE_BLAS_THREAD)
     allocator.use_one_heap()
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    write_to_stderr()
 
 
 def _run(settings: Settings, announce: Callable[[int], None]) -> None:
-    from vicinal_server import server
+    from vicinal_server.rpc import server
 
     server.run(settings, announce)
 
 
-def _free_address(settings: Settings) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
+def _free_port(settings: Settings) -> int:
     """Bind for a moment, alone. Workers share their port, and would share another server's just as well."""
-    try:
+    with _explained(settings):
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         with socket.create_server(address[:2], family=family) as probe:
-            host, port = probe.getsockname()[:2]
+            return probe.getsockname()[1]
+
+
+@contextmanager
+def _explained(settings: Settings) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise FailedPrecondition(
             f"Cannot listen on {settings.address(settings.port)}: {reason}. Choose another --host or --port."
         ) from None
-    return ipaddress.ip_address(host), port
 
 
 def _supervise(settings: Settings, announce: Callable[[int], None]) -> None:
     """Keep `settings.workers` serving processes alive, and pass on the signal to stop."""
 
-    def start() -> Child:
-        child = Child(__name__)
-        child.send(dataclasses.asdict(settings))
+    def start(place: int) -> Child:
+        child, first_port = Child(__name__), settings.metrics_port
+        child.send(dataclasses.asdict(settings) | {"metrics_port": first_port and first_port + place})
         return child
 
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    children = [start() for _ in range(settings.workers)]
+    children: list[Child] = []
     try:
-        for child in children:
-            if (outcome := child.replies.get()) != settings.port:
+        # One after another, since the first may have the admin key to write.
+        for place in range(settings.workers):
+            children.append(start(place))
+            if (outcome := children[-1].replies.get()) != settings.port:
                 raise FailedPrecondition(outcome or "A serving process died as it started.")
         announce(settings.port)
         while not stopping.wait(0.5):
             for place, child in enumerate(children):
                 if child.process.poll() is not None:
                     log.warning("A serving process died (exit code %s). Starting another.", child.process.returncode)
-                    children[place] = start()
+                    children[place] = start(place)
     finally:
         for child in children:
             child.process.terminate()

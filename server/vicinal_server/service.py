@@ -1,6 +1,5 @@
 """The whole service, from request messages to replies. gRPC and `Client.local` both call it."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -9,9 +8,14 @@ from typing import Any
 from vicinal.errors import VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal_server import answering
+from vicinal_server.access.keyring import Keyring
 from vicinal_server.cache import ModelCache
+from vicinal_server.inference.infer import INFER
+from vicinal_server.inference.metadata import MetadataCalls
+from vicinal_server.inference.protocol import INFERENCE
 from vicinal_server.job_calls import JobCalls
 from vicinal_server.jobs.runner import JobRunner
+from vicinal_server.monitoring.logs import log, trace_of
 from vicinal_server.registry import erasure, queue, requests, segments, uploads
 from vicinal_server.registry.database import Database
 from vicinal_server.registry_calls import RegistryCalls
@@ -19,10 +23,9 @@ from vicinal_server.routes import POLL_SECONDS, Routes
 from vicinal_server.settings import Settings
 from vicinal_server.update_calls import UpdateCalls
 
-log = logging.getLogger("vicinal")
-
 API = api.DESCRIPTOR.services_by_name["ModelService"]
-ANSWERS: dict[str, Callable[..., Any]] = {"Predict": answering.predict, "Neighbors": answering.neighbors}
+SERVICES = (API, INFERENCE)
+QUESTIONS = {"Predict": answering.PREDICT, "Neighbors": answering.NEIGHBORS, "ModelInfer": INFER}
 
 _TIDY_SECONDS = 30
 _ERASE_SECONDS = 1
@@ -32,19 +35,27 @@ class Service:
     """`calls` has a blocking function for each RPC, by name."""
 
     def __init__(self, settings: Settings) -> None:
-        self.database = Database(settings.db)
-        self.database.migrate()
-        self.routes = Routes(self.database, ModelCache(self.database, settings.cache_bytes))
-        self.runner = JobRunner(self.database, settings, self.routes.is_serving)
-        self._closed = threading.Event()
-        jobs = JobCalls(self.database, self.routes, self.runner, self._closed)
-        groups = (RegistryCalls(self.database, self.routes), jobs, UpdateCalls(self.database, self.routes, jobs))
-        self.calls: dict[str, Callable[[Any], Any]] = {name: self._loading(answer) for name, answer in ANSWERS.items()}
-        self.calls |= {
-            name: getattr(group, name) for group in groups for name in API.methods_by_name if hasattr(group, name)
-        }
+        database = self.database = Database(settings.db)
+        database.migrate()
+        self.keyring = Keyring(database, required=settings.needs_keys)
+        self.cache = ModelCache(database, settings.cache_bytes, keeps_tallies=settings.metrics_port is not None)
+        routes = self.routes = Routes(database, self.cache)
+        self.runner = JobRunner(database, settings, routes.is_serving)
+        self.is_ready, self._closed = False, threading.Event()
+        jobs = JobCalls(database, routes, self.runner, self._closed, settings.upload_bytes)
+        groups = (
+            RegistryCalls(database, routes),
+            jobs,
+            UpdateCalls(database, routes, jobs),
+            MetadataCalls(database, routes, lambda: self.is_ready),
+            self.keyring,
+        )
+        methods = [method.name for service in SERVICES for method in service.methods]
+        self.calls: dict[str, Callable[[Any], Any]] = {name: self._asking(each) for name, each in QUESTIONS.items()}
+        self.calls |= {name: getattr(group, name) for group in groups for name in methods if hasattr(group, name)}
         chores = [
-            (self.routes.poll, POLL_SECONDS),
+            (routes.poll, POLL_SECONDS),
+            (self.keyring.poll, POLL_SECONDS),
             (self.runner.take_jobs, POLL_SECONDS),
             (self.tidy, _TIDY_SECONDS),
             (self.erase, _ERASE_SECONDS),
@@ -79,11 +90,9 @@ class Service:
             erasure.erase(self.database, name)
             self._closed.wait(10 * (time.monotonic() - started))
 
-    def _loading(self, answer: Callable[..., Any]) -> Callable[[Any], Any]:
-        routes = self.routes
-        return lambda request: answer(
-            request, routes.peek(request.ref, request.min_revision) or routes.look_up(request.ref)
-        )
+    def _asking(self, question: answering.Question) -> Callable[[Any], Any]:
+        find, (ref_of, _, answer) = self.routes.find, question
+        return lambda request: answer(request, find(*ref_of(request)))
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         failing = False
@@ -93,7 +102,8 @@ class Service:
                 failing = False
             except Exception as error:
                 if not failing:
-                    log.warning("%s failed: %s", chore.__name__, error, exc_info=not isinstance(error, VicinalError))
+                    cause = error if isinstance(error, VicinalError) else trace_of(error)
+                    log.warning("%s failed: %s", chore.__qualname__, cause)
                 failing = True
             if self._closed.wait(seconds):
                 return

@@ -1,6 +1,6 @@
 """What an operator can set. `vicinal serve --help` describes each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -10,7 +10,7 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class Settings:
-    db: str
+    db: str = field(repr=False)
     host: str = "127.0.0.1"
     port: int = 50051
     workers: int = 1
@@ -21,6 +21,18 @@ class Settings:
     lease_seconds: float = 10
     drain_seconds: float = 20
     drain_delay: float = 0
+    max_calls: int = 256
+    upload_mb: float = 16 * 1024
+    admin_key_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    tls_client_ca: str | None = None
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = None
+    otlp_endpoint: str | None = None
+    cluster: str | None = None
+    # Set by `serve`, where neither loopback nor client certificates keep strangers out.
+    needs_keys: bool = False
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -28,6 +40,10 @@ class Settings:
     @property
     def cache_bytes(self) -> int:
         return int(self.cache_mb * MIB if self.cache_mb else 0.4 * _memory()) // self.workers
+
+    @property
+    def upload_bytes(self) -> int:
+        return int(self.upload_mb * MIB)
 
     @property
     def job_memory_bytes(self) -> int:

@@ -103,7 +103,7 @@ def test_an_upload_in_parts_trains_once(channel, name):
     [
         ({}, "no rows"),
         (rows(["x"], [{}]), "nothing set"),
-        (rows(["x"], [{"list": {}}]), "is a list"),
+        (rows(["x"], [{"map": {}}]), "is a map"),
         (rows(["x"], [1], [1, 2]), "Row 1 (counting from 0) has 2 values"),
         (rows(["x", "x"], [1, 2]), "Two columns"),
         (rows(["x"], [1]) | matrix(np.zeros((1, 1))), "more than one"),
@@ -123,6 +123,12 @@ def test_a_malformed_table_is_refused_in_words(channel, model, name, table, word
         refusal(channel, "Train", name=name, table=table, target="y"),
     ):
         assert refused.startswith("INVALID_ARGUMENT") and words in refused
+
+
+def test_a_list_is_no_cell_of_a_plain_column(channel, model, name):
+    table = rows(["x", "y"], [{"list": {"values": [{"number": 1}]}}, "a"])
+    assert "is a list" in refusal(channel, "Predict", ref=model, table=table)
+    assert "holds 'list' values" in refusal(channel, "Train", name=name, table=table, target="y")
 
 
 def test_limits_are_checked_before_the_memory_is_taken(channel, model):

@@ -1,5 +1,6 @@
 """Real `vicinal serve` processes on loopback, for the tests and the benchmarks."""
 
+import json
 import signal
 import socket
 import subprocess
@@ -63,6 +64,9 @@ class Server:
 
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def events(self):
+        return [json.loads(line) for line in self.log().splitlines() if line.startswith("{")]
 
     def memory(self):
         return psutil.Process(self.process.pid).memory_info().rss

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from vicinal import __version__
-from vicinal.cli import answers, demo, jobs, registry, serve, training
+from vicinal.cli import answers, demo, jobs, keys, registry, serve, training
 from vicinal.errors import VicinalError
 
 
@@ -41,9 +41,12 @@ def _build() -> Any:
         registry.delete,
         registry.retention,
         registry.export,
+        serve.health,
     ):
         app.command()(command)
     app.command("import")(registry.import_)
+    app.command("compile")(serve.compile_)
+    app.add_typer(keys.keys, name="keys")
     app.add_typer(registry.alias, name="alias")
     app.add_typer(jobs.jobs, name="jobs")
     root = typer.main.get_command(app)

@@ -5,14 +5,18 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from vicinal.cli.options import Costs, File, Json, Local, Priors, Ref, RejectCost, Server, connect, decision
+import vicinal
+from vicinal.cli.connection import connected
+from vicinal.cli.options import Costs, File, Json, Priors, Ref, RejectCost, decision
 from vicinal.cli.output import print_json, print_warnings
 
 _FORMULA = r"^([=@\t\r]|[+-].)"
 _SIGNED_NUMBER = r"^[+-][0-9]*\.?[0-9]+$"
 
 
+@connected
 def predict(
+    client: "vicinal.Client",
     ref: Ref,
     file: File,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
@@ -21,33 +25,29 @@ def predict(
     reject_cost: RejectCost = None,
     interval: Annotated[float | None, Option(help="Such as 0.9: add a regression's lower and upper bounds.")] = None,
     likelihoods: Annotated[bool, Option("--likelihoods", help="Add log likelihoods and the evidence.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, as CSV."""
     options = decision(priors, costs, reject_cost)
-    with connect(server, local) as client:
-        answer = client.predict(
-            ref, file, probabilities=probabilities, interval=interval, likelihoods=likelihoods, **options
-        )
+    answer = client.predict(
+        ref, file, probabilities=probabilities, interval=interval, likelihoods=likelihoods, **options
+    )
     print_warnings(answer.warnings)
     print_json(answer) if as_json else _print_csv(answer.columns())
 
 
+@connected
 def neighbors(
+    client: "vicinal.Client",
     ref: Ref,
     file: File,
     k: Annotated[int | None, Option("--k", "-k", help="How many. [default: the model's own]")] = None,
     radius: Annotated[float | None, Option(help="Only rows this near; then at most k, by default 1,000.")] = None,
     rows: Annotated[bool, Option("--rows", help="Add the stored rows' own columns.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """List the stored rows nearest to each row of a file, as CSV."""
-    with connect(server, local) as client:
-        found = client.neighbors(ref, file, k=k, radius=radius, rows=rows)
+    found = client.neighbors(ref, file, k=k, radius=radius, rows=rows)
     print_warnings(found.warnings)
     if as_json:
         fields = ("ids", "distances", "targets", "rows", "truncated", "version", "warnings")

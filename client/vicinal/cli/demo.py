@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import vicinal
-from vicinal._extras import require_server
+from vicinal._extras import require_extra
 from vicinal.cli.output import as_text, print_table
 
 _PENGUINS = Path(__file__).parent.parent / "data" / "penguins.csv"
@@ -24,7 +24,7 @@ _BIRD = {
 
 def demo() -> None:
     """Train on the Palmer penguins, predict, and restart, on a server of its own."""
-    require_server()
+    require_extra("server")
     with tempfile.TemporaryDirectory(prefix="vicinal-demo-") as folder:
         with _server(folder) as client:
             print("\nTraining k-NN on the Palmer penguins (data: Gorman, Horst and Hill; CC0).")

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from vicinal.cli.options import Json, Local, Server, connect
+import vicinal
+from vicinal.cli.connection import connected
+from vicinal.cli.options import Json
 from vicinal.cli.output import print_json, print_model, print_table
 
 Id = Annotated[str, Argument(help="The job's id.")]
@@ -14,22 +16,21 @@ jobs = typer.Typer(rich_markup_mode=None)
 
 
 @jobs.callback(invoke_without_command=True)
+@connected
 def list_jobs(
+    client: "vicinal.Client",
     context: typer.Context,
     name: Annotated[str | None, Option(help="Only this model's.")] = None,
     state: Annotated[str | None, Option(help="queued, running, succeeded, failed or cancelled.")] = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """List the last week's jobs, or watch or cancel one."""
     if context.invoked_subcommand:
         # Options given before the subcommand hold for it too.
-        given = {key: value for key, value in context.params.items() if value and key in ("server", "local", "as_json")}
+        given = {key: value for key, value in context.params.items() if value and key not in ("name", "state")}
         context.default_map = {context.invoked_subcommand: given}
         return
-    with connect(server, local) as client:
-        found = list(client.list_jobs(name, state=state))
+    found = list(client.list_jobs(name, state=state))
     if as_json:
         print_json(found)
         return
@@ -50,15 +51,15 @@ def list_jobs(
 
 
 @jobs.command()
-def watch(id: Id, server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def watch(client: "vicinal.Client", id: Id, as_json: Json = False) -> None:
     """Wait for a job, and describe its model."""
-    with connect(server, local) as client:
-        print_model(client.get_job(id).wait(), as_json)
+    print_model(client.get_job(id).wait(), as_json)
 
 
 @jobs.command()
-def cancel(id: Id, server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def cancel(client: "vicinal.Client", id: Id, as_json: Json = False) -> None:
     """Stop a job."""
-    with connect(server, local) as client:
-        job = client.get_job(id).cancel()
+    job = client.get_job(id).cancel()
     print_json(job) if as_json else print(f"Job {job.id}: {job.state}")

@@ -1,4 +1,4 @@
-"""The options that every client command has."""
+"""Options that several commands have, and how their text is read."""
 
 import csv
 import json
@@ -10,11 +10,6 @@ from typer import Argument, Option
 
 import vicinal
 
-Server = Annotated[
-    str | None,
-    Option(metavar="HOST:PORT", help="The server, or replicas with commas between. [default: localhost:50051]"),
-]
-Local = Annotated[Path | None, Option(metavar="FOLDER", help="Work without a server, on the registry in a folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Ref = Annotated[str, Argument(help="A model: churn, churn:3 or churn@production.")]
 Name = Annotated[str, Argument(help="The model's name.")]
@@ -30,10 +25,8 @@ Costs = Annotated[
 RejectCost = Annotated[float | None, Option(help="Decline a row where every decision risks more than this.")]
 
 
-def connect(server: str | None, local: Path | None) -> "vicinal.Client":
-    if server and local:
-        raise vicinal.InvalidArgument("Both --server and --local are set (perhaps as VICINAL_* variables). Use one.")
-    return vicinal.Client.local(local) if local else vicinal.Client(server or "localhost:50051")
+def names(lists: list[str] | None) -> list[str] | None:
+    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] if lists else None
 
 
 def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:

@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.options import Json, Local, Name, Ref, Server, Tags, connect, pairs
+from vicinal.cli.connection import connected
+from vicinal.cli.options import Json, Name, Ref, Tags, pairs
 from vicinal.cli.output import as_text, print_json, print_model, print_table
 
 Alias = Annotated[str, Argument(help="Such as production.")]
@@ -19,18 +20,17 @@ ModelFile = Annotated[Path, Argument(help="A model file.")]
 alias = typer.Typer(help="Promote a version, roll back, and see who did.", no_args_is_help=True, rich_markup_mode=None)
 
 
+@connected
 def models(
+    client: "vicinal.Client",
     name: Annotated[str | None, Argument(help="Only this name's versions.")] = None,
     algorithm: Annotated[str | None, Option(help="Only this algorithm's.")] = None,
     task: Annotated[str | None, Option(help="Only this task's.")] = None,
     tags: Tags = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """List model versions."""
-    with connect(server, local) as client:
-        found = list(client.list_models(name, algorithm=algorithm, task=task, tags=pairs(tags, "--tag")))
+    found = list(client.list_models(name, algorithm=algorithm, task=task, tags=pairs(tags, "--tag")))
     if as_json:
         print_json(found)
         return
@@ -40,22 +40,21 @@ def models(
     )
 
 
-def show(ref: Ref, server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
     """Describe one version."""
-    with connect(server, local) as client:
-        print_model(client.get_model(ref), as_json)
+    print_model(client.get_model(ref), as_json)
 
 
+@connected
 def rules(
+    client: "vicinal.Client",
     ref: Ref,
     graphviz: Annotated[bool, Option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Print a single tree as if-then rules."""
-    with connect(server, local) as client:
-        model = client.get_model(ref)
+    model = client.get_model(ref)
     if "rules" not in model.details:
         raise vicinal.InvalidArgument(
             f"{model.ref} is a {model.algorithm} model. Only a single tree, such as cart, has rules."
@@ -64,119 +63,112 @@ def rules(
     print_json(found) if as_json else print(*map(as_text, found.split("\n") if graphviz else found), sep="\n")
 
 
+@connected
 def tag(
+    client: "vicinal.Client",
     ref: Ref,
     tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Tags to set.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="KEY", help="A tag to remove.")] = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Set or remove a version's tags."""
-    with connect(server, local) as client:
-        print_model(client.set_tags(ref, dict.fromkeys(remove or ()) | pairs(tags, "A tag")), as_json)
+    print_model(client.set_tags(ref, dict.fromkeys(remove or ()) | pairs(tags, "A tag")), as_json)
 
 
+@connected
 def delete(
+    client: "vicinal.Client",
     ref: Ref,
     every: Annotated[bool, Option("--all", help="Every version of the name.")] = False,
     force: Annotated[bool, Option("--force", help="Even what an alias points at, or would roll back to.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Delete a version, or all of a name's."""
-    with connect(server, local) as client:
-        _print_deleted(client.delete_model(ref, all=every, force=force), as_json)
+    _print_deleted(client.delete_model(ref, all=every, force=force), as_json)
 
 
+@connected
 def retention(
+    client: "vicinal.Client",
     name: Name,
     keep_last: Annotated[int | None, Option(help="Keep this many, and those that aliases need.")] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Remove the rule.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Set how many of a name's versions are kept."""
     if keep_all == (keep_last is not None):
         raise vicinal.InvalidArgument("Give either --keep-last N or --keep-all.")
-    with connect(server, local) as client:
-        _print_deleted(client.set_retention(name, keep_last), as_json)
+    _print_deleted(client.set_retention(name, keep_last), as_json)
 
 
 def _print_deleted(versions: list[int], as_json: bool) -> None:
     print_json({"deleted": versions}) if as_json else print(f"Deleted versions: {as_text(versions) or 'none'}")
 
 
-def export(ref: Ref, file: ModelFile, server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def export(client: "vicinal.Client", ref: Ref, file: ModelFile, as_json: Json = False) -> None:
     """Write one version to a file."""
-    with connect(server, local) as client:
-        model = client.get_model(ref)
-        client.export_model(model, file)
+    model = client.get_model(ref)
+    client.export_model(model, file)
     print_json({"ref": model.ref, "file": str(file)}) if as_json else print(f"Wrote {model.ref} to {file}")
 
 
+@connected
 def import_(
+    client: "vicinal.Client",
     file: ModelFile,
     name: Annotated[str | None, Option(help="[default: the name that it had]")] = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Register an exported file as a new version."""
-    with connect(server, local) as client:
-        print_model(client.import_model(file, name), as_json)
+    print_model(client.import_model(file, name), as_json)
 
 
 @alias.command("set")
+@connected
 def set_alias(
+    client: "vicinal.Client",
     ref: Ref,
     alias: Alias,
     expected: Expected = None,
     force: Annotated[bool, Option("--force", help="Even if that would break the alias's callers.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Point an alias at a version."""
-    with connect(server, local) as client:
-        _print_move(client.set_alias(ref, alias, expected=expected, force=force), as_json)
+    _print_move(client.set_alias(ref, alias, expected=expected, force=force), as_json)
 
 
 @alias.command()
+@connected
 def rollback(
+    client: "vicinal.Client",
     name: Name,
     alias: Alias,
     expected: Expected = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Undo an alias's last move. Repeat to go further back."""
-    with connect(server, local) as client:
-        _print_move(client.rollback(name, alias, expected=expected), as_json)
+    _print_move(client.rollback(name, alias, expected=expected), as_json)
 
 
 @alias.command()
+@connected
 def remove(
+    client: "vicinal.Client",
     name: Name,
     alias: Alias,
     expected: Expected = None,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Remove an alias."""
-    with connect(server, local) as client:
-        _print_move(client.remove_alias(name, alias, expected=expected), as_json)
+    _print_move(client.remove_alias(name, alias, expected=expected), as_json)
 
 
 @alias.command()
-def history(name: Name, server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def history(client: "vicinal.Client", name: Name, as_json: Json = False) -> None:
     """List a name's alias moves."""
-    with connect(server, local) as client:
-        moves = client.history(name)
+    moves = client.history(name)
     if as_json:
         print_json(moves)
         return

@@ -1,32 +1,33 @@
 """The commands that make versions, and `vicinal algorithms`."""
 
-import csv
 import json
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import vicinal
+from vicinal.cli.connection import connected
 from vicinal.cli.options import (
     Costs,
     File,
     Json,
-    Local,
     Name,
     Priors,
     Ref,
     RejectCost,
-    Server,
     Tags,
     by_class,
-    connect,
     decision,
+    names,
     pairs,
 )
 from vicinal.cli.output import print_json, print_model
 from vicinal.errors import InvalidArgument
 
 
+@connected
 def train(
+    client: "vicinal.Client",
     name: Name,
     file: File,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
@@ -62,23 +63,21 @@ def train(
     alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
     tags: Tags = None,
     detach: Annotated[bool, Option("--detach", help="Print the job's id, and do not wait.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Train a new version of a model from a file."""
     if lookup == (target is not None) and (lookup or algorithm == "knn"):
         raise InvalidArgument("Give either --target COLUMN or, for a model that only finds neighbours, --lookup.")
-    if detach and local:
+    if detach and client._is_local:
         raise InvalidArgument("--detach needs a server: with --local, nothing would be left to run the job.")
     types = pairs(column_type, "--column-type")
     options = {
         "algorithm": algorithm,
         "params": _params(pairs(param, "--param")),
         "task": task,
-        "features": _names(features),
+        "features": names(features),
         "select_features": select_features,
-        "keep": _names(keep),
+        "keep": names(keep),
         "column_types": {
             column: [value.strip() for value in kind.split("<")] if "<" in kind else kind
             for column, kind in types.items()
@@ -93,16 +92,11 @@ def train(
         "alias": alias,
         "tags": pairs(tags, "--tag"),
     }
-    with connect(server, local) as client:
-        if not detach:
-            print_model(client.train(name, file, target, **options), as_json)
-            return
-        job = client.start_training(name, file, target, **options)
-        print_json(job) if as_json else print(job.id)
-
-
-def _names(lists: list[str] | None) -> list[str] | None:
-    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] if lists else None
+    if not detach:
+        print_model(client.train(name, file, target, **options), as_json)
+        return
+    job = client.start_training(name, file, target, **options)
+    print_json(job) if as_json else print(job.id)
 
 
 def _params(given: dict[str, str]) -> dict[str, Any]:
@@ -122,36 +116,34 @@ def _typed(text: str) -> Any:
         return [_typed(each.strip()) for each in text.split(",")] if "," in text else text
 
 
+@connected
 def add_rows(
+    client: "vicinal.Client",
     ref: Ref,
     file: File,
     target: Annotated[str | None, Option(metavar="COLUMN", help="[default: the model's own]")] = None,
     replace: Annotated[bool, Option("--replace", help="A row whose id is stored takes that row's place.")] = False,
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Make a new version with a file's rows added."""
-    with connect(server, local) as client:
-        print_model(client.add_rows(ref, file, target, replace=replace), as_json)
+    print_model(client.add_rows(ref, file, target, replace=replace), as_json)
 
 
+@connected
 def remove_rows(
+    client: "vicinal.Client",
     ref: Ref,
     ids: Annotated[list[str], Argument(help="The rows' ids.")],
-    server: Server = None,
-    local: Local = None,
     as_json: Json = False,
 ) -> None:
     """Make a new version without some rows."""
-    with connect(server, local) as client:
-        print_model(client.remove_rows(ref, ids), as_json)
+    print_model(client.remove_rows(ref, ids), as_json)
 
 
-def algorithms(server: Server = None, local: Local = None, as_json: Json = False) -> None:
+@connected
+def algorithms(client: "vicinal.Client", as_json: Json = False) -> None:
     """List the algorithms and their parameters."""
-    with connect(server, local) as client:
-        found = client.list_algorithms()
+    found = client.list_algorithms()
     if as_json:
         print_json(found)
         return

@@ -33,7 +33,8 @@ class ModelServiceStub(object):
     Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
     where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
     takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write.
+    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
+    little, and try again.
     """
 
     def __init__(self, channel):
@@ -49,6 +50,11 @@ class ModelServiceStub(object):
                 _registered_method=True)
         self.Predict = channel.unary_unary(
                 '/vicinal.v1.ModelService/Predict',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.PredictRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.PredictResponse.FromString,
+                _registered_method=True)
+        self.PredictStream = channel.stream_stream(
+                '/vicinal.v1.ModelService/PredictStream',
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.PredictRequest.SerializeToString,
                 response_deserializer=vicinal_dot_v1_dot_model__service__pb2.PredictResponse.FromString,
                 _registered_method=True)
@@ -157,6 +163,21 @@ class ModelServiceStub(object):
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.ImportModelRequest.SerializeToString,
                 response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
                 _registered_method=True)
+        self.CreateKey = channel.unary_unary(
+                '/vicinal.v1.ModelService/CreateKey',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.CreateKeyRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Key.FromString,
+                _registered_method=True)
+        self.ListKeys = channel.unary_unary(
+                '/vicinal.v1.ModelService/ListKeys',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.ListKeysRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.ListKeysResponse.FromString,
+                _registered_method=True)
+        self.RevokeKey = channel.unary_unary(
+                '/vicinal.v1.ModelService/RevokeKey',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.RevokeKeyRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Key.FromString,
+                _registered_method=True)
 
 
 class ModelServiceServicer(object):
@@ -167,7 +188,8 @@ class ModelServiceServicer(object):
     Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
     where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
     takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write.
+    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
+    little, and try again.
     """
 
     def Train(self, request, context):
@@ -179,6 +201,13 @@ class ModelServiceServicer(object):
 
     def Predict(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PredictStream(self, request_iterator, context):
+        """One reply for each request, in order. An error ends the stream.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -323,6 +352,26 @@ class ModelServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateKey(self, request, context):
+        """The first key must be an admin key. From then on, every call but health needs "authorization: Bearer KEY".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListKeys(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeKey(self, request, context):
+        """Every replica refuses the key within a second.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ModelServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -333,6 +382,11 @@ def add_ModelServiceServicer_to_server(servicer, server):
             ),
             'Predict': grpc.unary_unary_rpc_method_handler(
                     servicer.Predict,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.PredictRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.PredictResponse.SerializeToString,
+            ),
+            'PredictStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.PredictStream,
                     request_deserializer=vicinal_dot_v1_dot_model__service__pb2.PredictRequest.FromString,
                     response_serializer=vicinal_dot_v1_dot_model__service__pb2.PredictResponse.SerializeToString,
             ),
@@ -441,6 +495,21 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     request_deserializer=vicinal_dot_v1_dot_model__service__pb2.ImportModelRequest.FromString,
                     response_serializer=vicinal_dot_v1_dot_model__service__pb2.Model.SerializeToString,
             ),
+            'CreateKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateKey,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.CreateKeyRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Key.SerializeToString,
+            ),
+            'ListKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKeys,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.ListKeysRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.ListKeysResponse.SerializeToString,
+            ),
+            'RevokeKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeKey,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.RevokeKeyRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Key.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'vicinal.v1.ModelService', rpc_method_handlers)
@@ -457,7 +526,8 @@ class ModelService(object):
     Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
     where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
     takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write.
+    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
+    little, and try again.
     """
 
     @staticmethod
@@ -502,6 +572,33 @@ class ModelService(object):
             request,
             target,
             '/vicinal.v1.ModelService/Predict',
+            vicinal_dot_v1_dot_model__service__pb2.PredictRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.PredictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PredictStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/vicinal.v1.ModelService/PredictStream',
             vicinal_dot_v1_dot_model__service__pb2.PredictRequest.SerializeToString,
             vicinal_dot_v1_dot_model__service__pb2.PredictResponse.FromString,
             options,
@@ -1071,6 +1168,87 @@ class ModelService(object):
             '/vicinal.v1.ModelService/ImportModel',
             vicinal_dot_v1_dot_model__service__pb2.ImportModelRequest.SerializeToString,
             vicinal_dot_v1_dot_model__service__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/CreateKey',
+            vicinal_dot_v1_dot_model__service__pb2.CreateKeyRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Key.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/ListKeys',
+            vicinal_dot_v1_dot_model__service__pb2.ListKeysRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.ListKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/RevokeKey',
+            vicinal_dot_v1_dot_model__service__pb2.RevokeKeyRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Key.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from vicinal.errors import InvalidArgument
+from vicinal.errors import InvalidArgument, ResourceExhausted
+
+MAX_COLUMNS = 20_000
 
 # Field metadata; see `arrow` in table.proto. Any other value names a type that was not carried.
 ORIGIN = b"vicinal.origin"
@@ -25,7 +27,14 @@ _PLAIN_TYPES = (
     pa.types.is_null,
 )
 
+_COMMON_TYPES = {pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string(), pa.bool_()}
+
 Column = tuple[pa.Field, pa.Array | pa.ChunkedArray]
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ResourceExhausted(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def table_of(columns: Sequence[Column]) -> pa.Table:
@@ -90,15 +99,19 @@ def write_ipc(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def read_ipc(data: bytes) -> pa.Table:
+def read_ipc(data: bytes, *, validate: bool = True) -> pa.Table:
     """Read a caller's stream. Bad offsets would crash the process, so every kept column is validated."""
     try:
         for message in pa.ipc.MessageReader.open_stream(data):
             if message.metadata_version < pa.ipc.MetadataVersion.V5 or _is_compressed(message):
                 raise InvalidArgument("`arrow` must be uncompressed, and written by Arrow 1.0 or later.")
-        table = pa.ipc.open_stream(data).read_all()
-        table = table_of([_carried(*column) for column in zip(table.schema, table.columns, strict=True)])
-        table.validate(full=True)
+        reader = pa.ipc.open_stream(data)
+        check_width(len(reader.schema))
+        table = reader.read_all()
+        if validate:
+            if not _COMMON_TYPES.issuperset(table.schema.types):
+                table = table_of([_carried(*column) for column in zip(table.schema, table.columns, strict=True)])
+            table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError, struct.error) as error:
         raise InvalidArgument(f"`arrow` is not a valid Arrow IPC stream: {str(error)[:200]}") from None
     return table

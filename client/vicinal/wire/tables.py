@@ -1,5 +1,6 @@
 """A table in its three forms: rows of Python values, a matrix, or Arrow."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -9,14 +10,13 @@ import pyarrow as pa
 
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.v1 import table_pb2
-from vicinal.wire.arrow import column_of, read_ipc, table_of, write_ipc
+from vicinal.wire.arrow import check_width, column_of, read_ipc, table_of, write_ipc
 from vicinal.wire.values import UNSET, Array, read_array, read_value, write_array, write_scalars
 
 Names = tuple[str, ...] | None
 Cells: TypeAlias = list[list[Any]] | Array | pa.Table
 
 MAX_MESSAGE_BYTES = 64 * 2**20
-MAX_COLUMNS = 20_000
 # For one message. Arrow can declare far more cells than it has bytes.
 MAX_CELLS = 2**24
 
@@ -50,26 +50,37 @@ def read_table(message: table_pb2.Table, first_row: int = 0) -> tuple[Names, Cel
         if matrix.type not in _FLOATS or len(matrix.shape) != 2:
             raise InvalidArgument("`matrix` must be FLOAT64 or FLOAT32, with the shape [rows, columns].")
         cells = read_array(matrix)
-        _check_size(*cells.shape)
+        check_size(*cells.shape)
         if names and len(names) != cells.shape[1]:
             raise InvalidArgument(f"The matrix has {cells.shape[1]} columns, but {len(names)} are named.")
     elif rows:
         width = len(names or rows[0].values)
-        _check_size(len(rows), width)
+        check_size(len(rows), width)
         cells = [_read_row(row.values, first_row + index, names, width) for index, row in enumerate(rows)]
     else:
         cells = read_ipc(arrow)
-        _check_size(*cells.shape)
+        check_size(*cells.shape)
         names = None if message.by_position else tuple(cells.column_names)
-    if names and len(set(names)) < len(names):
+    return names and check_names(names), cells
+
+
+def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise InvalidArgument(f"Two columns are named {repeated[:60]!r}. Rename one.", repeated)
-    return names, cells
+    return names
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise ResourceExhausted(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+def expanded_bytes(message: table_pb2.Table) -> int:
+    """What the table takes as float64. A few bytes of Arrow can declare millions of cells."""
+    shape = message.matrix.shape[:2] or (len(message.rows), len(message.rows[0].values) if message.rows else 0)
+    if arrow := message.arrow:
+        shape = read_ipc(arrow, validate=False).shape
+    return 8 * math.prod(shape)
+
+
+def check_size(rows: int, columns: int) -> None:
+    check_width(columns)
     if rows * max(columns, 1) > MAX_CELLS:
         raise ResourceExhausted(
             f"The table has {rows:,} x {columns:,} cells; one message may hold {MAX_CELLS:,}. Send it in parts."

@@ -1,9 +1,9 @@
 """Claims queued jobs, and watches over the worker that runs each: its lease, time, memory and life."""
 
-import logging
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty
@@ -13,11 +13,10 @@ import psutil
 from vicinal.errors import DeadlineExceeded, Internal, ResourceExhausted, Unavailable, VicinalError, error_for
 from vicinal_models.kernels import THREADS
 from vicinal_server.children import Child
+from vicinal_server.monitoring.logs import event, log
 from vicinal_server.registry import queue, segments, uploads
 from vicinal_server.registry.database import Database
 from vicinal_server.settings import MIB, Settings
-
-log = logging.getLogger("vicinal")
 
 _WATCH_SECONDS = 0.02
 _RENEW_SECONDS = 0.4
@@ -41,6 +40,7 @@ class JobRunner:
         # Told whenever a job here ends. Jobs elsewhere are polled for.
         self.changed = threading.Condition()
         self.changes = 0
+        self.ended: Counter[str] = Counter()
 
     def prepare(self) -> None:
         """Start a worker ahead of the first job."""
@@ -73,7 +73,7 @@ class JobRunner:
 
     def _start_worker(self) -> Child:
         worker = Child("vicinal_server.jobs.worker", VICINAL_THREADS=str(THREADS))
-        worker.send(self._settings.db)
+        worker.send([self._settings.db, self._settings.cluster])
         return worker
 
     def _run(self, job: queue.Job) -> None:
@@ -160,8 +160,10 @@ class JobRunner:
             self.changes += 1
             self.changed.notify_all()
         with self._database.read() as connection:
-            state = queue.get(connection, job.id).state
-        log.info("Job %s for %s: %s", job.id, job.name or "an import", state)
+            job = queue.get(connection, job.id)
+        state = job.state
+        self.ended[state] += 1
+        event(f"Job {state}", job=job.id, model=job.name, version=job.version, code=failure and failure.code)
         if state not in queue.UNFINISHED:
             uploads.discard(self._database, job.upload)
         if state in ("failed", "cancelled"):

@@ -1,6 +1,7 @@
 """What a job does: read its staged input, make a model, and register it in one commit."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from sqlalchemy import Connection
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import Cells, Names, read_table, to_arrow
-from vicinal_models.base import Context
+from vicinal_models.base import Context, Executor
 from vicinal_models.record import Manifest, pack_model
 from vicinal_models.training import train
 from vicinal_server import messages, model_file, updates
@@ -44,7 +45,7 @@ class _Made(NamedTuple):
         return version, revision
 
 
-def run(database: Database, job_id: str, owner: str, report: Report) -> None:
+def run(database: Database, job_id: str, owner: str, report: Report, cluster: str | None) -> None:
     with database.read() as connection:
         job = queue.get(connection, job_id)
     if job.state != "running" or job.owner != owner:
@@ -54,7 +55,7 @@ def run(database: Database, job_id: str, owner: str, report: Report) -> None:
         name, commit = _update(database, api.AddRowsRequest.FromString(job.request), parts)
     else:
         if job.kind == "train":
-            made = _train(api.TrainRequest.FromString(job.request), parts, report)
+            made = _train(api.TrainRequest.FromString(job.request), parts, report, cluster)
         else:
             made = _import(api.ImportModelRequest.FromString(job.request), parts)
         report(_MADE)
@@ -76,10 +77,19 @@ def _update(database: Database, request: api.AddRowsRequest, parts: Iterable[api
     return ref.name, update.commit
 
 
-def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report) -> _Made:
-    context = Context(request.seed, report).part(_READ, _MADE)
-    record, state = train(messages.to_recipe(request), _joined(parts)[0], context)
+def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report, cluster: str | None) -> _Made:
+    with _executor(cluster) as executor:
+        context = Context(request.seed, report, executor=executor).part(_READ, _MADE)
+        record, state = train(messages.to_recipe(request), _joined(parts)[0], context)
     return _Made(request.name, *pack_model(record, state), request.tags, request.alias, request.actor)
+
+
+def _executor(cluster: str | None) -> AbstractContextManager[Executor]:
+    if cluster is None:
+        return nullcontext(Executor())
+    from vicinal_server.jobs.cluster import connected
+
+    return connected(cluster)
 
 
 def _joined(parts: Iterable[api.UploadRequest]) -> tuple[pa.Table, bool]:

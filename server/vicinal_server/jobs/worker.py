@@ -5,6 +5,7 @@ import signal
 import time
 
 from vicinal_server.children import Parent
+from vicinal_server.monitoring.logs import write_to_stderr
 
 _REPORT_SECONDS = 0.05
 
@@ -21,7 +22,9 @@ def main() -> None:
     from vicinal_server.jobs import work
     from vicinal_server.registry.database import Database
 
-    database = Database(parent.messages.get())
+    write_to_stderr()
+    url, cluster = parent.messages.get()
+    database = Database(url)
     reported = 0.0
 
     def report(fraction: float) -> None:
@@ -33,7 +36,7 @@ def main() -> None:
     while True:
         job, owner = parent.messages.get()
         try:
-            work.run(database, job, owner, report)
+            work.run(database, job, owner, report, cluster)
         except Exception as error:
             failure = for_caller(error)
             parent.send({"error": [failure.code, str(failure), failure.column, failure.row]})

@@ -25,10 +25,18 @@ MAX_ATTEMPTS = 3
 KEPT_SECONDS = 7 * 86400
 
 
-def add(connection: Connection, kind: str, name: str, request: bytes, upload: str) -> str:
-    waiting = connection.execute(sa.select(sa.func.count()).where(jobs.c.state.in_(UNFINISHED))).scalar_one()
-    if waiting >= MAX_UNFINISHED:
+def unfinished(connection: Connection) -> dict[str, int]:
+    counts = sa.select(jobs.c.state, sa.func.count()).where(jobs.c.state.in_(UNFINISHED)).group_by(jobs.c.state)
+    return dict.fromkeys(UNFINISHED, 0) | {row[0]: row[1] for row in connection.execute(counts)}
+
+
+def check_room(connection: Connection) -> None:
+    if (waiting := sum(unfinished(connection).values())) >= MAX_UNFINISHED:
         raise ResourceExhausted(f"{waiting} jobs are waiting, which is the limit. Try again when some have ended.")
+
+
+def add(connection: Connection, kind: str, name: str, request: bytes, upload: str) -> str:
+    check_room(connection)
     job = uuid.uuid4().hex[:16]
     values = {"id": job, "kind": kind, "name": name, "request": request, "upload": upload}
     connection.execute(jobs.insert().values(**values, state="queued", progress=0, attempts=0, created=now(connection)))

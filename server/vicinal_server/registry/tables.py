@@ -34,3 +34,5 @@ jobs = _table(
 )
 # The outcome of each recent write, by request id.
 requests = _table("requests", "id fingerprint outcome time")
+# `permissions` and `models` are words, with spaces between.
+keys = _table("keys", "id digest label permissions models created revoked")

@@ -15,7 +15,7 @@ from vicinal.errors import InvalidArgument, NotFound, ResourceExhausted, Vicinal
 from vicinal_server.registry.database import Database, now
 from vicinal_server.registry.tables import jobs, upload_chunks, uploads
 
-MAX_BYTES = 16 * 2**30
+MAX_WAITING = 100
 CHUNK_BYTES = 8 * 2**20
 IDLE_SECONDS = 3600
 
@@ -24,13 +24,13 @@ _GONE = "The upload is unknown: it has expired, or has served a job already. Upl
 
 def receive(database: Database, parts: Iterable[bytes]) -> str:
     with database.write() as connection:
+        if connection.execute(sa.select(sa.func.count()).where(uploads.c.state != "taken")).scalar_one() >= MAX_WAITING:
+            raise ResourceExhausted(f"{MAX_WAITING} uploads await a job, which is the limit. Each expires in an hour.")
         upload = _create(connection, "open")
     try:
         size = 0
         for number, part in enumerate(parts):
             size += len(part)
-            if size > MAX_BYTES:
-                raise ResourceExhausted(f"An upload may have at most {MAX_BYTES // 2**30} GiB.")
             with database.write() as connection:
                 _advance(connection, upload, "open", "open")
                 _add(connection, upload, number, part)

@@ -1,0 +1,52 @@
+"""`vicinal compile`: run every algorithm on made-up tables, which leaves its kernels in Numba's cache."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vicinal import Client
+from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.tally import Tally
+
+# Parameters that reach kernels which the defaults do not.
+_VARIANTS: dict[str, list[dict[str, Any]]] = {
+    "knn": [{"index": "scan"}, {"k": "auto"}, {"k": "all"}, {"metric": "manhattan"}, {"metric": "gower"}],
+    "naive_bayes": [{"likelihoods": "best"}, {"likelihoods": "kde"}],
+    "bayes_net": [{"structure": "learn"}],
+    "svm": [{"kernel": "linear"}],
+    "logistic": [{"solver": "descent"}],
+}
+
+
+def compile_all(client: Client) -> Iterator[str]:
+    """Gives each algorithm's name as it is done."""
+    numbers = np.random.default_rng(0).normal(size=(3200, 4))
+    signal = numbers[:, 0] + numbers[:, 1]
+    plain = pa.table(list(numbers.T), list("abcd"))
+    mixed = pa.table(
+        {"a": numbers[:, 0], "b": np.where(signal > 3, np.nan, numbers[:, 1]), "c": (signal > 1).astype(str)}
+    )
+    targets: dict[str, list[Any]] = {
+        "classification": [np.digitize(signal, [-1, 1]), signal > 0],
+        "regression": [signal],
+    }
+    Tally(["a"], []), Tally(["a"], ["a"])
+    for name, algorithm in ALGORITHMS.items():
+        # JAX compiles for each training anyway.
+        if algorithm.extra:
+            continue
+        for params, task, table in product([{}, *_VARIANTS.get(name, [])], algorithm.tasks, (plain, mixed)):
+            rows = len(table) if name in ("knn", "svm") else 400
+            for target in [each[:rows] for each in targets[task]] if task in targets else [None]:
+                options = {
+                    "algorithm": name,
+                    "task": task,
+                    "params": params,
+                    "validation": None if target is None else 0.2,
+                }
+                model = client.train(name, table[:rows], target, **options)
+                (client.neighbors if task == "lookup" else client.predict)(model, table[:rows])
+        yield name

@@ -1,0 +1,163 @@
+"""The handlers: which thread runs each call."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+
+from vicinal.errors import Cancelled, InvalidArgument
+from vicinal_server.access.guard import Guard, discreetly
+from vicinal_server.answering import Question
+from vicinal_server.monitoring.calls import Call
+from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, abort
+from vicinal_server.rpc.threads import Computing, on
+from vicinal_server.service import QUESTIONS, SERVICES, Service
+
+Parse = Callable[[bytes], Any]
+
+_SMALL_BYTES = 2**16
+
+
+class Transport:
+    """Calls that may wait for SQL have their own threads, so that a slow database delays no loaded model."""
+
+    def __init__(self, service: Service, max_calls: int) -> None:
+        self._service, self._computing = service, Computing()
+        self._waiting = ThreadPoolExecutor(MAX_OTHER_CALLS + max_calls, thread_name_prefix="vicinal-call")
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        for service in SERVICES:
+            handlers = {method.name: self._handler(method) for method in service.methods}
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+
+    def _handler(self, method: Any) -> Any:
+        name, parse = method.name, _parser(GetMessageClass(method.input_type))
+        if name in QUESTIONS:
+            return grpc.unary_unary_rpc_method_handler(self._answering(QUESTIONS[name], parse))
+        if name == "PredictStream":
+            return grpc.stream_stream_rpc_method_handler(_in_turn(self._answering(QUESTIONS["Predict"], parse, False)))
+        if name in ("ServerLive", "ServerReady"):
+            return grpc.unary_unary_rpc_method_handler(_at_once(self._service.calls[name]))
+        if method.client_streaming:
+            return grpc.stream_unary_rpc_method_handler(self._stream_in(parse))
+        if method.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(self._stream_out(parse))
+        return grpc.unary_unary_rpc_method_handler(self._unary(parse))
+
+    def _answering(self, question: Question, parse: Parse, may_refuse: bool = True) -> Any:
+        routes, (ref_of, is_quick, answer) = self._service.routes, question
+
+        async def handle(data: bytes, context: Any) -> Any:
+            try:
+                call, is_small = CALL.get(), len(data) < _SMALL_BYTES
+                request = parse(data)
+                ref, revision = ref_of(request)
+                if call.caller.is_scoped:
+                    call.caller.check_model(ref)
+                if (loaded := routes.peek(ref, revision)) is None:
+                    with discreetly(call.caller):
+                        loaded = await on(self._waiting, lambda: routes.look_up(ref))
+                call.model = loaded.ref.name
+                if is_small and is_quick(request, loaded):
+                    return answer(request, loaded).SerializeToString()
+                return await self._computing.run(
+                    lambda: answer(request, loaded).SerializeToString(), len(data), may_refuse=may_refuse
+                )
+            except BaseException as error:
+                await abort(context, error)
+
+        return handle
+
+    def _guard(self, context: Any) -> tuple[Call, Guard]:
+        call = CALL.get()
+        return call, Guard(self._service.calls, call.caller, call.method, context.peer())
+
+    def _unary(self, parse: Parse) -> Any:
+        async def handle(data: bytes, context: Any) -> Any:
+            call, guard = self._guard(context)
+
+            def run() -> Any:
+                request = guard.checked(parse(data))
+                reply = guard.call(request)
+                call.note(request, reply)
+                return reply.SerializeToString()
+
+            try:
+                return await on(self._waiting, run)
+            except BaseException as error:
+                await abort(context, error)
+
+        return handle
+
+    def _stream_in(self, parse: Parse) -> Any:
+        async def handle(_: Any, context: Any) -> Any:
+            loop, over, guard = asyncio.get_running_loop(), threading.Event(), self._guard(context)[1]
+
+            def requests() -> Iterator[Any]:
+                while not over.is_set():
+                    reading = asyncio.run_coroutine_threadsafe(context.read(), loop)
+                    while not (over.is_set() or wait([reading], 0.1).done):
+                        pass
+                    if reading.done() and reading.result() is not grpc.aio.EOF:
+                        yield guard.checked(parse(reading.result()))
+                    # A cancelled stream also reads as ended, a moment before this handler is cancelled.
+                    elif not over.wait(0.02):
+                        return
+                raise Cancelled("The upload was abandoned.")
+
+            try:
+                return await on(self._waiting, lambda: guard.call(requests()).SerializeToString())
+            except BaseException as error:
+                await abort(context, error)
+            finally:
+                over.set()
+
+        return handle
+
+    def _stream_out(self, parse: Parse) -> Any:
+        async def handle(data: bytes, context: Any) -> AsyncIterator[bytes]:
+            try:
+                replies = (reply.SerializeToString() for reply in self._guard(context)[1].stream(parse(data)))
+                while (reply := await on(self._waiting, lambda: next(replies, None))) is not None:
+                    yield reply
+            except Exception as error:
+                await abort(context, error)
+
+        return handle
+
+
+def _in_turn(answer: Callable[[bytes, Any], Awaitable[bytes]]) -> Any:
+    """A stream's next request is read once the last is answered, so its sender is slowed instead of refused."""
+
+    async def handle(_: Any, context: Any) -> None:
+        call = CALL.get()
+        while (data := await context.read()) is not grpc.aio.EOF:
+            try:
+                call.caller.check_method(call.method)
+            except Exception as error:
+                await abort(context, error)
+            await context.write(await answer(data, context))
+
+    return handle
+
+
+def _at_once(call: Callable[[Any], Any]) -> Any:
+    async def handle(data: bytes, context: Any) -> Any:
+        return call(None).SerializeToString()
+
+    return handle
+
+
+def _parser(kind: Any) -> Parse:
+    def parse(data: bytes) -> Any:
+        try:
+            return kind.FromString(data)
+        except DecodeError:
+            raise InvalidArgument(f"The request is not a valid {kind.DESCRIPTOR.name}.") from None
+
+    return parse

@@ -1,0 +1,105 @@
+"""The Open Inference Protocol, through an unmodified tritonclient."""
+
+import json
+
+import grpc
+import numpy as np
+import pandas as pd
+import pytest
+import tritonclient.grpc as triton
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from tests.support.data import PENGUINS
+from tests.support.models import LINE, constant
+
+
+@pytest.fixture
+def peer(server):
+    with triton.InferenceServerClient(server.address) as client:
+        yield client
+
+
+def inputs(**arrays):
+    return [
+        triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+        for name, array in arrays.items()
+    ]
+
+
+def test_the_five_calls_about_the_server_and_its_models(peer, remote, name):
+    remote.train(name, {"x": [0.0, 1], "kind": ["a", "b"], "y": [3, 7]}, "y", task="classification", alias="live")
+    assert peer.is_server_live() and peer.is_server_ready() and peer.get_server_metadata().name == "vicinal"
+    assert [peer.is_model_ready(name, version) for version in ("", "1", "live", "2")] == [True, True, True, False]
+    about = peer.get_model_metadata(name, "live")
+    assert [(each.name, each.datatype, list(each.shape)) for each in (*about.inputs, *about.outputs)] == [
+        ("x", "FP64", [-1]),
+        ("kind", "BYTES", [-1]),
+        ("prediction", "INT64", [-1]),
+        ("probabilities", "FP64", [-1, 2]),
+    ]
+
+
+@pytest.mark.parametrize("count", [1, 344])
+def test_a_tensor_for_each_column_gives_what_predict_does(peer, remote, name, count):
+    birds = pd.read_csv(PENGUINS)
+    remote.train(name, birds, "species")
+    birds = birds[:count].iloc[:, ::-1]
+    columns = {
+        key: own.to_numpy() if own.dtype.kind in "if" else own.fillna("").to_numpy(object) for key, own in birds.items()
+    }
+    outputs = [triton.InferRequestedOutput(each) for each in ("prediction", "probabilities")]
+    found = peer.infer(name, inputs(**columns), outputs=outputs, request_id="7")
+    expected = remote.predict(name, birds, probabilities=True)
+    assert found.as_numpy("prediction").astype(str).tolist() == expected.values.tolist()
+    assert np.array_equal(found.as_numpy("probabilities"), expected.probabilities) and found.get_response().id == "7"
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, np.float16, np.int8, np.uint64])
+def test_a_matrix_of_any_name_and_type(peer, remote, name, kind):
+    points = np.random.default_rng(0).integers(0, 9, (150, 3))
+    remote.train(name, points, points @ [1, 2, 3.5], algorithm="linear")
+    found = peer.infer(name, inputs(whatever=points.astype(kind)), parameters={"interval": 0.9})
+    assert np.allclose(found.as_numpy("prediction"), points @ [1, 2, 3.5]) and found.as_numpy("lower").shape == (150,)
+    assert np.allclose(peer.infer(name, inputs(row=np.ones(3, kind))).as_numpy("prediction"), [6.5])
+
+
+def test_an_alias_is_a_version_and_the_reply_names_the_number(peer, remote, name):
+    remote.train(name, constant("old"), "y", alias="live")
+    remote.train(name, constant("new"), "y")
+    replies = [peer.infer(name, inputs(x=np.zeros(1)), version) for version in ("live", "", "1")]
+    assert [(each.as_numpy("prediction")[0], each.get_response().model_version) for each in replies] == [
+        (b"old", "1"),
+        (b"new", "2"),
+        (b"old", "1"),
+    ]
+
+
+def test_a_declined_row_has_no_label_and_warnings_come_along(peer, remote, name):
+    remote.train(name, {"x": list("aabb"), "y": [1, 1, 0, 0]}, "y", reject_cost=0.1, params={"k": 2})
+    found = peer.infer(name, inputs(x=np.array(["a", "new"], object)))
+    assert (found.as_numpy("prediction").tolist(), found.as_numpy("rejected").tolist()) == ([b"1", b""], [False, True])
+    assert "'new'" in json.loads(found.get_response().parameters["warnings"].string_param)[0]
+
+
+def test_typed_contents_get_typed_answers_and_faults_are_named(server, peer, remote, name):
+    remote.train(name, LINE, "y", params={"k": 1})
+    with grpc.insecure_channel(server.address) as channel:
+
+        def infer(raw=(), **tensor):
+            request = service_pb2.ModelInferRequest(model_name=name, inputs=[tensor], raw_input_contents=raw)
+            return service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
+
+        reply = infer(name="a", datatype="FP32", shape=[2, 1], contents={"fp32_contents": [0, 12]})
+        assert list(reply.outputs[0].contents.bytes_contents) == [b"low", b"high"]
+        for words, tensor in [
+            ("must hold 2 FP64", {"datatype": "FP64", "shape": [2], "raw": [b"short"]}),
+            ("UTF-8 texts", {"datatype": "BYTES", "shape": [1], "raw": [b"\xff\xff\xff\xffa"]}),
+            ("no datatype", {"datatype": "FP8", "shape": [1]}),
+            ("dimensions", {"datatype": "FP64", "shape": [-1, 1]}),
+            ("the limit", {"datatype": "BYTES", "shape": [2**40, 2**40]}),
+        ]:
+            with pytest.raises(grpc.RpcError, match=words):
+                infer(name="a", **tensor)
+    with pytest.raises(InferenceServerException, match="no output 'scores'"):
+        peer.infer(name, inputs(x=np.zeros(1)), outputs=[triton.InferRequestedOutput("scores")])

@@ -1,0 +1,57 @@
+"""AsyncClient, and prediction streams."""
+
+import asyncio
+
+import pytest
+
+import vicinal
+from tests.support.models import LINE, slow
+
+
+def test_it_has_every_call_of_the_client():
+    calls = [{name for name in vars(kind) if name[0] != "_"} for kind in (vicinal.Client, vicinal.AsyncClient)]
+    assert calls[0] == calls[1]
+
+
+def test_it_trains_predicts_lists_and_streams(server, name):
+    async def batches():
+        for x in (0, 12):
+            yield [[x]]
+
+    async def use():
+        async with vicinal.AsyncClient(server.address) as client:
+            model = await client.train(name, LINE, "y", params={"k": 1})
+            answers = await asyncio.gather(*(client.predict(name, [[x % 2 * 12]]) for x in range(200)))
+            assert [answer.values[0] for answer in answers] == ["low", "high"] * 100
+            assert [each async for each in client.list_models(name)] == await client.list_models(name) == [model]
+            assert [each.values[0] async for each in client.predict_stream(name, batches())] == ["low", "high"]
+            with pytest.raises(vicinal.NotFound):
+                await client.get_model(f"{name}:9")
+
+    asyncio.run(use())
+
+
+def test_cancelling_the_task_cancels_the_job(server, name):
+    async def use():
+        async with vicinal.AsyncClient(server.address) as client:
+            training = asyncio.create_task(client.train(name, **slow(30)))
+            while not (jobs := await client.list_jobs(name)):
+                await asyncio.sleep(0.02)
+            with pytest.raises(vicinal.DeadlineExceeded):
+                await jobs[0].wait(0)
+            training.cancel()
+            await asyncio.wait([training])
+            assert (await jobs[0].refresh()).state == "cancelled"
+
+    asyncio.run(use())
+
+
+def test_a_stream_answers_in_order_until_a_fault(client, name):
+    client.train(name, LINE, "y", params={"k": 1})
+    answers = client.predict_stream(name, ([[x % 2 * 12]] for x in range(300)), probabilities=True)
+    assert [(each.values[0], each.probabilities.max()) for each in answers] == [("low", 1), ("high", 1)] * 150
+    for bad, words in [([["twelve"]], "'twelve' is not a number"), (object(), "cannot be a object")]:
+        stream = client.predict_stream(name, [[[0]], bad, [[0]]])
+        assert next(stream).values == ["low"]
+        with pytest.raises(vicinal.InvalidArgument, match=words):
+            next(stream)
