@@ -69,11 +69,11 @@ def h2load_command(address, method, message, folder, options):
     return ["h2load", *options, "-d", body, *headers, f"http://{address}{method}"]
 
 
-def calls_per_second(address, method, message, folder):
-    """h2load keeps 32 calls in flight for two seconds. It sees no gRPC status, so one call checks that."""
+def calls_per_second(address, method, message, folder, each=8):
+    """h2load keeps 4 x `each` calls in flight for two seconds. It sees no gRPC status, so one call checks that."""
     with grpc.insecure_channel(address) as channel:
         channel.unary_unary(method)(message, timeout=30, metadata=[("authorization", f"Bearer {KEY}")])
-    command = h2load_command(address, method, message, folder, ["-D", "2", "-c", "4", "-m", "8"])
+    command = h2load_command(address, method, message, folder, ["-D", "2", "-c", "4", "-m", str(each)])
     report = subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
     assert " 0 failed" in report, report
     return float(re.search(r"([\d.]+) req/s", report)[1])

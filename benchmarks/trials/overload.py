@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 import vicinal
-from benchmarks.serving import PREDICT, h2load_command
+from benchmarks.serving import PREDICT, calls_per_second, h2load_command
 from benchmarks.trials.load import repeating
 from tests.support.models import LINE
 from tests.support.servers import Server, free_port
@@ -40,9 +40,9 @@ def loaded_server(db, **options):
 
 
 @contextmanager
-def flooded(server, request, in_flight, seconds):
+def flooded(server, request, in_flight, seconds, rate=None):
     with tempfile.TemporaryDirectory() as folder:
-        shape = ["-D", str(seconds), "-c", "8", "-m", str(in_flight // 8)]
+        shape = ["-D", str(seconds), "-c", "8", "-m", str(in_flight // 8), *([f"--rps={rate / 8}"] if rate else [])]
         command = h2load_command(server.address, PREDICT, request.SerializeToString(), Path(folder), shape)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as flood:
             yield lambda: flood.poll() is None
@@ -64,17 +64,19 @@ def probed(server, request, is_on):
 
 
 def overload(db, steady_seconds, _):
-    """Ten times --max-calls are kept in flight, and each refused one is sent again at once."""
+    """Calls come at ten times the rate that the server can answer, with up to ten times --max-calls in flight."""
     results = []
     with loaded_server(db, metrics_port=free_port()) as (server, client, points):
         for rows in (1, 500):
             request = question(points[:rows] + 0.1)
-            with flooded(server, request, 2560, min(steady_seconds, 15)) as is_on:
+            with tempfile.TemporaryDirectory() as folder:
+                rate = calls_per_second(server.address, PREDICT, request.SerializeToString(), Path(folder), 2)
+            with flooded(server, request, 1280, min(steady_seconds, 15), 10 * rate) as is_on:
                 times, refused = probed(server, request, is_on)
             started = time.perf_counter()
             client.predict("m", points[:1])
             results.append(
-                f"calls of {rows} rows: a probe got in {len(times)} times of {len(times) + refused}, and took "
+                f"{10 * rate:,.0f} calls/s of {rows} rows: a probe got in {len(times)} times of {len(times) + refused}, and took "
                 f"{np.median(times):.0f} ms (p99 {np.percentile(times, 99):.0f} ms); "
                 f"first answer afterwards in {1000 * (time.perf_counter() - started):.0f} ms"
             )
@@ -99,12 +101,12 @@ def limits(db, times_over, _):
     ):
         stub = ModelServiceStub(channel)
         nulls = pa.table({"x": pa.Array.from_buffers(pa.null(), times_over * 2**24, [None])})
-        huge, wide = bytes(times_over * MAX_MESSAGE_BYTES), question(np.zeros((1, times_over * 20_000)))
+        wide = question(np.zeros((1, times_over * 20_000)))
         labels = np.arange(times_over * 10_000)
         for _ in range(200):
             queuing.start_training("m", LINE, "y")
         attempts = {
-            "message": lambda: channel.unary_unary(PREDICT)(huge),
+            "message": lambda: _oversized(server, times_over * MAX_MESSAGE_BYTES),
             "cells": lambda: stub.Predict(question(nulls)),
             "upload": lambda: stub.Upload(iter([api.UploadRequest(table={}, total_bytes=times_over * 2**34)])),
             "upload, expanded": lambda: stub.Upload(api.UploadRequest(table=question(nulls).table) for _ in range(128)),
@@ -114,6 +116,19 @@ def limits(db, times_over, _):
             "jobs": lambda: queuing.start_training("m", LINE, "y"),
         }
         return "; ".join(f"{name}: {_refusal(server, attempt)}" for name, attempt in attempts.items())
+
+
+def _oversized(server, size):
+    """By nghttp, which streams it: gRPC's own client would spend a second copying it first."""
+    with tempfile.NamedTemporaryFile() as body:
+        body.write(b"\0" + size.to_bytes(4, "big"))
+        body.truncate(5 + size)
+        body.flush()
+        headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
+        command = ["nghttp", "-v", *headers, "-d", body.name]
+        reply = subprocess.run([*command, f"http://{server.address}{PREDICT}"], capture_output=True, timeout=60).stdout
+    if b"grpc-status: 8" in reply:
+        raise vicinal.ResourceExhausted("The message is too large.")
 
 
 def _refusal(server, attempt):
