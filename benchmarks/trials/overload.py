@@ -76,8 +76,8 @@ def overload(db, steady_seconds, _):
             started = time.perf_counter()
             client.predict("m", points[:1])
             results.append(
-                f"{10 * rate:,.0f} calls/s of {rows} rows: a probe got in {len(times)} times of {len(times) + refused}, and took "
-                f"{np.median(times):.0f} ms (p99 {np.percentile(times, 99):.0f} ms); "
+                f"{10 * rate:,.0f} calls/s of {rows} rows: a probe got in {len(times)} times of "
+                f"{len(times) + refused}, and took {np.median(times):.0f} ms (p99 {np.percentile(times, 99):.0f} ms); "
                 f"first answer afterwards in {1000 * (time.perf_counter() - started):.0f} ms"
             )
         memory, request = [], question(points[:1])

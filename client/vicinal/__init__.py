@@ -19,11 +19,14 @@ from vicinal.errors import (
     Unavailable,
     VicinalError,
 )
+from vicinal.files.options import File
 
 if TYPE_CHECKING:
     from vicinal._answers import Neighbors, Prediction
     from vicinal._async import AsyncClient, AsyncJob
     from vicinal._client import Client
+    from vicinal._evaluations import Comparison, Evaluation
+    from vicinal._explanations import Explanation
     from vicinal._jobs import Job
     from vicinal._records import Algorithm, AliasMove, Column, DataWarning, Key, Model, Parameter
 
@@ -38,10 +41,14 @@ __all__ = [
     "Cancelled",
     "Client",
     "Column",
+    "Comparison",
     "DataLoss",
     "DataWarning",
     "DeadlineExceeded",
+    "Evaluation",
+    "Explanation",
     "FailedPrecondition",
+    "File",
     "Internal",
     "InvalidArgument",
     "Job",
@@ -58,21 +65,21 @@ __all__ = [
     "Unavailable",
     "VicinalError",
 ]
+_HOMES = {
+    **dict.fromkeys(("AsyncClient", "AsyncJob"), "_async"),
+    **dict.fromkeys(("Comparison", "Evaluation"), "_evaluations"),
+    **dict.fromkeys(("Neighbors", "Prediction"), "_answers"),
+    "Client": "_client",
+    "Explanation": "_explanations",
+    "Job": "_jobs",
+}
 
 
 def __getattr__(name: str) -> Any:
     # NumPy, Arrow and gRPC load on first use, which keeps `vicinal --help` quick.
-    homes = {
-        "Client": "_client",
-        "Job": "_jobs",
-        "Neighbors": "_answers",
-        "Prediction": "_answers",
-        "AsyncClient": "_async",
-        "AsyncJob": "_async",
-    }
     if name not in __all__:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"vicinal.{homes.get(name, '_records')}"), name)
+    globals()[name] = getattr(import_module(f"vicinal.{_HOMES.get(name, '_records')}"), name)
     return globals()[name]
 
 

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from vicinal._data import Source, parts
 from vicinal._progress import progress_bar
@@ -57,6 +58,13 @@ class Prediction:
                 labels = self.classes.tolist()
                 columns |= {f"{prefix}_{label}": column for label, column in zip(labels, matrix.T, strict=True)}
         return {name: column for name, column in columns.items() if column is not None}
+
+    def to_arrow(self) -> pa.Table:
+        columns = self.columns()
+        if self.classes is not None:
+            # Their type holds even if every row was declined.
+            columns["prediction"] = pa.array(self.values, pa.array(self.classes).type)
+        return pa.table(columns)
 
     def to_pandas(self) -> Any:
         import pandas
@@ -178,7 +186,7 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
         with ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool, progress_bar(f"Asking {pinned}") as show:
             for answer, _, _, more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
                 answers.append(answer)
-                warnings = _merged(warnings + more)
+                warnings = merged_warnings(warnings + more)
                 show(len(answers) / (len(rest) + 1))
     joined = {name: _joined([answer[name] for answer in answers], name == "ids") for name in head}
     return Gathered(joined, classes, reply.version, warnings)
@@ -191,7 +199,7 @@ def _joined(arrays: list[Array], are_ids: bool) -> Array:
     return np.concatenate(arrays)
 
 
-def _merged(warnings: list[DataWarning]) -> list[DataWarning]:
+def merged_warnings(warnings: list[DataWarning]) -> list[DataWarning]:
     merged: dict[tuple[str, str | None], DataWarning] = {}
     for warning in warnings:
         earlier = merged.get((warning.code, warning.column))

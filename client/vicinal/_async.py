@@ -7,7 +7,8 @@ from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from vicinal._answers import Prediction
-from vicinal._client import Client, Ref
+from vicinal._calls.base import Ref
+from vicinal._client import Client
 from vicinal._jobs import Job
 from vicinal._records import Model
 from vicinal._security import FilePath
@@ -70,7 +71,7 @@ class Listing(Generic[T]):
 
 
 def _awaited(
-    call: Callable[Concatenate[Client, P], T],
+    call: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call)
     async def method(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
@@ -133,6 +134,11 @@ class AsyncClient:
 
     close = _awaited(Client.close)
     predict = _awaited(Client.predict)
+    predict_file = _awaited(Client.predict_file)
+    explain = _awaited(Client.explain)
+    evaluate = _awaited(Client.evaluate)
+    compare = _awaited(Client.compare)
+    report = _awaited(Client.report)
     neighbors = _awaited(Client.neighbors)
     add_rows = _awaited(Client.add_rows)
     remove_rows = _awaited(Client.remove_rows)

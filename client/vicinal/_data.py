@@ -1,17 +1,20 @@
 """From whatever a user passes as `data` to a table that the wire can carry, whole or in parts."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
+from vicinal.files.options import Expect, Expected, File, folded
 from vicinal.wire.arrow import column_of, sendable, table_of
 from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
+
+if TYPE_CHECKING:
+    from vicinal.files.reading import Part
 
 # Up to here, plain rows are quicker than Arrow.
 _FEW_CELLS = 200
@@ -26,6 +29,10 @@ class Source(NamedTuple):
     # Keys that only some of a list's dicts have, each with the first row that lacks it.
     ragged_keys: Mapping[str, int] = {}
 
+    @classmethod
+    def of(cls, part: "Part") -> "Source":
+        return cls(tuple(part.table.column_names) if part.is_named else None, part.table)
+
     def ragged_error(self, name: str) -> InvalidArgument:
         row = self.ragged_keys[name]
         return InvalidArgument(
@@ -33,16 +40,14 @@ class Source(NamedTuple):
         )
 
 
-def read_data(data: Any, expected_names: Callable[[], Collection[str]]) -> Source:
+def read_data(data: Any, expect: Expect = Expected) -> Source:
     if isinstance(data, list | tuple):
         return _from_rows(data)
     if isinstance(data, np.ndarray):
         return _from_array(data)
-    if isinstance(data, str | os.PathLike):
-        from vicinal._files import read_file
-
-        table, named = read_file(Path(data).expanduser(), expected_names)
-        return Source(tuple(table.column_names) if named else None, table)
+    if isinstance(data, str | os.PathLike | File):
+        (part,) = file_parts(data, expect, whole=True)
+        return Source.of(part)
     if isinstance(data, Mapping):
         is_column = [hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()]
         return _from_columns(list(data.items())) if all(is_column) else _from_rows([data])
@@ -59,6 +64,12 @@ def read_data(data: Any, expected_names: Callable[[], Collection[str]]) -> Sourc
         f"`data` cannot be a {type(data).__name__}. Pass a file's path, a pandas, Polars or Arrow table, "
         "a dict of columns, a list of dicts, or a 2-D array."
     )
+
+
+def file_parts(file: str | os.PathLike[str] | File, expect: Expect, *, whole: bool) -> "Iterator[Part]":
+    from vicinal.files.reading import read_parts
+
+    return read_parts(file if isinstance(file, File) else File(file), expect, whole=whole)
 
 
 def _from_rows(rows: Sequence[Any]) -> Source:
@@ -120,22 +131,39 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> Source:
 
 
 def training_table(
-    data: Any, target: Any, features: Sequence[str] | None, known_names: Callable[[], Collection[str]] = list
+    data: Any, target: Any, features: Sequence[str] | None, expect: Expect = Expected
 ) -> tuple[pa.Table, str | None, bool]:
     """The table, with an array `target` as one more column; the target's name; and whether columns had names."""
+
+    def with_target() -> Expected:
+        expected = expect()
+        return expected._replace(names=[*expected.names, *[str(target)] * isinstance(target, str | int)])
+
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iub":
         source = Source(None, data)
     else:
-        source = read_data(data, lambda: [target] if isinstance(target, str) else known_names())
+        source = read_data(data, with_target)
     table, named = to_arrow(source.names, source.cells), source.names is not None
-    if isinstance(target, int):
-        target = str(target) if named else f"x{target}"
-    elif target is not None and not isinstance(target, str):
+    if isinstance(target, str | int | np.integer):
+        target = _target_name(str(target), table.column_names)
+    elif target is not None:
         table, target = with_column(table, target, "target")
     for name in source.ragged_keys:
         if not features or name in features or name == target:
             raise source.ragged_error(name)
     return table, target, named
+
+
+def _target_name(target: str, names: list[str]) -> str:
+    """Unless a column is so called, "first", "last" and a number from 0 name one by its place."""
+    place = {"first": "0", "last": "-1"}.get(target.lower(), target)
+    if folded([target]) & folded(names) or not place.removeprefix("-").isdecimal():
+        return target
+    if not -len(names) <= int(place) < len(names):
+        raise InvalidArgument(
+            f"There is no column {target}: they count from 0 to {len(names) - 1}. The final one is 'last'."
+        )
+    return names[int(place)]
 
 
 def with_column(table: pa.Table, values: Any, role: str) -> tuple[pa.Table, str]:

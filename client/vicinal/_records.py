@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from vicinal._describing import as_html
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
 from vicinal.wire.decisions import read_by_class, read_costs
@@ -72,6 +73,9 @@ class Model:
     @property
     def ref(self) -> str:
         return f"{self.name}:{self.version}"
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -18,6 +18,8 @@ from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.state import State
 
 MAX_DETAIL_CELLS = 100_000
+
+Explains = Literal["perturbation", "sum", "paths", "cases"]
 
 _EXTRAS = {"deep": ("jax", "optax")}
 
@@ -131,6 +133,9 @@ class Algorithm(ABC, Generic[P]):
     capabilities: ClassVar[tuple[str, ...]] = ()
     # Otherwise it gives scores, which are calibrated for it.
     has_probabilities: ClassVar[bool] = True
+    # How an answer is explained. "sum": its score is a sum with a term for each column. "paths": it has
+    # `contributions`. "cases": its `grounds` are the whole story.
+    explains: ClassVar[Explains] = "perturbation"
     Params: ClassVar[type[Parameters]]
     # The extra that its training needs, if any.
     extra: ClassVar[str | None] = None
@@ -161,6 +166,16 @@ class Algorithm(ABC, Generic[P]):
         which the old ones have `class_places`.
         """
         raise NotImplementedError
+
+    def contributions(self, values: Array, labels: Array | None) -> Array:
+        """(rows, columns + 1), with a base last: the parts of each row's score, for its label if it has one."""
+        raise NotImplementedError
+
+    def grounds(
+        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    ) -> list[dict[str, Any]] | None:
+        """For each row, what its answer rests on, in the algorithm's own terms."""
+        return None
 
     def interval(self, values: Array, level: float) -> tuple[Array, Array] | None:
         """Each row's lower and upper bound, if it has a predictive distribution of its own."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vicinal_models import cells
 from vicinal_models.encoding import usable_column
 from vicinal_models.problems import InputError, bad_cell, quote, require
-from vicinal_models.schema import RawTable, origin
+from vicinal_models.schema import RawTable, origin, respelled
 from vicinal_models.state import State, stored_array
 
 TEXT = pa.large_string()
@@ -74,9 +74,9 @@ def read_ids(table: pa.Table, name: str, like: pa.DataType | None = None) -> pa.
 
 def echo_ids(raw: RawTable, name: str, *, integers: bool) -> Any:
     """A request's own id column, in the request's form, or None if it has none."""
-    if raw.names is None or name not in raw.names:
+    if name not in (names := respelled(raw.names or (), [name])):
         return None
-    place = raw.names.index(name)
+    place = names.index(name)
     if isinstance(raw.cells, list):
         return [row[place] for row in raw.cells]
     if isinstance(raw.cells, np.ndarray):

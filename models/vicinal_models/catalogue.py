@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vicinal_models.auto import Auto
 from vicinal_models.base import Algorithm
 from vicinal_models.bayes.aode import Aode
 from vicinal_models.bayes.bayes_net import BayesNet
@@ -59,9 +60,10 @@ _ALL: list[type[Algorithm[Any]]] = [
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}
+ON_OFFER: dict[str, type[Algorithm[Any]]] = {Auto.name: Auto, **ALGORITHMS}  # type: ignore[type-abstract]
 
 
 def find_algorithm(name: str) -> type[Algorithm[Any]]:
-    if name not in ALGORITHMS:
-        raise InputError(f"There is no algorithm {quote(name)}. {suggest(name, ALGORITHMS)}")
-    return ALGORITHMS[name]
+    if name not in ON_OFFER:
+        raise InputError(f"There is no algorithm {quote(name)}. {suggest(name, ON_OFFER)}")
+    return ON_OFFER[name]

@@ -15,12 +15,18 @@ _MARKS = ["", "?", "-", "--", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "n
 MISSING_MARKS = frozenset(spelling for mark in _MARKS for spelling in (mark, mark.lower(), mark.upper()))
 BOOLEANS = {"true": True, "false": False}
 
+DATE_ADVICE = (
+    "If a file's day and month could be either way round, set `date_order` (--date-order) to 'dmy' or 'mdy'. "
+    "Otherwise write dates as 2026-03-31"
+)
+
 NUMBER = r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 ZERO_PADDED = r"0[0-9]+"
 MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}.*)?"
 
 _is_number = re.compile(NUMBER).fullmatch
 _is_zero_padded = re.compile(ZERO_PADDED).fullmatch
+_has_comma = re.compile(r"[+-]?[0-9.]+,[0-9.,]+").fullmatch
 _is_moment = re.compile(MOMENT).fullmatch
 _A_LIST = "is a list, but a cell of this column holds one value."
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -39,6 +45,10 @@ def to_number(value: Any) -> float:
             return math.nan
         if _is_number(text):
             return float(text)
+        if _has_comma(text):
+            raise Unreadable(
+                "is not a plain number. Correct it or, in a file, set `decimal` (--decimal) to '.' or ','."
+            )
     elif isinstance(value, list):
         raise Unreadable(_A_LIST)
     elif not isinstance(value, date):
@@ -70,7 +80,7 @@ def to_seconds(value: Any) -> float:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
         raise Unreadable(
-            "is not a date. Write it as 2026-03-31, 2026-03-31T14:30:00Z, or seconds since 1970."
+            f"is not a date that can be read. {DATE_ADVICE}, 2026-03-31T14:30:00Z, or seconds since 1970."
         ) from None
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
     return float(since // timedelta(microseconds=1)) / 1e6

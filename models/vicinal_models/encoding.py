@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from vicinal_models import cells, sequences
 from vicinal_models.kernels import Array, each_piece, kernel, spread
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
-from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin
+from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin, respelled
 
 _READERS = {"numeric": cells.to_number, "boolean": cells.to_boolean, "timestamp": cells.to_seconds}
 _FEW_CELLS = 512
@@ -96,7 +96,7 @@ class Encoder:
                     f"{listing(wanted)}. Send just those, in that order, or name the columns."
                 )
             return range(width)
-        places = {name: place for place, name in enumerate(names)}
+        places = {name: place for place, name in enumerate(respelled(names, wanted))}
         absent = [name for name in wanted if name not in places]
         if absent:
             close = nearest(absent[0], places.keys() - set(wanted))
@@ -181,9 +181,9 @@ def decode_column(column: Column, values: Array) -> pa.Array:
     return pa.array(np.array(names, object), pa.string(), mask=missing)
 
 
-def encode_column(column: Column, array: pa.Array) -> Array:
+def encode_column(column: Column, array: pa.Array, first_row: int = 0) -> Array:
     """One column on its own, read and checked as a feature would be."""
-    return Encoder([column]).encode(RawTable(None, pa.table([array], [column.name])))[0][:, 0]
+    return Encoder([column]).encode(RawTable(None, pa.table([array], [column.name]), first_row))[0][:, 0]
 
 
 def _reader(column: Column) -> Callable[[Any], float]:

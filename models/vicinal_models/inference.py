@@ -25,6 +25,7 @@ _WITH_UNIT = r"[+-]?[0-9]+([.,][0-9]+ ?| )[\p{L}°/²³]{1,6}"
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _OTHER_DATE = (
     rf"([0-9]{{1,2}}[/.-][0-9]{{1,2}}[/.-][0-9]{{4}}|[0-9]{{1,4}}/[0-9]{{1,2}}/[0-9]{{1,2}}"
+    r"|[0-3][0-9]-(0[1-9]|1[0-2])-[0-9]{2}|(0[1-9]|1[0-2])\.(0[1-9]|1[0-2])\.[0-9]{2}"
     rf"|([0-9]{{1,2}}[ -]{_MONTH}[ -]|{_MONTH} [0-9]{{1,2}},? )[0-9]{{2,4}})( .*)?"
 )
 
@@ -129,8 +130,13 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
     formatted = having(_FORMATTED_NUMBER + f"|{_WITH_UNIT}" * (len(values) > _FEW_CODES)) & ~numeric
     dates = having(_OTHER_DATE)
     for odd, looks, reason in [
-        (formatted, formatted | numeric, "is not a plain number. Write numbers as 1234.5, with no units"),
-        (dates, dates, "looks like a date. Write dates as 2026-03-31"),
+        (
+            formatted,
+            formatted | numeric,
+            "is not a plain number. If its mark is ambiguous, set `decimal` (--decimal) to '.' or ','. "
+            "Otherwise write numbers as 1234.5, with no units",
+        ),
+        (dates, dates, f"looks like a date. {cells.DATE_ADVICE}"),
     ]:
         if most(looks) and counts[odd].sum() > counts[~looks].sum():
             value = values.filter(odd)[0].as_py()

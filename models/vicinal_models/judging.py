@@ -26,17 +26,25 @@ class Judge(NamedTuple):
         """Whether `loss` needs more than labels."""
         return self.rule is not None
 
+    def for_algorithm(self, has_probabilities: bool, calibrate: bool | None) -> "Judge":
+        calibrates = not has_probabilities if calibrate is None else calibrate
+        return self._replace(calibrates=calibrates, has_probabilities=has_probabilities)
+
+    def own_weights(self, truth: Target) -> Array:
+        """Class weights steer the fit, and do not flatter the result."""
+        weights = truth.row_weights()
+        return weights if self.class_weights is None else weights / self.class_weights[truth.values]
+
     def loss(self, truth: Target, estimate: Estimate) -> float:
         """The RMSE; or the expected cost, which with no costs is the share of errors."""
         if not truth.classes:
             return self.metrics(truth, estimate)["rmse"]
         if self.rule is None:
             return float(np.average(estimate.values != truth.values, weights=truth.weights))
-        losses = self.rule.losses(truth.values, self._decisions(truth, estimate))
+        losses = self.rule.losses(truth.values, self.decisions(truth, estimate))
         return _mean(losses, truth.row_weights() * self.rule.ratios[truth.values])
 
     def metrics(self, truth: Target, estimate: Estimate) -> dict[str, float]:
-        """Rows count by their own weights. Class weights steer the fit, and do not flatter the result."""
         weights = truth.row_weights()
         if not truth.classes:
             errors = np.fmin(np.abs(estimate.values - truth.values), 1e130)
@@ -44,20 +52,23 @@ class Judge(NamedTuple):
             spread = _mean((truth.values - _mean(truth.values, weights)) ** 2, weights) * (np.ptp(truth.values) > 0)
             r2 = 1 - squared / spread if spread else float(squared == 0)
             return {"rmse": math.sqrt(squared), "mae": _mean(errors, weights), "r2": max(r2, -1e300)}
-        own = weights if self.class_weights is None else weights / self.class_weights[truth.values]
-        decided, rule = self._decisions(truth, estimate), self.rule
-        metrics = {"accuracy": _mean(decided == truth.values, own * (decided != REJECTED))}
+        return {name: _mean(*each) for name, each in self.by_row(truth, self.decisions(truth, estimate)).items()}
+
+    def by_row(self, truth: Target, decided: Array) -> dict[str, tuple[Array, Array]]:
+        """For each of a classifier's metrics, the values and the weights that it is the mean of."""
+        own, rule = self.own_weights(truth), self.rule
+        metrics = {"accuracy": (decided == truth.values, own * (decided != REJECTED))}
         if rule and rule.has_risk:
-            mix = weights * rule.ratios[truth.values] if rule.has_priors else own
-            metrics["expected_cost"] = _mean(rule.losses(truth.values, decided), mix)
+            mix = truth.row_weights() * rule.ratios[truth.values] if rule.has_priors else own
+            metrics["expected_cost"] = rule.losses(truth.values, decided), mix
         if rule and rule.declines:
-            metrics["rejected"] = _mean(decided == REJECTED, own)
+            metrics["rejected"] = decided == REJECTED, own
         return metrics
 
     def calibration(self, truth: Target, scores: Array) -> Calibration:
         return Calibration.fit(truth, scores, are_probabilities=self.has_probabilities, biased=self.biased)
 
-    def _decisions(self, truth: Target, estimate: Estimate) -> Array:
+    def decisions(self, truth: Target, estimate: Estimate) -> Array:
         if estimate.probabilities is None or not (self.rule or self.biased):
             return estimate.values
         decided = np.empty_like(estimate.values)

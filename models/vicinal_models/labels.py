@@ -17,6 +17,10 @@ from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, Column, Label, Targ
 MAX_CLASSES = 10_000
 
 
+class NoTargets(InputError):
+    """No row has a target."""
+
+
 class Outcomes(NamedTuple):
     task: Task
     target: Target  # of the rows in `known`
@@ -24,7 +28,9 @@ class Outcomes(NamedTuple):
     notices: list[Notice]
 
 
-def read_target(table: pa.Table, name: str, task: Task | None, like: Label | None = None) -> Outcomes:
+def read_target(
+    table: pa.Table, name: str, task: Task | None, like: Label | None = None, first_row: int = 0
+) -> Outcomes:
     """With `like`, the labels must be of its type."""
     place = table.column_names.index(name)
     array, source = usable_column(table, place), origin(table.field(place))
@@ -34,20 +40,20 @@ def read_target(table: pa.Table, name: str, task: Task | None, like: Label | Non
         raise InputError(f"The target {quote(name)} holds timestamps. Convert it to numbers or text.", name)
     kind = _kind(name, array, source, task) if not isinstance(like, str) else "categorical"
     if task == "regression" or (task is None and kind == "numeric"):
-        values = encode_column(Column(name=name, kind="numeric"), array)
+        values = encode_column(Column(name=name, kind="numeric"), array, first_row)
         known = ~np.isnan(values)
         task = task or _task_of_numbers(name, values[known])
     task = task or "classification"
     labels: list[Label] = []
     if task == "classification":
-        labels, values = _code(name, array, kind if source else None, like)
+        labels, values = _code(name, array, kind if source else None, like, first_row)
         known = values >= 0
     if not known.any():
-        raise InputError(f"No row has a value in the target column {quote(name)}.", name)
+        raise NoTargets(f"No row has a value in the target column {quote(name)}.", name)
     notices = similar_values(name, labels)
     if absent := int((~known).sum()):
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
-        notices.append(Notice("missing_target", message, name, int(np.argmin(known)), absent))
+        notices.append(Notice("missing_target", message, name, first_row + int(np.argmin(known)), absent))
     return Outcomes(task, Target(values[known], labels, name), np.flatnonzero(known), notices)
 
 
@@ -118,7 +124,9 @@ def _task_of_numbers(name: str, numbers: Array) -> Task:
     )
 
 
-def _code(name: str, array: pa.Array, untyped_as: str | None, like: Label | None) -> tuple[list[Label], Array]:
+def _code(
+    name: str, array: pa.Array, untyped_as: str | None, like: Label | None, first_row: int
+) -> tuple[list[Label], Array]:
     """The sorted labels, and each row's place among them; -1 where it has none."""
     values, places = cells.distinct(array)
     used = np.flatnonzero(np.bincount(places)).tolist()
@@ -136,9 +144,11 @@ def _code(name: str, array: pa.Array, untyped_as: str | None, like: Label | None
     for place, label in zip(used, found, strict=True):
         if like is not None and label is not None and type(label) is not type(like):
             reason = f"is not of the type of the model's labels, such as {quote(like)}."
-            raise bad_cell(name, int(np.argmax(places == place)), label, reason)
+            raise bad_cell(name, first_row + int(np.argmax(places == place)), label, reason)
         if label in (np.inf, -np.inf) or (isinstance(label, int) and label >= 2**63):
-            raise bad_cell(name, int(np.argmax(places == place)), label, "is too large for a label. Send it as text.")
+            raise bad_cell(
+                name, first_row + int(np.argmax(places == place)), label, "is too large for a label. Send it as text."
+            )
     labels = sorted({label for label in found if label is not None})
     code_of = {label: code for code, label in enumerate(labels)}
     codes = np.full(len(values), -1, np.int32)

@@ -18,6 +18,7 @@ from vicinal_models.intervals import half_width, stored_residuals
 from vicinal_models.kernels import Array
 from vicinal_models.neighbors.case_based import MAX_K, CaseBased
 from vicinal_models.problems import DamagedModel, InputError, Notice, listing, quote, require
+from vicinal_models.quality.review import Review
 from vicinal_models.record import Manifest, NewerFormat, Record
 from vicinal_models.schema import Estimate, RawTable
 from vicinal_models.state import Level, State, unpack
@@ -86,13 +87,16 @@ class Model:
         return cls(record, algorithm(params, record.columns, len(record.classes), state), residuals)
 
     @classmethod
-    def load(cls, manifest: Manifest, read: Read) -> "Model":
+    def load(cls, manifest: Manifest, read: Read, *, with_review: bool = True) -> "Model":
+        """Serving has no use for the review, so it need not be checked."""
         record = manifest.record
         state = unpack(manifest.state.levels.get("algorithm", Level()), read)
         if issubclass(_checked_algorithm(record), CaseBased):
             batch = in_sorted_classes(record, read_batch(record, list(batches_of(manifest).values()), read))
             require(len(batch.values) == record.rows and batch.serials.max() < record.next_serial < 2**62, "rows")
             state["cases"] = batch
+        if with_review and (review := manifest.state.levels.get("review")):
+            Review.load(unpack(review, read), len(record.columns))
         residuals = manifest.state.levels.get("residuals")
         return cls.of(record, state, None if residuals is None else stored_residuals(unpack(residuals, read)))
 
@@ -123,7 +127,7 @@ class Model:
         for count in (1, 2):
             blank = RawTable(None, [[column.range and column.range[0] for column in self.record.columns]] * count)
             if self.record.task != "lookup":
-                self.predict(blank, self._has_probabilities, self._rule if self._has_probabilities else None)
+                self.predict(blank, self.has_probabilities, self._rule if self.has_probabilities else None)
                 with suppress(InputError):
                     self.predict(blank, False, interval=0.5)
                 with suppress(InputError):
@@ -132,7 +136,7 @@ class Model:
                 self.neighbors(blank, 1)
 
     @property
-    def _has_probabilities(self) -> bool:
+    def has_probabilities(self) -> bool:
         return bool(self.record.classes) and (self.predictor.has_probabilities or self.record.calibration is not None)
 
     def rule(self, policy: Policy) -> Rule:
@@ -154,7 +158,7 @@ class Model:
             raise InputError("This model was trained with no target, so it only finds neighbours.")
         # A rule that was asked for is applied even if it is plain, which is how its kernel gets warm.
         rule = rule or (self._rule if self._rule and not self._rule.is_plain else None)
-        if (probabilities or rule) and not self._has_probabilities:
+        if (probabilities or rule) and not self.has_probabilities:
             raise InputError(
                 "This model was trained with `calibrate` off, so it has no probabilities to give or to decide by."
                 if record.task == "classification"
@@ -172,6 +176,14 @@ class Model:
         if likelihoods:
             extras |= self._likelihoods(values, rule or self._rule)
         return Prediction(estimate, ids, notices, extras, values)
+
+    def probabilities(self, values: Array) -> Array:
+        """For encoded rows, under the stored priors."""
+        shares = self._decided(values, True, self._rule if self._rule and self._rule.has_priors else None)[
+            0
+        ].probabilities
+        assert shares is not None
+        return shares
 
     def _decided(self, values: Array, probabilities: bool, rule: Rule | None) -> tuple[Estimate, dict[str, Array]]:
         """Probabilities that were not asked for are held for only some of the rows at a time."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vicinal_models.auto import Auto
 from vicinal_models.catalogue import find_algorithm
 from vicinal_models.decision import NO_POLICY, Policy
 from vicinal_models.problems import InputError, listing, quote
@@ -30,6 +31,16 @@ class Recipe:
     calibrate: bool | None = None
     weight_column: str | None = None
     class_weights: ClassWeights = None
+    group_column: str | None = None
+    time_column: str | None = None
+
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Each column that it names, and as what."""
+        roles = {"the target": self.target, "`weights`": self.weight_column, "`id_column`": self.id_column}
+        roles |= {"`group_column`": self.group_column, "`time_column`": self.time_column}
+        lists = {"`keep`": self.keep, "`features`": self.features, "`column_types`": self.column_types}
+        named = [(name, role) for role, name in roles.items() if name is not None]
+        return named + [(name, role) for role, names in lists.items() for name in names]
 
     def check(self) -> Search:
         """Refuse what is wrong whatever the table holds."""
@@ -49,10 +60,24 @@ class Recipe:
             raise InputError(f"{self.algorithm} takes no target. Leave that column out with `features`.")
         elif self.task == "lookup":
             raise InputError("A lookup takes no target. To store the column with each row, name it in `keep`.")
-        elif self.target in (*self.features, self.id_column, self.weight_column, *self.keep):
+        elif self.target in (
+            *self.features,
+            self.id_column,
+            self.weight_column,
+            self.group_column,
+            self.time_column,
+            *self.keep,
+        ):
             raise InputError(f"{quote(self.target)} is the target, so it can be nothing else.", self.target)
         elif self.target in self.column_types:
             raise InputError(f"{quote(self.target)} is the target: set `task` instead of its type.", self.target)
+        if self.group_column is not None and self.time_column is not None:
+            raise InputError("Validation can respect `group_column` or `time_column`, but not both.")
+        if algorithm is Auto and (search.has_choices or isinstance(self.validation, int)):
+            raise InputError(
+                "auto takes one `budget_seconds`, selects no features, and holds out one part of the rows: "
+                "as `validation`, give a fraction or none."
+            )
         if self.keep and "neighbors" not in algorithm.capabilities:
             raise InputError(f"{self.algorithm} stores no rows, so it cannot `keep` columns.")
         if (self.weight_column is not None or self.class_weights) and "weights" not in algorithm.capabilities:

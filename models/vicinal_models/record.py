@@ -67,7 +67,7 @@ class Record(BaseModel):
 
 class Manifest(BaseModel):
     """Its state has the level `algorithm`; if that keeps rows, `cases`, with a level for each batch; and for a
-    regression with held-out errors, `residuals`.
+    regression with held-out errors, `residuals`. The level `review` serves evaluations and reports.
     """
 
     model_config = ConfigDict(extra="forbid")

@@ -1,6 +1,7 @@
 """The typed table that algorithms see, and the raw table that it is made from."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -80,13 +81,17 @@ class Target(NamedTuple):
     labels: Sequence[Label] = ()
     name: str = ""
     weights: Array | None = None
+    # At most one of these, as numbers: validation keeps a group together, and holds out only later times.
+    groups: Array | None = None
+    times: Array | None = None
 
     @property
     def classes(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Array) -> "Target":
-        return self._replace(values=self.values[rows], weights=None if self.weights is None else self.weights[rows])
+        others = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times))
+        return Target(self.values[rows], self.labels, self.name, *others)
 
     def row_weights(self) -> Array:
         return np.ones(len(self.values)) if self.weights is None else self.weights
@@ -108,3 +113,15 @@ class Estimate(NamedTuple):
 
 def origin(field: pa.Field) -> bytes | None:
     return (field.metadata or {}).get(ORIGIN)
+
+
+def respelled(names: Sequence[str], wanted: Iterable[str | None]) -> list[str]:
+    """A name that alone differs from a wanted one only in case or outer spaces is spelt as that one."""
+    known = set(filter(None, wanted))
+    if not (absent := {name.strip().casefold(): name for name in sorted(known.difference(names))}):
+        return list(names)
+    folded = [None if name in known else name.strip().casefold() for name in names]
+    counts = Counter(folded)
+    return [
+        absent.get(key, name) if key and counts[key] == 1 else name for name, key in zip(names, folded, strict=True)
+    ]

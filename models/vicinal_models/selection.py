@@ -11,6 +11,7 @@ import numpy as np
 from vicinal_models.base import Algorithm, Context, Fitted, Parameters
 from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, TooFewRows, quote
+from vicinal_models.quality.review import MOST_CLASSES_WITH_PROBABILITIES
 from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.schema import Estimate, Table, Target
 from vicinal_models.validation import parts_for_choosing, rest_of
@@ -84,6 +85,7 @@ class Search(NamedTuple):
         fitted, places, _ = self.fit(table, target, context)
         predictor = self.algorithm.predictor(fitted, table.select(places), target)
         scores = context.judge.needs_scores or context.judge.calibrates
+        scores |= 0 < target.classes <= MOST_CLASSES_WITH_PROBABILITIES
         return lambda values: predictor.predict(Table(table.columns, values).select(places).values, scores)
 
     def losses(

@@ -2,75 +2,98 @@
 
 import hashlib
 import time
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from vicinal_models.auto import Auto
 from vicinal_models.base import Context
 from vicinal_models.batches import Batch
-from vicinal_models.calibration import Calibration
 from vicinal_models.cargo import read_ids, read_kept
+from vicinal_models.checking import calibration_from, final_answers, held_out_answers
 from vicinal_models.decision import Rule
 from vicinal_models.encoding import Encoder
+from vicinal_models.entrants import Entrant, prepared
 from vicinal_models.inference import infer_columns
 from vicinal_models.intervals import residuals_state
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array, each_piece
 from vicinal_models.labels import Outcomes, no_target, read_target
 from vicinal_models.problems import InputError, Notice, quote, suggest
+from vicinal_models.quality.columns import leaks, profiles
+from vicinal_models.quality.fingerprints import Fingerprints
+from vicinal_models.quality.review import Review
+from vicinal_models.race import Race
 from vicinal_models.recipe import Recipe
 from vicinal_models.record import VERSION, Record
-from vicinal_models.schema import Column, RawTable, Table, Target
-from vicinal_models.selection import Choice, Search
+from vicinal_models.schema import UNSUPERVISED, Column, Estimate, RawTable, Table, Target, Task, respelled
+from vicinal_models.selection import Search
 from vicinal_models.state import State
-from vicinal_models.validation import HeldOut, hold_out
+from vicinal_models.structure import with_structure
+from vicinal_models.validation import HeldOut, held_out_parts, rest_of, usual_fraction
 from vicinal_models.weighting import with_class_weights, with_row_weights
 
 _HASHED_AT_ONCE = 2**23
 _PLAUSIBLE_CODES = 30
+_FEWEST_TO_RACE = 5
 
 
 def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, State]:
     started = time.perf_counter()
     search = recipe.check()
-    algorithm = search.algorithm
-    _check_table(recipe, data)
+    data = _with_named_columns(recipe, data)
     task, target, rows, notices = _outcomes(recipe, data, search)
     target, class_weights = with_class_weights(target, recipe.class_weights)
-    judge = _judge(recipe, search, target, class_weights)
-    context = Context(context.seed, context.report, judge, context.executor)
+    context = Context(context.seed, context.report, _judge(recipe, search, target, class_weights), context.executor)
     keep = [name for name in dict.fromkeys(recipe.keep) if name != recipe.id_column]
-    others = {recipe.target, recipe.id_column, recipe.weight_column, *keep}
+    others = {recipe.target, recipe.id_column, recipe.weight_column, recipe.group_column, recipe.time_column, *keep}
     names = list(dict.fromkeys(recipe.features)) or [name for name in data.column_names if name not in others]
     columns, cells, left_out = infer_columns(data, names, recipe.column_types, chosen=bool(recipe.features))
     _check_sequences(recipe, search, columns)
     candidates = []
     for given in search.candidates:
-        params, columns = algorithm.prepare(given, columns, task)
+        params, columns = search.algorithm.prepare(given, columns, task)
         candidates.append(params)
     search = search._replace(candidates=candidates)
     table = Table(columns, Encoder(columns).encode(RawTable(None, cells))[0])
     for params in candidates:
-        algorithm.check_values(params, table)
+        search.algorithm.check_values(params, table)
     ids = None if recipe.id_column is None else read_ids(data, recipe.id_column).take(rows)
     kept = tuple(read_kept(data, name).take(rows) for name in keep)
     if len(rows) < data.num_rows:
         table = _without_unused_categories(table.take(rows))
     context.report(0.2)
 
+    raced: dict[str, Any] = {}
+    if search.algorithm is Auto:
+        racing, seconds = context.part(0.2, 1), candidates[0].budget_seconds - (time.perf_counter() - started)
+        recipe, winner, raced["leaderboard"] = _race(recipe, table, target, task, seconds, racing)
+        params, table = prepared(winner.algorithm, winner.algorithm.Params.parse(winner.given), table, task)
+        search, notices = Search(winner.algorithm, [params], select_features=False), notices + racing.notices
+        context = replace(context.part(0.8, 1), judge=winner.judge)
+    algorithm, judge = search.algorithm, context.judge
     fitting, checking = context.part(0.2, 0.5), context.part(0.5, 1)
     choice = search.fit(table, target, fitting)
     fitted, used = choice.fitted, table.select(choice.places)
-    details = fitted.details | algorithm.describe(fitted, used, target)
+    details = fitted.details | algorithm.describe(fitted, used, target) | raced
     fitting.report(1)
-    validated, for_calibration = _held_out(recipe, search, choice, table, target, checking)
+    validated, for_calibration = held_out_answers(recipe, search, choice, table, target, checking)
     state: State = {"algorithm": fitted.state}
     if keeps_rows := "neighbors" in algorithm.capabilities:
         state["cases"] = {"0": Batch(used.values, target.values, rows, ids, kept).to_state()}
     if task == "regression" and for_calibration:
         state["residuals"] = residuals_state(for_calibration.truth.values, for_calibration.estimate.values)
-    calibration = _calibration(for_calibration, target, checking) if judge.calibrates else None
+    calibration = calibration_from(for_calibration, target, checking) if judge.calibrates else None
     judge = judge._replace(biased=bool(calibration and calibration.biases))
+    final = validated and final_answers(validated, judge, calibration)
+    review = _review(used, target, judge, final, context)
+    review = (
+        review if keeps_rows or task in UNSUPERVISED else review._replace(fingerprints=Fingerprints.of(used.values))
+    )
+    state["review"] = review.to_state()
+    notices += left_out + leaks(used.columns, review.profiles[:, -1], target)
     record = Record(
         algorithm=algorithm.name,
         task=task,
@@ -80,10 +103,10 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         classes=list(range(-1, details["clusters"]) if task == "clustering" else target.labels),
         id_column=recipe.id_column,
         keep=keep,
-        metrics=judge.metrics(validated.truth, validated.estimate) if validated else {},
+        metrics=judge.metrics(final.truth, Estimate(final.estimate.values)) if final else {},
         validation=validated.method if validated else "none",
         details=details,
-        warnings=notices + left_out + fitting.notices + checking.notices,
+        warnings=notices + fitting.notices + checking.notices,
         rows=len(rows),
         data_hash=_hash(table, target),
         seed=context.seed,
@@ -111,7 +134,8 @@ def _outcomes(recipe: Recipe, data: pa.Table, search: Search) -> Outcomes:
             "is a class. If they are quantities, use an algorithm for regression."
         )
         outcomes.notices.append(Notice("numbers_as_classes", message, recipe.target))
-    return with_row_weights(outcomes, data, recipe.weight_column)
+    outcomes = with_row_weights(outcomes, data, recipe.weight_column)
+    return with_structure(outcomes, data, recipe.group_column, recipe.time_column)
 
 
 def _judge(recipe: Recipe, search: Search, target: Target, class_weights: Array | None) -> Judge:
@@ -119,63 +143,47 @@ def _judge(recipe: Recipe, search: Search, target: Target, class_weights: Array 
         if recipe.policy.model_dump(exclude_none=True):
             raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
         return Judge()
-    rule, has_probabilities = Rule(recipe.policy, target.labels, target.totals()), search.algorithm.has_probabilities
-    calibrates = not has_probabilities if recipe.calibrate is None else recipe.calibrate
-    return Judge(None if rule.is_plain else rule, calibrates, has_probabilities, class_weights)
+    rule = Rule(recipe.policy, target.labels, target.totals())
+    judge = Judge(None if rule.is_plain else rule, class_weights=class_weights)
+    return judge.for_algorithm(search.algorithm.has_probabilities, recipe.calibrate)
 
 
-def _held_out(
-    recipe: Recipe, search: Search, choice: Choice, table: Table, target: Target, context: Context
-) -> tuple[HeldOut | None, HeldOut | None]:
-    """The held-out answers for the metrics, and those for calibration or intervals: the same, where they can be."""
+def _race(
+    recipe: Recipe, table: Table, target: Target, task: Task, seconds: float, context: Context
+) -> tuple[Recipe, Entrant, list[dict[str, Any]]]:
+    """It never sees the rows that the recipe which it returns holds out."""
+    rows = len(target.values)
+    if rows < _FEWEST_TO_RACE:
+        raise InputError(f"auto needs at least {_FEWEST_TO_RACE} rows to choose by. Name an algorithm.")
+    if recipe.validation is not None:
+        recipe = replace(recipe, validation=usual_fraction(rows) if recipe.validation == "auto" else recipe.validation)
+        rest = rest_of(target, held_out_parts(table, target, recipe.validation, context.seed)[0][0])
+        table, target = table.take(rest), target.take(rest)
+    return recipe, *Race(table, target, task, rows, max(seconds, 1e-3)).run(recipe.calibrate, context)
 
-    def cheaply(search: Search, table: Table, part: Context) -> HeldOut | None:
-        if choice.fitted.out_of_bag and not search.has_choices:
-            rows, estimate = choice.fitted.out_of_bag()
-            if len(rows):
-                return HeldOut(target.take(rows), estimate, f"out of bag, on {len(rows)} rows")
-        return hold_out(search.learn, table, target, "auto", part)
 
-    validated, validation = None, None if recipe.target is None else recipe.validation
-    is_shared = validation is not None and not (
-        context.judge.calibrates and (validation != "auto" or search.has_choices)
+def _review(table: Table, target: Target, judge: Judge, final: HeldOut | None, context: Context) -> Review:
+    weights = judge.own_weights(target)
+    usual = (
+        np.bincount(target.values, weights, target.classes) if target.classes else np.array([weights @ target.values])
     )
-    is_apart = (context.judge.calibrates or recipe.calibrate) and not is_shared
-    first = context.part(0, 0.7 if is_apart else 1)
-    if validation == "auto":
-        if not (validated := cheaply(search, table, first)):
-            context.notices.append(Notice("not_validated", "There are too few rows to hold any out: no metrics."))
-    elif validation is not None:
-        validated = hold_out(search.learn, table, target, validation, first)
-    if not is_apart:
-        return validated, validated
-    chosen = Search(search.algorithm, [choice.candidate], select_features=False)
-    return validated, cheaply(chosen, table.select(choice.places), context.part(0.7, 1))
+    held_out = None
+    if final:
+        own = None if final.truth.weights is None else judge.own_weights(final.truth)
+        held_out = final.truth._replace(weights=own), final.estimate
+    return Review(profiles(table, target, context), usual / weights.sum(), list(target.labels), held_out, None)
 
 
-def _calibration(held_out: HeldOut | None, target: Target, context: Context) -> Calibration:
-    if held_out is None or held_out.estimate.probabilities is None:
-        context.notices.append(Notice("not_calibrated", "There are too few rows to calibrate the probabilities."))
-        return context.judge.calibration(target.take(np.arange(0)), np.empty((0, target.classes)))
-    return context.judge.calibration(held_out.truth, held_out.estimate.probabilities)
-
-
-def _check_table(recipe: Recipe, data: pa.Table) -> None:
+def _with_named_columns(recipe: Recipe, data: pa.Table) -> pa.Table:
+    """The table, with the columns that the recipe names spelt as it spells them."""
     if data.num_rows == 0:
         raise InputError("The table has no rows to train on.")
-    present = set(data.column_names)
-    for role, names in [
-        ("the target", [] if recipe.target is None else [recipe.target]),
-        ("`keep`", recipe.keep),
-        ("`features`", recipe.features),
-        ("`column_types`", recipe.column_types),
-        ("`weights`", [] if recipe.weight_column is None else [recipe.weight_column]),
-        ("`id_column`", [] if recipe.id_column is None else [recipe.id_column]),
-    ]:
-        for name in names:
-            if name not in present:
-                hint = suggest(name, data.column_names)
-                raise InputError(f"The table has no column {quote(name)}, named as {role}. {hint}", name)
+    names = respelled(data.column_names, [name for name, _ in recipe.named_columns()])
+    present = set(names)
+    for name, role in recipe.named_columns():
+        if name not in present:
+            raise InputError(f"The table has no column {quote(name)}, named as {role}. {suggest(name, names)}", name)
+    return data.rename_columns(names)
 
 
 def _check_sequences(recipe: Recipe, search: Search, columns: list[Column]) -> None:
@@ -204,7 +212,7 @@ def _without_unused_categories(table: Table) -> Table:
 
 def _hash(table: Table, target: Target) -> str:
     """Of the rows as the algorithm sees them, so that it is the same whatever form they came in."""
-    columns = [column.model_dump() for column in table.columns]
+    columns = [column.model_dump() | {"name": column.name.casefold()} for column in table.columns]
     hashed, cells = hashlib.sha256(repr((columns, list(target.labels))).encode()), table.values.reshape(-1).view("B")
     for part in each_piece(lambda start, stop: hashlib.sha256(cells[start:stop].data), len(cells), _HASHED_AT_ONCE):
         hashed.update(part.digest())

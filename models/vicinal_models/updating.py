@@ -18,7 +18,7 @@ from vicinal_models.labels import MAX_CLASSES, Outcomes, as_integer, no_target, 
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
 from vicinal_models.record import Record
-from vicinal_models.schema import UNSEEN, Label, RawTable, Table
+from vicinal_models.schema import UNSEEN, Label, RawTable, Table, respelled
 from vicinal_models.state import State
 from vicinal_models.weighting import with_class_weights, with_row_weights
 
@@ -46,6 +46,8 @@ def add_rows(
     if replace and not (keeps_rows and record.id_column is not None):
         lack = "has no id column. Remove the rows, and add new ones" if keeps_rows else "keeps no rows"
         raise InputError(f"`replace` needs ids, and this model {lack}.")
+    wanted = [target, record.id_column, record.weight_column, *record.keep, *(each.name for each in record.columns)]
+    data = data.rename_columns(respelled(data.column_names, wanted))
     if by_position:
         places = [place for place, name in enumerate(data.column_names) if name != target]
         features = RawTable(None, data.select(places))

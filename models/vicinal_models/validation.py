@@ -63,6 +63,8 @@ def _answers(learn: Learn, table: Table, target: Target, part: Array, context: C
 
 def rest_of(target: Target, part: Array) -> Array:
     """The rows to fit on while a part is held out."""
+    if target.times is not None:
+        return np.flatnonzero(target.times < target.times[part].min())
     return np.delete(np.arange(len(target.values)), part)
 
 
@@ -76,35 +78,82 @@ def folds(
         fold.report(1)
 
 
-def held_out_parts(table: Table, target: Target, validation: Validation, seed: int) -> tuple[list[Array], str]:
-    rows = len(target.values)
-    if rows < 2:
-        raise TooFewRows("There is only one row.")
-    if validation == "auto":
-        count = rows if rows <= _LEAVE_ONE_OUT_ROWS else 5
-        validation = count if rows <= _FOLD_ROWS else min(0.2, _MOST_HELD_OUT / rows)
-    # Dealing from rows that are shuffled, then grouped by class, gives each part its share of every class.
+def usual_fraction(rows: int) -> float:
+    return min(0.2, _MOST_HELD_OUT / rows)
+
+
+def stratified(table: Table, target: Target, seed: int) -> Array:
+    """The rows shuffled, and then grouped by class: dealing from these gives each part its share of every class."""
     order = shuffled(table.values, target.values, seed)
-    if target.classes:
-        order = order[np.argsort(target.values.astype(np.uint16)[order], kind="stable")]
+    return order[np.argsort(target.values.astype(np.uint16)[order], kind="stable")] if target.classes else order
+
+
+def held_out_parts(table: Table, target: Target, validation: Validation, seed: int) -> tuple[list[Array], str]:
+    rows, most = len(target.values), _most_folds(target)
+    if most < 2 - (target.times is not None):
+        raise TooFewRows("There is only one row, group or time.")
+    if validation == "auto":
+        count = min(rows if rows <= _LEAVE_ONE_OUT_ROWS else 5, most)
+        validation = count if rows <= _FOLD_ROWS else usual_fraction(rows)
+    assert isinstance(validation, int | float)
+    if validation > most:
+        raise TooFewRows(f"{validation} folds need more rows, groups or times: there are enough for {most}.")
+    if target.times is not None:
+        parts, manner = _later_parts(target.times, validation), ", each later than the rows fitted on"
+    elif target.groups is not None:
+        parts, manner = _whole_groups(target, validation, seed), ", in whole groups"
+    else:
+        parts, manner = _dealt(stratified(table, target, seed), validation), ""
+    method = f"{len(parts)}-fold cross-validation" if len(parts) > 1 else f"{len(parts[0])} held-out rows"
+    return parts, method + manner
+
+
+def _most_folds(target: Target) -> int:
+    if target.times is not None:
+        return len(np.unique(target.times)) - 1
+    return len(target.values if target.groups is None else np.unique(target.groups))
+
+
+def _dealt(order: Array, validation: float) -> list[Array]:
     if isinstance(validation, int):
-        if validation > rows:
-            raise TooFewRows(f"{validation} folds need more than {rows} rows.")
-        return [order[fold::validation] for fold in range(validation)], f"{validation}-fold cross-validation"
-    assert isinstance(validation, float)
-    count = min(max(round(validation * rows), 1), rows - 1)
-    return [evenly(order, count)], f"{count} held-out rows"
+        return [order[fold::validation] for fold in range(validation)]
+    return [evenly(order, min(max(round(validation * len(order)), 1), len(order) - 1))]
+
+
+def _whole_groups(target: Target, validation: float, seed: int) -> list[Array]:
+    """Groups are dealt as rows are, by their mean class."""
+    assert target.groups is not None
+    _, codes, sizes = np.unique(target.groups, return_inverse=True, return_counts=True)
+    usual = np.bincount(codes, target.values) / sizes if target.classes else np.zeros(len(sizes))
+    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), usual.round()))
+    return [np.flatnonzero(np.isin(codes, part)) for part in _dealt(order, validation)]
+
+
+def _later_parts(times: Array, validation: float) -> list[Array]:
+    """The last rows; or for folds, all but the first of equal stretches. Rows of one time stay together."""
+    ordered = np.sort(times)
+    shares = (
+        np.arange(1, validation + 1) / (validation + 1) if isinstance(validation, int) else np.array([1 - validation])
+    )
+    starts = np.unique(
+        np.maximum(
+            ordered[np.minimum(np.round(shares * len(times)).astype(int), len(times) - 1)],
+            ordered[ordered > ordered[0]][0],
+        )
+    )
+    stretches = np.searchsorted(starts, times, side="right")
+    return [np.flatnonzero(stretches == at) for at in range(1, len(starts) + 1)]
 
 
 def parts_for_choosing(table: Table, target: Target, seed: int) -> list[Array]:
-    rows = len(target.values)
-    return held_out_parts(table, target, min(5, max(rows, 2)) if rows <= _FOLDS_UP_TO_ROWS else "auto", seed)[0]
+    is_small = len(target.values) <= _FOLDS_UP_TO_ROWS
+    return held_out_parts(table, target, min(5, _most_folds(target)) if is_small else "auto", seed)[0]
 
 
 def rows_for_stopping(table: Table, target: Target, seed: int) -> tuple[Array, Array] | None:
     """The rows to fit on, and those that tell when to stop; or None if there are too few to tell."""
-    if (rows := len(target.values)) < _FEWEST_FOR_STOPPING:
+    if (rows := len(target.values)) < _FEWEST_FOR_STOPPING or _most_folds(target) < 2:
         return None
     # Another seed than validation's, whose folds would otherwise line up with this one.
     (held_out,), _ = held_out_parts(table, target, min(0.15, 4 * _MOST_HELD_OUT / rows), seed ^ 1)
-    return np.delete(np.arange(rows), held_out), held_out
+    return rest_of(target, held_out), held_out

@@ -49,4 +49,6 @@ def compile_all(client: Client) -> Iterator[str]:
                 }
                 model = client.train(name, table[:rows], target, **options)
                 (client.neighbors if task == "lookup" else client.predict)(model, table[:rows])
+                if target is not None:
+                    client.explain(model, table[:2])
         yield name

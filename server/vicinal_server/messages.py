@@ -47,6 +47,8 @@ def to_recipe(request: api.TrainRequest) -> Recipe:
         policy=to_policy(request.decision),
         calibrate=optional(request, "calibrate"),
         weight_column=optional(request, "weight_column"),
+        group_column=optional(request, "group_column"),
+        time_column=optional(request, "time_column"),
         class_weights=_by_class(request, "class_weights", ("balanced",)),
     )
 

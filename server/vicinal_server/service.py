@@ -10,12 +10,14 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal_server import answering
 from vicinal_server.access.keyring import Keyring
 from vicinal_server.cache import ModelCache
+from vicinal_server.explanations import EXPLAIN
 from vicinal_server.inference.infer import INFER
 from vicinal_server.inference.metadata import MetadataCalls
 from vicinal_server.inference.protocol import INFERENCE
 from vicinal_server.job_calls import JobCalls
 from vicinal_server.jobs.runner import JobRunner
 from vicinal_server.monitoring.logs import log, trace_of
+from vicinal_server.quality_calls import QualityCalls
 from vicinal_server.registry import erasure, queue, requests, segments, uploads
 from vicinal_server.registry.database import Database
 from vicinal_server.registry_calls import RegistryCalls
@@ -25,7 +27,7 @@ from vicinal_server.update_calls import UpdateCalls
 
 API = api.DESCRIPTOR.services_by_name["ModelService"]
 SERVICES = (API, INFERENCE)
-QUESTIONS = {"Predict": answering.PREDICT, "Neighbors": answering.NEIGHBORS, "ModelInfer": INFER}
+QUESTIONS = {"Predict": answering.PREDICT, "Neighbors": answering.NEIGHBORS, "Explain": EXPLAIN, "ModelInfer": INFER}
 
 _TIDY_SECONDS = 30
 _ERASE_SECONDS = 1
@@ -46,6 +48,7 @@ class Service:
         groups = (
             RegistryCalls(database, routes),
             jobs,
+            QualityCalls(database, routes),
             UpdateCalls(database, routes, jobs),
             MetadataCalls(database, routes, lambda: self.is_ready),
             self.keyring,

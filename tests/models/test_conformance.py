@@ -8,6 +8,7 @@ from tests.support.models import assert_damage_is_refused, fit, neighbors, packe
 from tests.support.servers import Server
 from vicinal_models.catalogue import ALGORITHMS
 from vicinal_models.decision import Policy
+from vicinal_models.explaining import explain
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError
 
@@ -218,3 +219,27 @@ def test_its_memory_is_counted(algorithm, task):
     manifest, segments = packed(*sample(task), algorithm=algorithm)
     stored = manifest.state.total_bytes()
     assert stored / 2 < Model.load(manifest, segments.__getitem__).memory() < 10 * stored + 100_000
+
+
+@every
+def test_an_explanation_adds_up_to_the_answer(algorithm, task):
+    table, target = sample(task)
+    model, queries = fit(table, target, algorithm=algorithm), table[:6].assign(mass=[np.nan, *table.mass[1:6]])
+    found, expected = explain(model, raw(queries)), answers(model, queries)
+    assert np.array_equal(found.answers, model.predict(raw(queries), False).estimate.values)
+    if found.contributions is None:
+        votes = [[(each["vote"], each["target"]) for each in row["neighbors"]] for row in found.grounds]
+        if task == "regression":
+            assert np.allclose([sum(vote * own for vote, own in row) for row in votes], expected)
+        else:
+            shares = [
+                [sum(vote for vote, own in row if own == label) for label in model.record.classes] for row in votes
+            ]
+            assert np.allclose(shares, expected)
+        return
+    assert np.allclose(found.contributions.sum(axis=1), found.scores) and found.contributions[:, :-1].any()
+    rows = np.arange(6)
+    if found.unit == "log odds":
+        assert np.allclose(np.exp(-found.scores), expected[rows, found.rivals] / expected[rows, found.labels])
+    elif found.unit != "margin":
+        assert np.allclose(found.scores, expected if task == "regression" else expected[rows, found.labels])

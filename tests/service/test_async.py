@@ -9,7 +9,7 @@ from tests.support.models import LINE, slow
 
 
 def test_it_has_every_call_of_the_client():
-    calls = [{name for name in vars(kind) if name[0] != "_"} for kind in (vicinal.Client, vicinal.AsyncClient)]
+    calls = [{name for name in dir(kind) if name[0] != "_"} for kind in (vicinal.Client, vicinal.AsyncClient)]
     assert calls[0] == calls[1]
 
 

@@ -1,14 +1,18 @@
 """Files as people save them."""
 
 import csv
+import gzip
 import io
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import vicinal
 from tests.support.data import PENGUINS, SHARED
+from vicinal.files import delimited
 
 CLEAN = PENGUINS.read_text()
 ROWS = list(csv.reader(io.StringIO(CLEAN)))
@@ -36,6 +40,22 @@ SAVED = {
     "padded title": "Penguins,,,,,,,\n,,,,,,,\n" + CLEAN,
     "empty rows": CLEAN.replace("2008\n", "2008\n\n,,,,,,,\n  \n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
+    "title with a comma": "Penguins, 2007 to 2009\nExported:,2026-01-01\n\n" + CLEAN,
+    "separator line": "sep=;\n" + written(ROWS, delimiter=";"),
+    "upper-case header": written([[cell.upper() for cell in ROWS[0]], *ROWS[1:]]),
+    "repeated header": written([*ROWS[:99], ROWS[0], *ROWS[99:]]),
+    "separator after the header only": CLEAN.replace("\n", ",\n", 1),
+    "separator after the data only": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "empty first column": written([["", *row] for row in ROWS]),
+    "thousands commas": written([[re.sub(r"^([3-6])(\d{3})$", r"\1,\2", cell) for cell in row] for row in ROWS]),
+    "thousands spaces": re.sub(r",([3-6])(\d{3}),", ",\\1\u202f\\2,", CLEAN),
+    "currency": re.sub(r",([3-6]\d{3}),", r",$\1.00,", CLEAN),
+    "aligned, with gaps": "".join("".join(cell.ljust(20) for cell in row) + "\n" for row in ROWS),
+    "single spaces": written(
+        [[cell or ('""' if at == 6 else "?") for at, cell in enumerate(row)] for row in ROWS],
+        delimiter=" ",
+        quotechar="'",
+    ),
     "missing marks": written([[cell or ("" if at == 6 else "NA") for at, cell in enumerate(row)] for row in ROWS]),
 }
 
@@ -128,7 +148,12 @@ def test_a_header_of_numbers_is_told_from_a_first_row(local, name, file):
         ("x;y\n1,234;a\n5,678;b\n", "'1,234' is not a plain number"),
         ('x,y\n1.5,a\n2.125,b\n"3,5",a\n', "'3,5' is not a plain number"),
         ("y,x\na,1\nb,2\na,3\nb,4\nTotal,10\n", "sum up"),
-        ("x,y\n3 Jan 2024,a\n4 Feb 2024,b\n", "looks like a date"),
+        ("x,y\n03/04/2026,a\n05/04/2026,b\n", "'03/04/2026' looks like a date.*--date-order"),
+        ("x,y\n13/04/2026,a\n04/13/2026,b\n", "looks like a date"),
+        ("x,y\n13/04/2026,a\n14/04/2026,a\n31/04/2026,b\n", "row 2 .*'31/04/2026'"),
+        ("x;y\n1.234;a\n5.678;b\n", "'1.234'.*--decimal"),
+        ("1o,2,3,c\n4,5,6,b\n7,8,9,a\n", "could be a header or data"),
+        ("x,y\n$1.5,a\n€2.5,b\n", "not a plain number"),
         ("x,x,y\n1,2,a\n", "Two columns"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
@@ -140,9 +165,12 @@ def test_a_faulty_file_names_its_fault(local, name, file, text, words):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused(local, name, file, encoding):
-    with pytest.raises(vicinal.InvalidArgument, match="UTF-8"):
-        local.train(name, file("x,y\n1,é\n", encoding), "y")
+def test_another_encoding_must_be_named(local, name, file, encoding):
+    for rows in (1, 50_000):
+        path = file("x,y\n" + "1,a\n" * rows + "2,é\n", encoding)
+        with pytest.raises(vicinal.InvalidArgument, match=r"UTF-8.*--encoding"):
+            local.train(name, path, "y")
+    assert local.train(name, vicinal.File(path, encoding=encoding), "y").classes == ["a", "é"]
 
 
 @pytest.mark.parametrize(
@@ -150,11 +178,135 @@ def test_another_encoding_is_refused(local, name, file, encoding):
     [
         ("winequality-red.csv", "quality", 1599, 11),
         ("titanic-train.csv", "Survived", 891, 5),
-        ("adult.head2000.test", "x14", 2000, 6),
-        ("breast-cancer-wisconsin.data", "x10", 699, 10),
-        ("GunPoint_TRAIN.tsv", "x0", 50, 150),
+        ("adult.head2000.test", "last", 2000, 6),
+        ("breast-cancer-wisconsin.data", 10, 699, 10),
+        ("GunPoint_TRAIN.tsv", "first", 50, 150),
+        ("AirQualityUCI.head2000.csv", "C6H6(GT)", 2000, 12),
     ],
 )
 def test_published_files_train(local, name, public, file_name, target, rows, numeric):
     model = local.train(name, SHARED / "raw" / file_name, target)
     assert (model.rows, sum(column.type == "numeric" for column in model.schema.values())) == (rows, numeric)
+    assert local.evaluate(model, SHARED / "raw" / file_name).seen == 1
+    assert len(local.predict(model, SHARED / "raw" / file_name).values) == rows
+
+
+def arff(frame):
+    kinds = {
+        key: "numeric" if own.dtype.kind in "if" else "{" + ",".join(own.dropna().unique()) + "}"
+        for key, own in frame.items()
+    }
+    header = "".join(f"@ATTRIBUTE '{key}' {kind}\n" for key, kind in kinds.items())
+    return f"% Birds\n@relation birds\n{header}\n@data\n" + frame.to_csv(header=False, index=False, na_rep="?").replace(
+        "Dream", "'Dream'"
+    )
+
+
+FORMATS = {
+    "gzip": lambda frame, path: path.write_bytes(gzip.compress(CLEAN.encode())),
+    "json lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "json array, marked": lambda frame, path: path.write_text(frame.to_json(orient="records", indent=1), "utf-8-sig"),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1, engine="openpyxl"),
+    "arff": lambda frame, path: path.write_text(arff(frame)),
+}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_other_formats_give_what_csv_does(local, name, tmp_path, kind):
+    FORMATS[kind](pd.read_csv(PENGUINS), path := tmp_path / "birds.xlsx")
+    clean = local.train(name, PENGUINS, "species")
+    assert local.train(name, path, "species").data_hash == clean.data_hash
+    assert np.array_equal(local.neighbors(clean, path).distances, local.neighbors(clean, PENGUINS).distances)
+
+
+def test_libsvm_reads_as_scikit_learn_wrote_it(local, name, file, tmp_path):
+    points = np.random.default_rng(0).normal(size=(40, 5)).round(3).clip(0)
+    dump_svmlight_file(points, points[:, 0] > 0, str(tmp_path / "sparse"), comment="made for a test")
+    local.train(name, tmp_path / "sparse", "first", params={"scale": "none"})
+    assert np.allclose(local.neighbors(name, points).distances[:, 0], 0)
+    assert np.array_equal(*(local.neighbors(name, each).distances for each in (file("0 1:2.5\n"), [[0, 2.5, 0, 0, 0]])))
+
+
+def test_a_workbook_with_two_tables_asks_which(local, name, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "two.xlsx") as book:
+        for sheet in ("Old", "New"):
+            pd.DataFrame({"day": pd.to_datetime(["2026-04-03", "2026-03-04"]), "y": [sheet, "b"]}).to_excel(
+                book, sheet_name=sheet, index=False
+            )
+    with pytest.raises(vicinal.InvalidArgument, match=r"--sheet.*'Old', 'New'"):
+        local.train(name, path, "y")
+    model = local.train(name, vicinal.File(path, sheet="new"), "y")
+    assert (model.classes, model.schema["day"].type) == (["New", "b"], "timestamp")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "options"),
+    [
+        *((each, {}) for each in ("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%y %H:%M:%S", "%Y/%m/%d %H:%M")),
+        *((each, {}) for each in ("%-d %b %Y %H:%M", "%B %-d, %Y %-I:%M %p", "%d-%b-%y %H:%M", "%Y-%-m-%-d %-H:%M")),
+        ("%y-%m-%d %H:%M", {"date_order": "ymd"}),
+    ],
+)
+def test_dates_in_other_spellings(local, name, file, spelling, options):
+    moments = pd.to_datetime(["2026-04-03 00:05", "1999-12-25 12:30", "2026-03-04 21:00"])
+    clean = local.train(name, {"at": moments, "y": list("aba")}, "y")
+    path = file(written([("at", "y"), *zip(moments.strftime(spelling), "aba", strict=True)]))
+    assert local.train(name, vicinal.File(path, **options), "y").data_hash == clean.data_hash
+
+
+def test_options_settle_what_is_ambiguous_also_when_predicting(local, name, file):
+    data = {"at": pd.to_datetime(["2026-04-03", "2026-03-04"]), "x": [1.234, 1234], "y": ["small", "large"]}
+    local.train(name, data, "y", params={"k": 1})
+    path = file("at;x\n03/04/2026;1,234\n")
+    for options, words in [({}, "--date-order"), ({"date_order": "dmy"}, "--decimal")]:
+        with pytest.raises(vicinal.InvalidArgument, match=words):
+            local.predict(name, vicinal.File(path, **options))
+    settled = [vicinal.File(path, date_order=order, decimal=mark) for order, mark in [("dmy", ","), ("mdy", ".")]]
+    assert [local.neighbors(name, each, k=1).to_pandas().to_dict("records") for each in settled] == [
+        [{"query": 0, "rank": 1, "id": id, "distance": 0, "target": label}] for id, label in enumerate(data["y"])
+    ]
+
+
+def test_categories_stay_as_written_though_they_look_like_numbers_or_dates(local, name, file):
+    local.train(name, {"code": ["1,5", "x", "13/04/2026"], "y": list("abc")}, "y", params={"k": 1})
+    for cell, label in [("1,5", "a"), ("13/04/2026", "c")]:
+        answer = local.predict(name, file(written([("code", "z"), (cell, "2,5")])))
+        assert (answer.values.tolist(), answer.warnings) == ([label], [])
+
+
+def test_a_first_row_of_words_is_data_if_its_values_come_again(local, name, file):
+    model = local.train(name, file("sunny,hot,no\nrain,hot,yes\nsunny,mild,no\n"), "last", params={"k": 1})
+    assert (model.rows, model.target) == (3, "x2")
+    assert local.predict(name, file("rain,hot\n")).values.tolist() == ["yes"]
+    assert local.train(name, file("sky,heat,play\nrain,hot,yes\nsunny,hot,no\n"), "last").target == "play"
+
+
+def test_further_missing_marks(local, name, file):
+    marked = vicinal.File(file("x;z;y\n-200;1,5;a\n3;-200,0;b\n4;2;a\n"), missing=[-200])
+    clean = {"x": [None, 3, 4], "z": [1.5, None, 2], "y": list("aba")}
+    assert local.train(name, marked, "y").data_hash == local.train(name, clean, "y").data_hash
+
+
+@pytest.mark.parametrize(
+    ("suffix", "read"),
+    [("csv", pd.read_csv), ("parquet", pd.read_parquet), ("jsonl", lambda path: pd.read_json(path, lines=True))],
+)
+def test_a_file_is_predicted_in_parts_in_order_with_its_own_columns(
+    local, name, file, tmp_path, monkeypatch, suffix, read
+):
+    monkeypatch.setattr(delimited, "_WHOLE_UP_TO_BYTES", 0)
+    monkeypatch.setattr(delimited, "CELLS_IN_A_PART", 3000)
+    local.train(name, {"x": [0, 1], "y": ["=low()", "high"]}, "y", params={"k": 1})
+    text, output = (
+        "x,prediction,note\n" + "".join(f"{row % 2},r{row},@{row}\n" for row in range(5000)),
+        tmp_path / f"out.{suffix}",
+    )
+    local.predict_file(name, file(text), output, carry=["Note", "prediction"], probabilities=True)
+    found, guard = read(output), "'" * (suffix == "csv")
+    assert list(found) == ["note", "input_prediction", "prediction", "probability_=low()", "probability_high"]
+    assert found.prediction.tolist() == [f"{guard}=low()", "high"] * 2500
+    assert found.note.tolist() == [f"{guard}@{row}" for row in range(5000)]
+    for fault, words in [("oops,r,n", r"row 5000 .*'oops'"), ("1,r", "Line 5002")]:
+        with pytest.raises(vicinal.InvalidArgument, match=words):
+            local.predict_file(name, file(text + fault), output)
+    assert read(output).equals(found)

@@ -32,7 +32,7 @@ def fit(data, target, **recipe):
 
 
 def raw(data):
-    return RawTable(*read_data(data, list)[:2])
+    return RawTable(*read_data(data)[:2])
 
 
 def predict(model, data):

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from vicinal import __version__
-from vicinal.cli import answers, demo, jobs, keys, registry, serve, training
+from vicinal.cli import answers, demo, jobs, keys, quality, registry, serve, training
 from vicinal.errors import VicinalError
 
 
@@ -31,6 +31,10 @@ def _build() -> Any:
         training.train,
         answers.predict,
         answers.neighbors,
+        quality.explain,
+        quality.evaluate,
+        quality.compare,
+        quality.report,
         training.add_rows,
         training.remove_rows,
         training.algorithms,

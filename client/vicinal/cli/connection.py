@@ -1,14 +1,12 @@
 """The options by which a command reaches Vicinal."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 import vicinal
+from vicinal.cli.options import given_by
 
 
 def connect(
@@ -39,29 +37,6 @@ def connect(
         certificate=(client_cert, client_key or client_cert) if client_cert else None,
         plain_token=plain_token,
     )
-
-
-def given_by(make: Callable[..., Any], name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """A decorator: the command's parameter `name` gives way to those of `make`, and gets what that makes of them."""
-    shared = inspect.signature(make).parameters
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def run(**options: Any) -> None:
-            made = make(**{each: options.pop(each) for each in shared})
-            try:
-                command(**{name: made}, **options)
-            finally:
-                if hasattr(made, "close"):
-                    made.close()
-
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
-        merged = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
-        run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in merged}
-        return run
-
-    return decorate
 
 
 connected = given_by(connect, "client")

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import vicinal
+from vicinal._describing import as_text
 from vicinal._extras import require_extra
-from vicinal.cli.output import as_text, print_table
+from vicinal.cli.output import print_table
 
 _PENGUINS = Path(__file__).parent.parent / "data" / "penguins.csv"
 _BIRD = {

@@ -1,9 +1,10 @@
 """Options that several commands have, and how their text is read."""
 
 import csv
+import inspect
 import json
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -13,7 +14,6 @@ import vicinal
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Ref = Annotated[str, Argument(help="A model: churn, churn:3 or churn@production.")]
 Name = Annotated[str, Argument(help="The model's name.")]
-File = Annotated[Path, Argument(help="A CSV or Parquet file.")]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="A tag. Repeat for more.")]
 Priors = Annotated[
     str | None, Option(metavar="LABEL=SHARE,...", help="The class mix to decide for; or uniform, or training.")
@@ -23,6 +23,55 @@ Costs = Annotated[
     Option("--cost", metavar="TRUE:DECIDED=COST", help="The price of an error, if not 1. Repeat for more; or as JSON."),
 ]
 RejectCost = Annotated[float | None, Option(help="Decline a row where every decision risks more than this.")]
+
+
+def given_by(
+    make: Callable[..., Any], name: str, *, is_optional: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator: the command's parameter `name` gives way to those of `make`, and gets what that makes of them."""
+    shared = dict(inspect.signature(make).parameters)
+    if is_optional:
+        shared[name] = shared[name].replace(default="")
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**options: Any) -> None:
+            made = make(**{each: options.pop(each) for each in shared})
+            try:
+                command(**{name: made}, **options)
+            finally:
+                if hasattr(made, "close"):
+                    made.close()
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        merged = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+        run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in merged}
+        return run
+
+    return decorate
+
+
+def _file(
+    file: Annotated[
+        str, Argument(help="CSV and the like, xlsx, Parquet, JSON Lines, ARFF or libsvm; - for standard input.")
+    ],
+    header: Annotated[bool | None, Option(help="Whether the first row has the names. [default: as it looks]")] = None,
+    separator: Annotated[str | None, Option(help="One character, tab or spaces. [default: as it looks]")] = None,
+    encoding: Annotated[str | None, Option(help="Such as cp1252 or utf-16. [default: utf-8]")] = None,
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is ambiguous.")] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="If it is ambiguous.")] = None,
+    sheet: Annotated[str | None, Option(help="In a spreadsheet that has several.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(help="A value that means missing, such as -999. Repeat for more.")
+    ] = None,
+) -> "vicinal.File | None":
+    options: dict[str, Any] = dict(locals(), missing=missing or ())
+    return vicinal.File(options.pop("file"), **options) if file else None
+
+
+reading = given_by(_file, "file")
+reading_if_given = given_by(_file, "file", is_optional=True)
 
 
 def names(lists: list[str] | None) -> list[str] | None:

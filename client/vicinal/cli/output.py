@@ -3,11 +3,11 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import vicinal
+from vicinal._describing import as_text, facts_of, leaderboard_of
 
 
 def print_json(value: Any) -> None:
@@ -21,20 +21,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, vicinal.VicinalError):
         return {"code": value.code, "message": str(value), "column": value.column, "row": value.row}
     return value.tolist() if hasattr(value, "tolist") else value.isoformat()
-
-
-def as_text(value: Any) -> str:
-    """Control characters are spelt out, since a terminal would obey them."""
-    if isinstance(value, Mapping):
-        return ", ".join(f"{as_text(key)}={as_text(part)}" for key, part in value.items())
-    if isinstance(value, list):
-        return ", ".join(f"[{as_text(part)}]" if isinstance(part, list) else as_text(part) for part in value)
-    if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
-    text = "" if value is None else str(value)
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> None:
@@ -59,32 +45,7 @@ def print_model(model: "vicinal.Model", as_json: bool) -> None:
     if as_json:
         print_json(model)
         return
-    kinds: dict[str, list[str]] = {}
-    for column in model.schema.values():
-        kinds.setdefault(column.type, []).append(column.name)
-    inherited = "" if model.metrics_version == model.version else f", of version {model.metrics_version}"
-    facts = {
-        "model": model.ref,
-        "algorithm": f"{model.algorithm} ({as_text(model.params)})",
-        "task": f"{model.task}{'' if model.target is None else f' of {model.target}'}, from {model.rows:,} rows",
-        "update of": model.parent and f"version {model.parent}",
-        "added ids": _some(model.ids),
-        "classes": _some(model.classes),
-        **{kind: _some(names) for kind, names in kinds.items()},
-        "kept": model.keep,
-        "weights": model.weight_column,
-        "class weights": model.class_weights,
-        "priors": model.priors,
-        "costs": {f"{truth}:{to}": cost for truth, row in (model.costs or {}).items() for to, cost in row.items()},
-        "reject cost": model.reject_cost is not None and as_text(model.reject_cost),
-        "quality": model.metrics and f"{as_text(model.metrics)} ({model.validation}{inherited})",
-        "aliases": model.aliases,
-        "tags": model.tags,
-        "retention": model.keep_last and f"the newest {model.keep_last} versions",
-        "created": model.created,
-    }
-    print_table(None, [row for row in facts.items() if row[1]])
-
-
-def _some(items: list[Any]) -> list[Any]:
-    return items if len(items) <= 16 else [*items[:15], f"and {len(items) - 15} more"]
+    print_table(None, list(facts_of(model).items()))
+    if board := leaderboard_of(model):
+        print()
+        print_table(board[0], board[1:6])

@@ -7,9 +7,10 @@ import typer
 from typer import Argument, Option
 
 import vicinal
+from vicinal._describing import as_text
 from vicinal.cli.connection import connected
 from vicinal.cli.options import Json, Name, Ref, Tags, pairs
-from vicinal.cli.output import as_text, print_json, print_model, print_table
+from vicinal.cli.output import print_json, print_model, print_table
 
 Alias = Annotated[str, Argument(help="Such as production.")]
 Expected = Annotated[

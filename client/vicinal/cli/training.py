@@ -9,7 +9,6 @@ import vicinal
 from vicinal.cli.connection import connected
 from vicinal.cli.options import (
     Costs,
-    File,
     Json,
     Name,
     Priors,
@@ -20,19 +19,23 @@ from vicinal.cli.options import (
     decision,
     names,
     pairs,
+    reading,
 )
 from vicinal.cli.output import print_json, print_model
 from vicinal.errors import InvalidArgument
 
 
 @connected
+@reading
 def train(
     client: "vicinal.Client",
     name: Name,
-    file: File,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    file: "vicinal.File",
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column to predict: its name, first, last, or its place from 0.")
+    ] = None,
     lookup: Annotated[bool, Option("--lookup", help="No target: the model only finds neighbours.")] = False,
-    algorithm: Annotated[str, Option(help="`vicinal algorithms` lists them.")] = "knn",
+    algorithm: Annotated[str, Option(help="auto picks one; `vicinal algorithms` lists them.")] = "knn",
     param: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Such as k=5, or k=1,3,5 to try each. Repeat for more.")
     ] = None,
@@ -59,6 +62,8 @@ def train(
         bool | None, Option(help="Fit the probabilities to held-out rows. [default: where there are only scores]")
     ] = None,
     validation: Annotated[str, Option(help="auto, none, a held-out fraction, or a number of folds.")] = "auto",
+    group_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
+    time_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out only later rows.")] = None,
     seed: int = 0,
     alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
     tags: Tags = None,
@@ -88,6 +93,8 @@ def train(
         "class_weights": by_class(class_weights, "--class-weights"),
         **decision(priors, costs, reject_cost),
         "calibrate": calibrate,
+        "group_column": group_column,
+        "time_column": time_column,
         "seed": seed,
         "alias": alias,
         "tags": pairs(tags, "--tag"),
@@ -117,10 +124,11 @@ def _typed(text: str) -> Any:
 
 
 @connected
+@reading
 def add_rows(
     client: "vicinal.Client",
     ref: Ref,
-    file: File,
+    file: "vicinal.File",
     target: Annotated[str | None, Option(metavar="COLUMN", help="[default: the model's own]")] = None,
     replace: Annotated[bool, Option("--replace", help="A row whose id is stored takes that row's place.")] = False,
     as_json: Json = False,

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainRequest(_message.Message):
-    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features", "decision", "calibrate", "weight_column", "class_weights")
+    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features", "decision", "calibrate", "weight_column", "class_weights", "group_column", "time_column")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,8 @@ class TrainRequest(_message.Message):
     CALIBRATE_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_COLUMN_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    TIME_COLUMN_FIELD_NUMBER: _ClassVar[int]
     name: str
     table: _table_pb2.Table
     upload_id: str
@@ -71,7 +73,9 @@ class TrainRequest(_message.Message):
     calibrate: bool
     weight_column: str
     class_weights: ByClass
-    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ...) -> None: ...
+    group_column: str
+    time_column: str
+    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., group_column: _Optional[str] = ..., time_column: _Optional[str] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("priors", "costs", "reject_cost")
@@ -410,6 +414,168 @@ class NeighborArrays(_message.Message):
     counts: _table_pb2.Array
     truncated: _table_pb2.Array
     def __init__(self, ids: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., distances: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., targets: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., counts: _Optional[_Union[_table_pb2.Array, _Mapping]] = ..., truncated: _Optional[_Union[_table_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ("ref", "table", "min_revision", "first_row")
+    REF_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_ROW_FIELD_NUMBER: _ClassVar[int]
+    ref: str
+    table: _table_pb2.Table
+    min_revision: int
+    first_row: int
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("name", "version", "warnings", "method", "unit", "columns", "rows")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    warnings: _containers.RepeatedCompositeFieldContainer[_table_pb2.Warning]
+    method: str
+    unit: str
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    rows: _containers.RepeatedCompositeFieldContainer[RowExplanation]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., method: _Optional[str] = ..., unit: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[RowExplanation, _Mapping]]] = ...) -> None: ...
+
+class RowExplanation(_message.Message):
+    __slots__ = ("prediction", "label", "against", "score", "base", "contributions", "grounds")
+    class GroundsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _table_pb2.Value
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_table_pb2.Value, _Mapping]] = ...) -> None: ...
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
+    GROUNDS_FIELD_NUMBER: _ClassVar[int]
+    prediction: _table_pb2.Value
+    label: _table_pb2.Value
+    against: _table_pb2.Value
+    score: float
+    base: float
+    contributions: _containers.RepeatedScalarFieldContainer[float]
+    grounds: _containers.MessageMap[str, _table_pb2.Value]
+    def __init__(self, prediction: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., label: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., against: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., score: _Optional[float] = ..., base: _Optional[float] = ..., contributions: _Optional[_Iterable[float]] = ..., grounds: _Optional[_Mapping[str, _table_pb2.Value]] = ...) -> None: ...
+
+class EvaluateRequest(_message.Message):
+    __slots__ = ("ref", "table", "target", "against", "decision")
+    REF_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    ref: str
+    table: _table_pb2.Table
+    target: str
+    against: str
+    decision: Decision
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ...) -> None: ...
+
+class Evaluation(_message.Message):
+    __slots__ = ("name", "version", "warnings", "rows", "seen", "figures", "classes", "support", "precision", "recall", "f1", "confusion", "calibration", "predicted", "residuals", "profiles", "comparison")
+    class Figure(_message.Message):
+        __slots__ = ("name", "value", "low", "high", "baseline")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        LOW_FIELD_NUMBER: _ClassVar[int]
+        HIGH_FIELD_NUMBER: _ClassVar[int]
+        BASELINE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        value: float
+        low: float
+        high: float
+        baseline: float
+        def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., baseline: _Optional[float] = ...) -> None: ...
+    class CalibrationBin(_message.Message):
+        __slots__ = ("claimed", "observed", "rows")
+        CLAIMED_FIELD_NUMBER: _ClassVar[int]
+        OBSERVED_FIELD_NUMBER: _ClassVar[int]
+        ROWS_FIELD_NUMBER: _ClassVar[int]
+        claimed: float
+        observed: float
+        rows: int
+        def __init__(self, claimed: _Optional[float] = ..., observed: _Optional[float] = ..., rows: _Optional[int] = ...) -> None: ...
+    class Profile(_message.Message):
+        __slots__ = ("name", "low", "usual", "high", "strength")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        LOW_FIELD_NUMBER: _ClassVar[int]
+        USUAL_FIELD_NUMBER: _ClassVar[int]
+        HIGH_FIELD_NUMBER: _ClassVar[int]
+        STRENGTH_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        low: _table_pb2.Value
+        usual: _table_pb2.Value
+        high: _table_pb2.Value
+        strength: float
+        def __init__(self, name: _Optional[str] = ..., low: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., usual: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., high: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., strength: _Optional[float] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    SUPPORT_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    F1_FIELD_NUMBER: _ClassVar[int]
+    CONFUSION_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATION_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_FIELD_NUMBER: _ClassVar[int]
+    RESIDUALS_FIELD_NUMBER: _ClassVar[int]
+    PROFILES_FIELD_NUMBER: _ClassVar[int]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    warnings: _containers.RepeatedCompositeFieldContainer[_table_pb2.Warning]
+    rows: int
+    seen: float
+    figures: _containers.RepeatedCompositeFieldContainer[Evaluation.Figure]
+    classes: _table_pb2.ValueList
+    support: _containers.RepeatedScalarFieldContainer[int]
+    precision: _containers.RepeatedScalarFieldContainer[float]
+    recall: _containers.RepeatedScalarFieldContainer[float]
+    f1: _containers.RepeatedScalarFieldContainer[float]
+    confusion: _containers.RepeatedScalarFieldContainer[int]
+    calibration: _containers.RepeatedCompositeFieldContainer[Evaluation.CalibrationBin]
+    predicted: _containers.RepeatedScalarFieldContainer[float]
+    residuals: _containers.RepeatedScalarFieldContainer[float]
+    profiles: _containers.RepeatedCompositeFieldContainer[Evaluation.Profile]
+    comparison: Comparison
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., seen: _Optional[float] = ..., figures: _Optional[_Iterable[_Union[Evaluation.Figure, _Mapping]]] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., support: _Optional[_Iterable[int]] = ..., precision: _Optional[_Iterable[float]] = ..., recall: _Optional[_Iterable[float]] = ..., f1: _Optional[_Iterable[float]] = ..., confusion: _Optional[_Iterable[int]] = ..., calibration: _Optional[_Iterable[_Union[Evaluation.CalibrationBin, _Mapping]]] = ..., predicted: _Optional[_Iterable[float]] = ..., residuals: _Optional[_Iterable[float]] = ..., profiles: _Optional[_Iterable[_Union[Evaluation.Profile, _Mapping]]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ...) -> None: ...
+
+class Comparison(_message.Message):
+    __slots__ = ("other", "loss", "difference", "low", "high", "p_value", "test", "better")
+    OTHER_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    P_VALUE_FIELD_NUMBER: _ClassVar[int]
+    TEST_FIELD_NUMBER: _ClassVar[int]
+    BETTER_FIELD_NUMBER: _ClassVar[int]
+    other: Evaluation
+    loss: str
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    test: str
+    better: str
+    def __init__(self, other: _Optional[_Union[Evaluation, _Mapping]] = ..., loss: _Optional[str] = ..., difference: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., p_value: _Optional[float] = ..., test: _Optional[str] = ..., better: _Optional[str] = ...) -> None: ...
 
 class GetModelRequest(_message.Message):
     __slots__ = ("ref",)

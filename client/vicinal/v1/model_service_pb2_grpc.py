@@ -63,6 +63,21 @@ class ModelServiceStub(object):
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.SerializeToString,
                 response_deserializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/vicinal.v1.ModelService/Explain',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.Evaluate = channel.stream_unary(
+                '/vicinal.v1.ModelService/Evaluate',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.EvaluateRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Evaluation.FromString,
+                _registered_method=True)
+        self.GetValidation = channel.unary_unary(
+                '/vicinal.v1.ModelService/GetValidation',
+                request_serializer=vicinal_dot_v1_dot_model__service__pb2.GetModelRequest.SerializeToString,
+                response_deserializer=vicinal_dot_v1_dot_model__service__pb2.Evaluation.FromString,
+                _registered_method=True)
         self.AddRows = channel.unary_unary(
                 '/vicinal.v1.ModelService/AddRows',
                 request_serializer=vicinal_dot_v1_dot_model__service__pb2.AddRowsRequest.SerializeToString,
@@ -214,6 +229,27 @@ class ModelServiceServicer(object):
 
     def Neighbors(self, request, context):
         """The stored rows nearest to each query.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Why each row gets its answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Evaluate(self, request_iterator, context):
+        """Scores a version on labelled rows, and perhaps tests it against another. Send the rows in one part or many.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetValidation(self, request, context):
+        """The same figures for the rows that were held out in training, and each column's usual values.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -394,6 +430,21 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     servicer.Neighbors,
                     request_deserializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.FromString,
                     response_serializer=vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.ExplainRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Evaluate': grpc.stream_unary_rpc_method_handler(
+                    servicer.Evaluate,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.EvaluateRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Evaluation.SerializeToString,
+            ),
+            'GetValidation': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetValidation,
+                    request_deserializer=vicinal_dot_v1_dot_model__service__pb2.GetModelRequest.FromString,
+                    response_serializer=vicinal_dot_v1_dot_model__service__pb2.Evaluation.SerializeToString,
             ),
             'AddRows': grpc.unary_unary_rpc_method_handler(
                     servicer.AddRows,
@@ -628,6 +679,87 @@ class ModelService(object):
             '/vicinal.v1.ModelService/Neighbors',
             vicinal_dot_v1_dot_model__service__pb2.NeighborsRequest.SerializeToString,
             vicinal_dot_v1_dot_model__service__pb2.NeighborsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/Explain',
+            vicinal_dot_v1_dot_model__service__pb2.ExplainRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Evaluate(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/vicinal.v1.ModelService/Evaluate',
+            vicinal_dot_v1_dot_model__service__pb2.EvaluateRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Evaluation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetValidation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vicinal.v1.ModelService/GetValidation',
+            vicinal_dot_v1_dot_model__service__pb2.GetModelRequest.SerializeToString,
+            vicinal_dot_v1_dot_model__service__pb2.Evaluation.FromString,
             options,
             channel_credentials,
             insecure,

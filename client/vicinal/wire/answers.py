@@ -88,12 +88,12 @@ def _classes(serialized: bytes) -> tuple[Array | None, dict[Any, int]]:
     labels = [read_value(label) for label in table_pb2.ValueList.FromString(serialized).values]
     if not labels:
         return None, {}
-    classes = _typed(labels)
+    classes = typed_array(labels)
     classes.flags.writeable = False
     return classes, {label: place for place, label in enumerate(labels)}
 
 
-def _typed(values: list[Any]) -> Array:
+def typed_array(values: list[Any]) -> Array:
     kinds = set(map(type, values))
     return np.array(values, None if len(kinds) == 1 and kinds <= {bool, int, float} else object)
 
@@ -107,13 +107,13 @@ def read_answer(reply: Reply, places: dict[Any, int]) -> Answer:
             if (name := field.name) in _PER_PREDICTION:
                 answer[name] = np.array([getattr(row, name) for row in rows])
         if rows[0].HasField("id"):
-            answer["ids"] = _typed([read_value(row.id) for row in rows])
+            answer["ids"] = typed_array([read_value(row.id) for row in rows])
         return answer
     if isinstance(reply, api.NeighborsResponse) and (lists := reply.neighbors[:]):
         targets = [read_value(target) for found in lists for target in found.targets]
         shape = (len(lists), -1)
         answer = {
-            "ids": _typed([read_value(id) for found in lists for id in found.ids]).reshape(shape),
+            "ids": typed_array([read_value(id) for found in lists for id in found.ids]).reshape(shape),
             "distances": np.array([found.distances[:] for found in lists]),
         }
         if targets:

@@ -60,6 +60,7 @@ class NaiveBayes(Generative[NaiveBayesParameters]):
     """Takes the columns as independent within a class, each with a likelihood of its own."""
 
     name = "naive_bayes"
+    explains = "sum"
     capabilities = (*Generative.capabilities, "update")
     Params = NaiveBayesParameters
 

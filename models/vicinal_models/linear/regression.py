@@ -12,7 +12,7 @@ from pydantic import Field
 
 from vicinal_models import lanes
 from vicinal_models import tiles as tiling
-from vicinal_models.base import Context, Fitted, Parameters, curve
+from vicinal_models.base import Context, Explains, Fitted, Parameters, curve
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.lanes import WIDTH
 from vicinal_models.linear.least_squares import LeastSquares
@@ -86,6 +86,7 @@ class Linear(Scorer[LinearParameters]):
     """Least squares, or ridge regression with `l2`."""
 
     name = "linear"
+    explains: ClassVar[Explains] = "sum"
     tasks = ("regression",)
     capabilities = ("weights",)
     Params: ClassVar[type[Parameters]] = LinearParameters
@@ -164,6 +165,7 @@ class Polynomial(Linear):
     """Least squares on all the products of the numeric columns, up to a degree."""
 
     name = "polynomial"
+    explains = "perturbation"
     Params = PolynomialParameters
 
     @classmethod

@@ -45,6 +45,7 @@ class SingleLayer(Layered[P]):
     """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate."""
 
     capabilities = ("weights", "update")
+    explains = "sum"
     loss: ClassVar[int]
 
     @classmethod

@@ -12,13 +12,14 @@ from vicinal_models.batches import Batch
 from vicinal_models.kernels import Array, spread
 from vicinal_models.neighbors import lists, voting
 from vicinal_models.neighbors.cases import Cases, Nearest, Use
+from vicinal_models.neighbors.grounds import voters
 from vicinal_models.neighbors.index import IndexName, choose_index
 from vicinal_models.neighbors.measure import SQUARES
 from vicinal_models.neighbors.space import Space
 from vicinal_models.problems import InputError, TooFewRows, require
 from vicinal_models.sampling import NO_TAGS, evenly, shuffled
 from vicinal_models.scaling import Scale, Scaling
-from vicinal_models.schema import Estimate, Table
+from vicinal_models.schema import Column, Estimate, Table, Target
 from vicinal_models.state import State
 
 MAX_K = 10_000
@@ -108,6 +109,11 @@ class CaseBased(Algorithm[P]):
         shares = np.zeros((len(points), self.classes)) if probabilities else _NO_PROBABILITIES
         self.neighbourhoods(points, self.k, voting.vote, self.k, self.rule, self._precedence, winners, shares)
         return Estimate(winners, shares if probabilities else None)
+
+    def grounds(
+        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    ) -> list[dict[str, Any]]:
+        return voters(self, values, target, MAX_K)
 
     def predict_each_k(
         self, values: Array, ks: Sequence[int], probabilities: bool, own: Array | None = None

@@ -35,6 +35,7 @@ class Dann(CaseBased[DannParameters]):
     """k-NN under a distance that, around each query, stretches along the boundary between classes."""
 
     name = "dann"
+    explains = "cases"
     tasks = ("classification",)
     Params = DannParameters
 

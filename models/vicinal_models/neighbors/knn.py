@@ -18,6 +18,7 @@ from vicinal_models.problems import InputError, require
 from vicinal_models.sampling import evenly, shuffled
 from vicinal_models.scaling import Scaling
 from vicinal_models.schema import Column, Estimate, Table, Target, Task
+from vicinal_models.selection import Search
 from vicinal_models.state import State
 
 _LARGEST_AUTO_K = 30
@@ -29,6 +30,7 @@ class Knn(CaseBased[KnnParameters]):
     """The vote, or the mean, of the nearest training rows. The search is exact."""
 
     name = "knn"
+    explains = "cases"
     tasks = ("classification", "regression", "lookup")
     Params = KnnParameters
 
@@ -71,7 +73,13 @@ class Knn(CaseBased[KnnParameters]):
             if wanted == "auto" and rows > 1:
                 predictor.rule = _rule(weights, params.bandwidth)
                 ks, some = list(range(1, min(_LARGEST_AUTO_K, rows - 1) + 1)), evenly(order, _ROWS_FOR_K)
-                errors = predictor._left_out_losses(table.take(some), target.take(some), ks, context.judge)
+                if target.groups is None and target.times is None:
+                    errors = predictor._left_out_losses(table.take(some), target.take(some), ks, context.judge)
+                else:
+                    # Leaving out one row would leave its group, or its future, to answer for it.
+                    each_k = [params.model_copy(update={"k": k, "weights": weights}) for k in ks]
+                    errors = Search(cls, each_k, select_features=False).losses(each_k, table, target, context)
+                    ks = ks[: len(errors := [error for error in errors if error < math.inf])]
                 params = params.model_copy(update={"k": ks[int(np.argmin(errors))]})
                 details["k_curve"] = {"k": ks, "error": errors, "rows": len(some)}
         final = {"weights": weights} | ({"k": "all"} if wanted == "all" else {})

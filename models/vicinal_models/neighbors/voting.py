@@ -17,7 +17,7 @@ UNIFORM, BY_DISTANCE = 0.0, -1.0
 
 
 @step
-def _weight(distance: float, nearest: float, rule: float) -> float:
+def weight_of(distance: float, nearest: float, rule: float) -> float:
     """Relative to the nearest point's: so it cannot vanish, and an exact match takes all of 1 / distance."""
     if rule == UNIFORM or distance == nearest:
         return 1.0
@@ -75,7 +75,7 @@ def vote(
         while True:
             start, rows, total, voted_count = starts[index], 0, 0.0, 0
             while rows < k and start < stop:
-                weight = _weight(distances[start], distances[starts[index]], rule)
+                weight = weight_of(distances[start], distances[starts[index]], rule)
                 if weight == 0:
                     break
                 end, rows_before, present = _end_of_tie(distances, start, stop), rows, 0
@@ -131,7 +131,7 @@ def average(
         start, stop = starts[index], starts[index + 1]
         rows, weighted, total = 0, 0.0, 0.0
         while rows < k and start < stop:
-            weight = _weight(distances[start], distances[starts[index]], rule)
+            weight = weight_of(distances[start], distances[starts[index]], rule)
             end, rows_before = _end_of_tie(distances, start, stop), rows
             for at in range(start, end):
                 rows += rows_at(first_slots, points[at])

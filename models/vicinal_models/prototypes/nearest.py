@@ -98,6 +98,25 @@ class NearestPrototype(Scorer[P]):
     def score(self, values: Array) -> Array:
         return nearness_to_runs(self._view.tiles(values), self._points, self._starts)
 
+    def grounds(
+        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    ) -> list[dict[str, Any]]:
+        """The nearest prototype of the class that was decided for."""
+        assert labels is not None
+        rows, places, distances = self._view.matrix(values), [], []
+        for row, label in zip(rows, labels.tolist(), strict=True):
+            start, stop = self._starts[label : label + 2] if np.diff(self._starts)[label] else self._starts[[0, -1]]
+            own = np.linalg.norm(self._points[start:stop] - row, axis=1)
+            places.append(start + own.argmin())
+            distances.append(float(own.min()))
+        owners = labels_of(self._starts, target)
+        return [
+            {"prototype": {"class": owners[place], "row": row, "distance": distance}}
+            for place, row, distance in zip(
+                places, self._view.in_user_units(self._points[places]), distances, strict=True
+            )
+        ]
+
 
 class KmeansPrototypes(NearestPrototype[PrototypeParameters]):
     """The class of the nearest prototype, with each class's found by k-means."""

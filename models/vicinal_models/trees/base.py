@@ -11,8 +11,9 @@ from vicinal_models.kernels import Array
 from vicinal_models.schema import Column, Table, Target, Task
 from vicinal_models.scoring import Scorer
 from vicinal_models.state import State
+from vicinal_models.trees.contributions import along_paths
 from vicinal_models.trees.form import LEAF, Trees
-from vicinal_models.trees.reading import readable
+from vicinal_models.trees.reading import paths, readable
 from vicinal_models.trees.walk import Walker
 
 NO_LIMIT = 2**31
@@ -37,6 +38,7 @@ class Averaged(Scorer[P]):
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
     capabilities = ("weights",)
     softens = False
+    explains = "paths"
 
     def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
         trees = Trees.load(state, columns, classes)
@@ -46,6 +48,14 @@ class Averaged(Scorer[P]):
     def score(self, values: Array) -> Array:
         return self._means(self._walker.sums(values), self._count)
 
+    def contributions(self, values: Array, labels: Array | None) -> Array:
+        outputs = labels if labels is not None and self.classes > 2 else np.zeros(len(values))
+        means = along_paths(self._walker.layout, values, outputs) / self._count
+        if labels is not None and self.classes <= 2:
+            means[labels == 0] *= -1
+            means[labels == 0, -1] += 1
+        return means
+
     def _means(self, sums: Array, counts: Any) -> Array:
         sums /= counts
         if 0 < self.classes <= 2:
@@ -54,6 +64,15 @@ class Averaged(Scorer[P]):
 
 
 class SingleTree(Averaged[P]):
+    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+        super().__init__(params, columns, classes, state)
+        self._trees = Trees(*(state["trees"][name] for name in Trees._fields))
+
+    def grounds(
+        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    ) -> list[dict[str, Any]]:
+        return paths(self._trees, columns, target, values)
+
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         return readable(Trees(**fitted.state["trees"]), table.columns, target)

@@ -16,6 +16,7 @@ from vicinal_models.schema import Column, Table, Target
 from vicinal_models.scoring import Scorer
 from vicinal_models.state import State
 from vicinal_models.trees.base import MaxDepth, gains_by_column, importances
+from vicinal_models.trees.contributions import along_paths
 from vicinal_models.trees.form import ANY_NUMBER, LEAF, LEFT, NO_RULE, RIGHT, Trees, Writer, is_categorical
 from vicinal_models.trees.walk import Walker
 from vicinal_models.validation import rows_for_stopping
@@ -43,6 +44,7 @@ class Boosting(Scorer[BoostingParameters]):
     """Many small trees, each fitted to the errors of those before it. Often the most accurate on tables."""
 
     name = "boosting"
+    explains = "paths"
     tasks = ("classification", "regression")
     capabilities = ("weights",)
     Params = BoostingParameters
@@ -80,6 +82,11 @@ class Boosting(Scorer[BoostingParameters]):
 
     def score(self, values: Array) -> Array:
         return self._walker.sums(values)
+
+    def contributions(self, values: Array, labels: Array | None) -> Array:
+        """Of two classes, the trees answer for the second alone."""
+        outputs = np.zeros(len(values)) if labels is None else labels - (self.classes == 2)
+        return along_paths(self._walker.layout, values, outputs, self.classes if self.classes > 2 else 1)
 
 
 def _bins(table: Table) -> Bins:

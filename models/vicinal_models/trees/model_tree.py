@@ -21,7 +21,7 @@ from vicinal_models.trees import planes
 from vicinal_models.trees.base import NO_LIMIT, MaxDepth
 from vicinal_models.trees.form import Trees, Writer
 from vicinal_models.trees.pruning import GONE, fates, pruned
-from vicinal_models.trees.reading import readable
+from vicinal_models.trees.reading import paths, readable
 from vicinal_models.trees.walk import Walker
 from vicinal_models.view import View
 
@@ -121,9 +121,15 @@ class ModelTree(Scorer[ModelTreeParameters]):
     def __init__(self, params: ModelTreeParameters, columns: Sequence[Column], classes: int, state: State) -> None:
         trees, self._view = Trees.load(state, columns, 0), View.load(state, columns)
         require(trees.tree_count == 1, "trees")
+        self._trees = trees
         self._walker, self.classes, self.piece = Walker(trees, columns, 0), 0, rows_at_once(self._view.width)
         lines = stored_numbers(state, "equations", len(trees.columns), self._view.width + 1)
         self._equations = lines[np.argsort(self._walker.layout.preorder)]
+
+    def grounds(
+        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    ) -> list[dict[str, Any]]:
+        return paths(self._trees, columns, target, values)
 
     def score(self, values: Array) -> Array:
         return _evaluate(self._view.tiles(values), self._walker.ends(values), self._equations)

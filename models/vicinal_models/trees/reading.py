@@ -2,12 +2,13 @@
 
 import heapq
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal_models.encoding import decode_column
-from vicinal_models.kernels import kernel
+from vicinal_models.kernels import Array, kernel
 from vicinal_models.problems import listing
 from vicinal_models.schema import Column, Target
 from vicinal_models.trees.form import ANY_NUMBER, CARRIES_ON, LEAF, LEFT, RIGHT, Trees, is_categorical
@@ -15,6 +16,7 @@ from vicinal_models.trees.layout import lay_out
 
 MAX_RULES = 500
 _MOST_LEVELS = 100
+_MOST_OUTLINED = 41
 
 
 class Condition(NamedTuple):
@@ -28,6 +30,11 @@ class Condition(NamedTuple):
     def within(self, other: "Condition") -> "Condition":
         codes = other.codes if self.codes is None else self.codes & (other.codes or frozenset())
         return Condition(max(self.low, other.low), min(self.high, other.high), codes, self.missing and other.missing)
+
+    def admits(self, value: float) -> bool:
+        if value != value:
+            return self.missing
+        return self.low < value <= self.high if self.codes is None else value in self.codes
 
     def words(self, column: Column) -> str:
         name, codes = column.name, self.codes
@@ -101,6 +108,39 @@ class _Tree:
         return found
 
 
+def paths(trees: Trees, columns: Sequence[Column], target: Target, values: Array) -> list[dict[str, Any]]:
+    """For each row, the conditions that it met on its way down."""
+    tree = _Tree(trees, columns, target)
+
+    @cache
+    def ways(node: int) -> list[tuple[Condition, int, str]]:
+        return [(own, child, own.words(columns[trees.columns[node]])) for own, child in tree.branches(node)]
+
+    found = []
+    for row in values.tolist():
+        node, path = 0, []
+        while (place := trees.columns[node]) != LEAF:
+            stop = -1, f"no rule for this {columns[place].name}"
+            node, words = next(((child, words) for own, child, words in ways(node) if own.admits(row[place])), stop)
+            path.append(words)
+            if node < 0:
+                break
+        found.append({"path": path})
+    return found
+
+
+def _outline(tree: _Tree, opened: dict[int, list[tuple[Condition, int]]]) -> list[list[Any]]:
+    """The top of the tree, to draw: each node's parent, the condition that leads to it, and its answer."""
+    shown: list[list[Any]] = [[None, "", *tree.answer(0)]]
+    nodes = [(0, 0)]
+    for place, (node, depth) in enumerate(nodes):
+        if node in opened and depth < 4 and len(nodes) + len(opened[node]) <= _MOST_OUTLINED:
+            for condition, child in opened[node]:
+                nodes.append((child, depth + 1))
+                shown.append([place, condition.words(tree.columns[tree.trees.columns[node]]), *tree.answer(child)])
+    return shown
+
+
 def readable(
     trees: Trees, columns: Sequence[Column], target: Target, equation: Callable[[int], str] | None = None
 ) -> dict[str, Any]:
@@ -134,7 +174,8 @@ def readable(
         for condition, child in reversed(opened[node]):
             pending.append((child, path | {place: path.get(place, Condition()).within(condition)}))
     leaves = int(np.count_nonzero(trees.columns == LEAF))
-    return {"rules": rules, "graphviz": "\n".join([*graph, "}"]), "leaves": leaves, "depth": _depth(*trees[:2])}
+    texts = {"rules": rules, "graphviz": "\n".join([*graph, "}"]), "outline": _outline(tree, opened)}
+    return texts | {"leaves": leaves, "depth": _depth(*trees[:2])}
 
 
 def _quoted(*lines: str) -> str:

@@ -52,7 +52,7 @@ class Walker:
 
 
 @step
-def _side(value: float, test: int, threshold: float, link: int, rules: Array) -> Any:
+def side_of(value: float, test: int, threshold: float, link: int, rules: Array) -> Any:
     code = np.int64(value if value < 2**31 else -1.0) if value > -1 else -1
     # A test of a number reads the first word of `rules`, and ignores it: that is cheaper than a branch.
     span = test if link & FEW_CATEGORIES else 1
@@ -94,7 +94,7 @@ def _walk(
             node = reached[walk]
             link = nodes[node, 1]
             value = cells[np.uint64(offsets[walk] + (link & 0xFFFF))]
-            side = _side(value, nodes[node, 0], thresholds[node, 0], link, rules)
+            side = side_of(value, nodes[node, 0], thresholds[node, 0], link, rules)
             reached[walk], going[left] = np.int64(node) if side == NO_RULE else (link >> 32) + side, walk
             lanes.prefetch_item(nodes, 2 * (link >> 32) + 1)
             left += np.uint64(link >> CHILDREN_SHIFT >> side & 1)

@@ -142,13 +142,13 @@ def _differences(connection: Connection, name: str, old_version: int, new_versio
 
 
 def _breaking_changes(old: Record, new: Record) -> list[str]:
-    was, will_be = ({column.name: column.kind for column in record.columns} for record in (old, new))
+    was, will_be = ({column.name.casefold(): column.kind for column in record.columns} for record in (old, new))
     changes = []
     if old.task != new.task:
         changes.append(f"the task changes from {old.task} to {new.task}")
     elif old.classes and type(old.classes[0]) is not type(new.classes[0]):
         changes.append(f"labels change their type, from {quote(old.classes[0])} to {quote(new.classes[0])}")
-    if added := [name for name in will_be if name not in was]:
+    if added := [column.name for column in new.columns if column.name.casefold() not in was]:
         changes.append(f"it newly requires {listing(added)}")
     elif len(was) == len(will_be) and list(was) != list(will_be):
         changes.append(f"its columns come in another order, {listing(will_be)}, so unnamed ones would be misread")

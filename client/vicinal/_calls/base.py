@@ -1,0 +1,82 @@
+"""What all the calls share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from vicinal._data import training_table
+from vicinal._progress import progress_bar
+from vicinal._records import Model, to_model
+from vicinal._transport import Remote, Transport
+from vicinal.errors import InvalidArgument
+from vicinal.files.options import Expected
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.tables import Names, position_names
+
+Ref = str | Model
+Priors = str | Mapping[Any, float] | None
+Costs = Mapping[Any, Mapping[Any, float]] | None
+
+
+class Calls:
+    def _open(self, transport: Transport) -> None:
+        self._transport, self._is_local = transport, not isinstance(transport, Remote)
+        # For each name, the registry's revision after this client's last write to it.
+        self._revisions: dict[str, int] = {}
+
+    def get_model(self, ref: Ref) -> Model:
+        return to_model(self._transport.call("GetModel", api.GetModelRequest(ref=text_of(ref))))
+
+    def _expected(self, ref: Ref) -> Expected:
+        model = self.get_model(ref)
+        others = [name for name in (model.target, model.id_column) if name is not None]
+        coded = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
+        verbatim = [*coded, *model.keep, *others[model.target is not None :]]
+        if model.target is not None and model.classes and isinstance(model.classes[0], str):
+            verbatim.append(model.target)
+        schema = {name: column.categories for name, column in model.schema.items()}
+        return Expected([*schema, *others], verbatim, schema, model.target)
+
+    def _labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[Names, pa.Table, str | None]:
+        """For a trained model: the columns' names if they have any, the rows, and the target's name among them."""
+        table, target, named = training_table(data, target, None, lambda: self._expected(ref))
+        if not named and target in table.column_names:
+            target = position_names(table.num_columns)[table.column_names.index(target)]
+        return tuple(table.column_names) if named else None, table, target
+
+    def _write(self, method: str, message: Any, ref: str) -> Any:
+        reply = self._transport.call(method, message)
+        self._saw(name_of(ref), reply.revision)
+        return reply
+
+    def _saw(self, name: str, revision: int) -> None:
+        self._revisions[name] = max(revision, self._revisions.get(name, 0))
+
+    def _pages(self, method: str, message: Any, field: str) -> Iterator[Any]:
+        while True:
+            page = self._transport.call(method, message)
+            yield from getattr(page, field)
+            message.page_token = page.next_page_token
+            if not message.page_token:
+                return
+
+    def _upload(self, part: Callable[[int], api.UploadRequest], count: int) -> str:
+        with progress_bar("Sending") as show:
+
+            def requests() -> Iterator[api.UploadRequest]:
+                for index in range(count):
+                    yield part(index)
+                    show((index + 1) / count)
+
+            return str(self._transport.send("Upload", requests).upload_id)
+
+
+def text_of(ref: Ref) -> str:
+    if not isinstance(ref, str | Model):
+        raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
+    return ref if isinstance(ref, str) else ref.ref
+
+
+def name_of(ref: str) -> str:
+    return ref.partition(":")[0].partition("@")[0]

@@ -1,0 +1,101 @@
+"""What `explain` gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vicinal._answers import merged_warnings
+from vicinal._describing import as_text
+from vicinal._records import DataWarning, to_warning
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.answers import typed_array
+from vicinal.wire.values import Array, read_value
+
+
+@dataclass(eq=False)
+class Explanation:
+    """For each row, `base` plus its `contributions`, one for each of `columns`, is its `scores`, in `unit`.
+
+    A score is for the class in `labels` and, if it is log odds or a margin, `against` another. k-NN has `neighbors`
+    instead; a single tree also has `paths`, and a prototype model `prototypes`. What does not apply is None.
+    """
+
+    values: Array
+    method: str
+    unit: str
+    version: int
+    warnings: list[DataWarning]
+    columns: list[str] = field(repr=False)
+    contributions: Array | None = field(repr=False)
+    base: Array | None = field(repr=False)
+    scores: Array | None = field(repr=False)
+    labels: Array | None = field(repr=False)
+    against: Array | None = field(repr=False)
+    neighbors: list[list[dict[str, Any]]] | None = field(repr=False)
+    paths: list[list[str]] | None = field(repr=False)
+    prototypes: list[dict[str, Any]] | None = field(repr=False)
+
+    def in_words(self, row: int, most: int = 5) -> str:
+        """One row's answer, with at most so many columns and neighbours."""
+        value = self.values[row : row + 1].tolist()[0]
+        lines = ["declined" if value is None else as_text(value)]
+        if self.paths:
+            lines.append(f"path: {as_text('; '.join(self.paths[row])) or 'the tree has no splits'}")
+        if self.prototypes:
+            nearest = self.prototypes[row]
+            lines.append(f"nearest prototype, at {nearest['distance']:.4g}: {as_text(nearest['row'])}")
+        for each in (neighbors := self.neighbors[row] if self.neighbors else [])[:most]:
+            vote = "" if each["vote"] is None else f", with {each['vote']:.0%} of the vote"
+            lines.append(f"neighbour {as_text(each['id'])} at {each['distance']:.4g}: {as_text(each['target'])}{vote}")
+        lines += [f"and {len(neighbors) - most} more neighbours"] * (len(neighbors) > most)
+        if self.contributions is not None and self.scores is not None and self.base is not None:
+            of = "" if self.labels is None else f" of {as_text(self.labels[row])}"
+            of += "" if self.against is None else f" against {as_text(self.against[row])}"
+            lines.append(f"{self.unit}{of}: {as_text(self.scores[row])}, from a base of {as_text(self.base[row])}")
+            own = self.contributions[row]
+            order = np.argsort(-np.abs(own), kind="stable")
+            lines += [f"  {own[at]:+10.4g}  {as_text(self.columns[at])}" for at in order[:most] if own[at]]
+            lines += [f"  {own[order[most:]].sum():+10.4g}  the other {len(order) - most}"] * bool(
+                own[order[most:]].any()
+            )
+        return "\n  ".join(lines)
+
+    def to_pandas(self) -> Any:
+        """A row of contributions for each row; or, where there are none, a row for each neighbour."""
+        import pandas
+
+        if self.contributions is not None:
+            return pandas.DataFrame(self.contributions, columns=self.columns)
+        return pandas.DataFrame([{"query": at, **each} for at, own in enumerate(self.neighbors or ()) for each in own])
+
+
+def to_explanation(replies: Sequence[api.ExplainResponse]) -> Explanation:
+    first, rows = replies[0], [row for reply in replies for row in reply.rows]
+
+    def labels(name: str) -> Array | None:
+        return (
+            typed_array([read_value(getattr(row, name)) for row in rows]) if rows and rows[0].HasField(name) else None
+        )
+
+    def grounds(name: str) -> Any:
+        return [read_value(row.grounds[name]) for row in rows] if rows and name in rows[0].grounds else None
+
+    has_scores = bool(first.columns)
+    return Explanation(
+        values=typed_array([read_value(row.prediction) for row in rows]),
+        method=first.method,
+        unit=first.unit,
+        version=first.version,
+        warnings=merged_warnings([to_warning(warning) for reply in replies for warning in reply.warnings]),
+        columns=list(first.columns),
+        contributions=np.array([row.contributions[:] for row in rows]) if has_scores else None,
+        base=np.array([row.base for row in rows]) if has_scores else None,
+        scores=np.array([row.score for row in rows]) if has_scores else None,
+        labels=labels("label"),
+        against=labels("against"),
+        neighbors=grounds("neighbors"),
+        paths=grounds("path"),
+        prototypes=grounds("prototype"),
+    )

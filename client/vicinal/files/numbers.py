@@ -1,0 +1,49 @@
+"""Numbers as locales write them. What stays ambiguous is left for the server to refuse, if the column is used."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SAMPLE_ROWS = 1000
+
+_EXPONENT = "([eE][+-]?[0-9]+)?"
+_WITH = {
+    ",": rf"^[+-]?([0-9]+|[1-9][0-9]{{0,2}}(\.[0-9]{{3}})+)(,[0-9]+)?{_EXPONENT}$",
+    ".": rf"^[+-]?([0-9]*|[1-9][0-9]{{0,2}}(,[0-9]{{3}})+)(\.[0-9]+)?{_EXPONENT}$",
+}
+_GAP = r"[ '\x{A0}\x{202F}\x{2019}]"
+_DIGITS = rf"([0-9.,]+|[0-9]{{1,3}}({_GAP}[0-9]{{3}})+([.,][0-9]+)?){_EXPONENT}"
+_DRESSED = rf"^[+\-\x{{2212}}]?([$€£¥] ?)?-?{_DIGITS}({_GAP}?[$€£¥])?$"
+
+
+def _any(flags: pa.ChunkedArray) -> bool:
+    return bool(pc.any(flags).as_py())
+
+
+def are_numbers(column: pa.ChunkedArray) -> bool:
+    sample = column[:SAMPLE_ROWS]
+    sample = sample if _any(pc.not_equal(sample, "")) else column
+    filled = pc.sum(pc.match_substring_regex(sample, r"[\pL\pN].|[0-9]"), min_count=0).as_py()
+    return bool(2 * pc.sum(pc.match_substring_regex(sample, _DRESSED), min_count=0).as_py() > filled)
+
+
+def undressed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without spaces between thousands, and without a currency if there is just one."""
+    currencies = sum(_any(pc.match_substring(column, sign)) for sign in "$€£¥")
+    plain = pc.replace_substring_regex(column, _GAP + "|[$€£¥]" * (currencies == 1), "")
+    return pc.if_else(pc.match_substring_regex(column, _DRESSED), pc.replace_substring(plain, "\u2212", "-"), column)
+
+
+def proven_marks(column: pa.ChunkedArray) -> set[str]:
+    """The decimal marks under which alone some of its numbers can be read."""
+    by_comma, by_point = (pc.match_substring_regex(column, pattern) for pattern in _WITH.values())
+    # Points alone prove nothing: 10.100.200.250 is no number.
+    only = {
+        ",": pc.and_(pc.and_not(by_comma, by_point), pc.match_substring(column, ",")),
+        ".": pc.and_not(by_point, by_comma),
+    }
+    return {mark for mark, flags in only.items() if _any(flags)}
+
+
+def with_decimal_point(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    plain = pc.replace_substring(column, "." if mark == "," else ",", "")
+    return pc.if_else(pc.match_substring_regex(column, _WITH[mark]), pc.replace_substring(plain, ",", "."), column)

@@ -1,0 +1,43 @@
+"""Explain on a loaded model, from request to reply."""
+
+from vicinal.errors import ResourceExhausted
+from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.values import write_map, write_scalar
+from vicinal_models.explaining import explain, trials_for_each_row
+from vicinal_models.neighbors.grounds import MOST_LISTED
+from vicinal_server import answering, messages
+from vicinal_server.cache import Loaded
+
+MAX_REPLY_CELLS = 2**20
+MAX_TRIALS, MAX_TRIAL_CELLS = 2**20, 2**29
+
+
+def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse:
+    model, raw = loaded.model, answering.raw_table(request)
+    columns, labels = [column.name for column in model.record.columns], model.record.classes
+    trials, listed = trials_for_each_row(model), 4 * min(getattr(model.predictor, "k", 4), MOST_LISTED)
+    most = min(
+        MAX_REPLY_CELLS // (len(columns) + listed), min(MAX_TRIALS, MAX_TRIAL_CELLS // len(columns)) // max(trials, 1)
+    )
+    if len(raw.cells) > most:
+        raise ResourceExhausted(f"This model can explain at most {most:,} rows in one call. Send fewer.")
+    found = explain(model, raw)
+    reply = api.ExplainResponse(name=loaded.ref.name, version=loaded.ref.version, method=found.method, unit=found.unit)
+    reply.warnings.extend(messages.warnings(found.notices))
+    for answer in found.answers.tolist():
+        write_scalar(reply.rows.add().prediction, answer if not labels else labels[answer] if answer >= 0 else None)
+    rows = reply.rows[:]
+    for field, places in [("label", found.labels), ("against", found.rivals)]:
+        for row, place in zip(rows, () if places is None else places.tolist(), strict=False):
+            write_scalar(getattr(row, field), labels[place])
+    if found.contributions is not None and found.scores is not None:
+        reply.columns.extend(columns)
+        for row, score, (*shares, base) in zip(rows, found.scores.tolist(), found.contributions.tolist(), strict=True):
+            row.score, row.base = score, base
+            row.contributions.extend(shares)
+    for row, grounds in zip(rows, found.grounds or (), strict=False):
+        write_map(row.grounds, grounds)
+    return reply
+
+
+EXPLAIN = answering.Question(answering.ref_and_revision, lambda *_: False, _explain)
