@@ -6,7 +6,7 @@ PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
 INFERENCE ?= server/vicinal_server/inference/inference.binpb
 
-.PHONY: demo test lint stubs check-stubs bench trials
+.PHONY: demo test lint stubs check-stubs reference bench trials
 
 demo: .venv/has-server
 	$(BIN)/vicinal demo
@@ -29,6 +29,9 @@ check-stubs:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent stubs STUBS="$$fresh" INFERENCE="$$fresh/set" && \
 	cmp "$$fresh/set" $(INFERENCE) && \
 	diff -r --exclude=__init__.py --exclude=__pycache__ "$$fresh/vicinal/v1" client/vicinal/v1
+
+reference: .venv/has-server
+	$(BIN)/python -m scripts.reference
 
 # These variables, where set, slow NumPy and so the peers.
 bench: .venv/has-bench .venv-mlserver/ready

@@ -15,5 +15,6 @@ for name in sys.argv[1:] or [
     "one_row",
     "auto",
     "files",
+    "matrix",
 ]:
     import_module(f"benchmarks.{name}").main()

@@ -10,14 +10,18 @@ async def nothing(request, context):
     return b""
 
 
-async def serve(address):
+async def _serve(address, handler):
     server = grpc.aio.server()
-    handlers = {"Call": grpc.unary_unary_rpc_method_handler(nothing)}
+    handlers = {"Call": grpc.unary_unary_rpc_method_handler(handler)}
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("empty.Empty", handlers)])
     server.add_insecure_port(address)
     await server.start()
     await server.wait_for_termination()
 
 
+def serve(address, handler):
+    uvloop.run(_serve(address, handler))
+
+
 if __name__ == "__main__":
-    uvloop.run(serve(sys.argv[1]))
+    serve(sys.argv[1], nothing)
