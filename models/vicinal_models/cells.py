@@ -171,4 +171,5 @@ def distinct(array: pa.Array) -> tuple[list[Any], Any]:
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
     values = [*array.dictionary.to_pylist(), None]
-    return values, pc.fill_null(array.indices.cast(pa.int64()), len(values) - 1).to_numpy()
+    places = array.indices.cast(pa.int64())
+    return values, (pc.fill_null(places, len(values) - 1) if places.null_count else places).to_numpy()

@@ -122,7 +122,7 @@ class Encoder:
             group = range(start, min(start + 8, len(arrays)))
             encoded = [_from_array(self.columns[at], self._readers[at], arrays[at], first_row) for at in group]
             # Read-only views, and always eight, so that one compiled kernel serves.
-            eight = tuple(np.frombuffer(each.data.toreadonly()) for each in (encoded * 8)[:8])
+            eight = tuple((list(map(_read_only, encoded)) * 8)[:8])
             spread(partial(_place_columns, eight, values, start), len(values), _ROWS_AT_ONCE)
         return values
 
@@ -229,7 +229,14 @@ def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, f
 
 
 def _to_floats(array: pa.Array) -> Array:
-    return np.asarray(pc.cast(array, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    floats = array if array.type == pa.float64() else pc.cast(array, pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel

@@ -20,6 +20,7 @@ _NEARLY_ALL = 0.9
 _FEW_CODES = 10
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uid|uuid|guid)($|[^a-z]))|[a-z]I[dD]$|^(?i:unnamed: 0|index|rowid|)$")
 
+_DIGITS = "-?[0-9]*"
 _FORMATTED_NUMBER = r"[(+-]?[$€£¥]? ?[+-]?[0-9]+([., '\x{A0}\x{202F}][0-9]{3})*([.,][0-9]+)? ?[%$€£¥)]?"
 _WITH_UNIT = r"[+-]?[0-9]+([.,][0-9]+ ?| )[\p{L}°/²³]{1,6}"
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -51,7 +52,8 @@ def infer_columns(
             if not chosen and (notice := _no_feature(column, array)):
                 notices.append(notice)
                 continue
-            if source is None and len(column.categories) > _FEW_CODES and _is_digits(array):
+            is_text = cells.is_text(table.field(places[name]).type)
+            if source is None and is_text and len(column.categories) > _FEW_CODES and _are_digits(column.categories):
                 message = (
                     f"Column {quote(name)} has digits sent as text, which are taken as categories. "
                     "If they are quantities, declare it numeric."
@@ -93,24 +95,34 @@ def read_kind(name: str, array: pa.Array, source: bytes | None) -> tuple[Kind, p
     if numbers is None and (moments := cells.parse_moments(array)) is not None:
         return "timestamp", moments
     if numbers is None or numbers.null_count == len(numbers):
-        return _text_kind(name, array, source), array
+        # Coded once here, the text need not be hashed again.
+        coded = array.dictionary_encode()
+        kind = _text_kind(name, coded, source)
+        return kind, coded if kind == "categorical" else array
     if (source is None and _is_digits(array)) or _is_zero_padded(array):
         return "categorical", array
     return "numeric", numbers
 
 
 def _is_digits(array: pa.Array) -> bool:
-    return cells.is_text(array.type) and bool(pc.all(cells.matches(array, "-?[0-9]*")).as_py())
+    return all(pc.all(cells.matches(part, _DIGITS)).as_py() is not False for part in (array[:16], array))
+
+
+def _are_digits(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(_DIGITS, name) for name in names)
 
 
 def _is_zero_padded(text: pa.Array) -> bool:
     return bool(pc.any(cells.matches(text.filter(pc.starts_with(text, "0")), cells.ZERO_PADDED)).as_py())
 
 
-def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
+def _text_kind(name: str, coded: pa.DictionaryArray, source: bytes | None) -> Kind:
     """Text that is mostly of one kind has that kind, so that a typo is reported and not learned."""
-    tally = pc.value_counts(cells.without_marks(pc.utf8_trim_whitespace(array)).drop_null())
-    values, counts = tally.field("values"), tally.field("counts").to_numpy()
+    texts = cells.without_marks(pc.utf8_trim_whitespace(coded.dictionary))
+    rows = np.bincount(coded.indices.drop_null().to_numpy(), minlength=len(texts))
+    merged = texts.dictionary_encode()
+    values, is_value = merged.dictionary, merged.is_valid().to_numpy(zero_copy_only=False)
+    counts = np.bincount(merged.indices.drop_null().to_numpy(), rows[is_value], len(values))
 
     def having(pattern: str) -> Array:
         return cells.matches(values, pattern).to_numpy(zero_copy_only=False)
@@ -120,8 +132,10 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
 
     if len(values) and having("(?i:true|false)").all():
         return "boolean"
-    # The patterns below take milliseconds to compile, and all need digits.
-    if source != MIXED and not most(having("(?s:.*[0-9].*)|[+-]?(?i:inf|infinity)")):
+    # The patterns below take milliseconds to compile, and all need digits near the start.
+    if source != MIXED and not most(
+        having("(?s:([^A-Za-z0-9]{0,4}|[ADFJMNOS][a-z]{2,8} )[0-9].*)|[+-]?(?i:inf|infinity)")
+    ):
         return "categorical"
     if most(having(cells.MOMENT)):
         return "timestamp"
@@ -140,7 +154,7 @@ def _text_kind(name: str, array: pa.Array, source: bytes | None) -> Kind:
     ]:
         if most(looks) and counts[odd].sum() > counts[~looks].sum():
             value = values.filter(odd)[0].as_py()
-            row = pc.index(pc.utf8_trim_whitespace(array), value).as_py()
+            row = pc.index(texts.take(coded.indices), value).as_py()
             raise bad_cell(name, row, value, f"{reason}, or declare the column categorical.")
     if source == MIXED and numeric.any():
         return "numeric"

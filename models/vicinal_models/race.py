@@ -67,13 +67,21 @@ class Race:
             raise InputError("No algorithm could learn from this table in time. Name one, to be told why.")
         # The budget may be overrun by a little, rather than the winner lost.
         left = max(self._end - time.time() + 0.1 * self._seconds, min(map(self._finish, finished)))
-        winner = next(entrant for entrant in finished if self._finish(entrant) <= left)
-        for entrant in finished[: finished.index(winner)]:
+        able = [entrant for entrant in finished if self._finish(entrant) <= left]
+        for entrant in finished[: finished.index(able[0])]:
             entrant.note = "too slow to train on all the rows"
         self._warn(everyone, context)
         rule = context.judge.rule
         loss = "rmse" if not self._target.classes else "expected_cost" if rule and rule.has_risk else "error_rate"
+        winner = self._steadiest(able) if loss == "error_rate" else able[0]
         return winner, [entrant.entry(loss) for entrant in sorted(ranked, key=lambda entrant: entrant is not winner)]
+
+    def _steadiest(self, ranked: list[Entrant]) -> Entrant:
+        """The best of many is partly lucky, so a favourite within one standard error of it wins instead."""
+        best = ranked[0]
+        error = math.sqrt(max(best.loss, 0.01) * (1 - best.loss) / min(best.judged, len(self._target.values)))
+        close = (each for each in ranked if each.rounds == best.rounds and each.loss <= best.loss + error)
+        return next((each for each in close if each.algorithm.name in FAVOURITES), best)
 
     def _finish(self, entrant: Entrant, unknown_growth: float = 1) -> float:
         """The seconds that it would need if it won."""

@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from vicinal import __version__
+from vicinal._imports import do_without
 from vicinal.cli import answers, demo, jobs, keys, quality, registry, serve, training
 from vicinal.errors import VicinalError
 
@@ -69,6 +70,8 @@ def _read_environment(command: Any) -> None:
 
 
 def main() -> None:
+    do_without("pandas")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         _build()(prog_name="vicinal")

@@ -196,6 +196,7 @@ def _network(
             "arrowstyle": head,
             "color": "grey",
             "connectionstyle": f"arc3,rad={bend}",
+            "patchA": nodes[parent].get_bbox_patch(),
             "patchB": nodes[child].get_bbox_patch(),
         }
         axes.annotate("", places[child], places[parent], arrowprops=style, zorder=4 if bend else 1)

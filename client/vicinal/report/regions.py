@@ -39,7 +39,8 @@ def _axis(model: Model, profile: Profile) -> list[Any]:
 def regions(client: "Client", model: Model, profiles: list[Profile], columns: list[str] | None) -> Picture | None:
     weights = model.details.get("importances", {})
     able = [profile for profile in profiles if len(_axis(model, profile)) > 1]
-    chosen = sorted(able, key=lambda profile: -weights.get(profile.name, profile.strength))[:2]
+    able.sort(key=lambda profile: -weights.get(profile.name, profile.strength))
+    chosen = sorted(able, key=lambda profile: len(model.schema[profile.name].categories) > _MOST_CATEGORIES)[:2]
     if columns is not None:
         chosen = [profile for name in columns for profile in able if profile.name.casefold() == name.casefold()]
         if len(set(chosen)) != 2:

@@ -121,6 +121,9 @@ def to_arrow(names: Names, cells: Cells) -> pa.Table:
     if isinstance(cells, pa.Table):
         return cells if names else cells.rename_columns(position_names(cells.num_columns))
     columns: Any = _transposed(cells) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
+    if isinstance(cells, np.ndarray) and cells.dtype in (np.float64, np.float32):
+        # NaN already means missing, and looking for it would take longer than all the rest.
+        return pa.table(list(map(pa.array, columns)), list(names or position_names(len(columns))))
     named = zip(names or position_names(len(columns)), columns, strict=False)
     return table_of([column_of(name, values) for name, values in named])
 

@@ -19,7 +19,7 @@ def profiles(table: Table, target: Target, context: Context) -> Array:
     """For each column: a low, a usual and a high value, and its strength from 0 to 1. NaN where there is none."""
     rows = context.random(1).choice(len(table.values), min(len(table.values), _ROWS), replace=False)
     values = np.ascontiguousarray(table.values[rows, : len(table.columns)].T)
-    order = np.argsort(values, axis=1, kind="stable")
+    order = np.argsort(values, axis=1)
     values = np.take_along_axis(values, order, 1)
     last = np.maximum((values == values).sum(axis=1, keepdims=True) - 1, 0)
     found = np.take_along_axis(values, np.round(last * [0.01, 0.5, 0.99]).astype(int), 1)

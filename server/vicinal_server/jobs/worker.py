@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+from vicinal._imports import do_without
 from vicinal_server.children import Parent
 from vicinal_server.monitoring.logs import write_to_stderr
 
@@ -17,13 +18,16 @@ def main() -> None:
     if hasattr(os, "nice"):
         os.nice(10)
 
+    url, cluster = parent.messages.get()
+    if cluster is None:
+        do_without("pandas", "sklearn")
+
     # These take a while, and a parent that dies meanwhile is already being watched for.
     from vicinal_server.failures import for_caller
     from vicinal_server.jobs import work
     from vicinal_server.registry.database import Database
 
     write_to_stderr()
-    url, cluster = parent.messages.get()
     database = Database(url)
     reported = 0.0
 

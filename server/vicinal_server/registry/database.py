@@ -105,7 +105,9 @@ class Database:
                     connection, opts={"version_table": "vicinal_schema"}
                 ).get_current_revision()
                 if found is None and self.is_sqlite:
-                    # Deleted pages go back to the file system. This takes effect on a new file only.
+                    # Large pages halve the time to write a table, and deleted ones go back to the file system.
+                    # These take effect on a new file only.
+                    connection.exec_driver_sql("PRAGMA page_size = 16384")
                     connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")
             if found == scripts.get_current_head():
                 return
