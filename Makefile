@@ -11,8 +11,13 @@ INFERENCE ?= server/vicinal_server/inference/inference.binpb
 demo: .venv/has-server
 	$(BIN)/vicinal demo
 
+# Two test processes fill two cores, so idle BLAS and OpenMP threads must not spin.
+test: export OPENBLAS_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = passive
+test: export JAX_COMPILATION_CACHE_DIR = $(CURDIR)/.venv/jax-cache
+test: export JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS = 0
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ONLY)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -99,7 +99,7 @@ class Case:
             return packed(self.data[:rows], truth, calibrate=False, **self.options)
 
         def load():
-            model = Model.load(Manifest.parse(stored), segments.__getitem__, with_review=False)
+            model = Model.load(Manifest.parse(stored), segments.__getitem__)
             model.warm()
             return model
 

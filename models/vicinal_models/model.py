@@ -87,15 +87,14 @@ class Model:
         return cls(record, algorithm(params, record.columns, len(record.classes), state), residuals)
 
     @classmethod
-    def load(cls, manifest: Manifest, read: Read, *, with_review: bool = True) -> "Model":
-        """Serving has no use for the review, so it need not be checked."""
+    def load(cls, manifest: Manifest, read: Read) -> "Model":
         record = manifest.record
         state = unpack(manifest.state.levels.get("algorithm", Level()), read)
         if issubclass(_checked_algorithm(record), CaseBased):
             batch = in_sorted_classes(record, read_batch(record, list(batches_of(manifest).values()), read))
             require(len(batch.values) == record.rows and batch.serials.max() < record.next_serial < 2**62, "rows")
             state["cases"] = batch
-        if with_review and (review := manifest.state.levels.get("review")):
+        if review := manifest.state.levels.get("review"):
             Review.load(unpack(review, read), len(record.columns))
         residuals = manifest.state.levels.get("residuals")
         return cls.of(record, state, None if residuals is None else stored_residuals(unpack(residuals, read)))

@@ -36,6 +36,13 @@ def with_levels(manifest: Manifest, record: Record, **levels: Level) -> Manifest
     return manifest.model_copy(update={"record": record, "state": state})
 
 
+def without_held_out(manifest: Manifest) -> Manifest:
+    """The review's held-out targets may be those of removed rows."""
+    if (review := manifest.state.levels.get("review")) is None:
+        return manifest
+    return with_levels(manifest, manifest.record, review=review.model_copy(update={"levels": {}}))
+
+
 def read_batch(record: Record, levels: Sequence[Level], read: Read) -> Batch:
     """Some batches as one, with its classes numbered as stored."""
     require(levels, "rows")

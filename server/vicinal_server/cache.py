@@ -109,7 +109,7 @@ class ModelCache:
             if ancestor:
                 model = ancestor.model.descendant(ancestor.ref.version or 0, manifest, read)
             else:
-                model = Model.load(manifest, read, with_review=False)
+                model = Model.load(manifest, read)
             model.warm()
             loaded = Loaded(stored, model, self._tally(stored.name, model) if self._keeps_tallies else None)
             return loaded

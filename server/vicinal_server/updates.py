@@ -20,7 +20,7 @@ from vicinal_models.batches import Batch
 from vicinal_models.model import Model
 from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
-from vicinal_models.stored_rows import cases_level, compacted, with_levels
+from vicinal_models.stored_rows import cases_level, compacted, with_levels, without_held_out
 from vicinal_server.cache import Loaded
 from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments, versions
@@ -83,6 +83,8 @@ class Update:
             manifest = with_levels(self._manifest, record, algorithm=self._level)
         else:
             manifest = with_levels(self._manifest, record, cases=cases_level(self._batches | {version: self._level}))
+        if self.batch is not None and len(self.batch.removed):
+            manifest = without_held_out(manifest)
         versions.add(connection, name, manifest, self.contents)
         has_removals = basis.tip.has_removals or (self.batch is not None and len(self.batch.removed) > 0)
         lineages.advance(connection, name, trained, lineages.Tip(version, next_serial, has_removals))

@@ -144,3 +144,24 @@ def test_a_tree_s_rules(cli, name):
     assert cli("rules", name, "--graphviz").startswith("digraph tree {\n")
     cli("train", name, PENGUINS, "--target", "species")
     assert "Only a single tree" in cli("rules", name, fails=True)
+
+
+def test_from_standard_input_to_a_report(server, name, tmp_path):
+    def run(*arguments, given=None):
+        command = [sys.executable, "-m", "vicinal", *map(str, arguments), "--server", server.address]
+        return subprocess.run(command, input=given, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    header, *lines = PENGUINS.read_text().splitlines(keepends=True)
+    (tmp_path / "new.csv").write_text("".join([header, *lines[1::2]]))
+    for algorithm in ("cart", "logistic"):
+        run("train", name, "-", "--target=first", f"--algorithm={algorithm}", given="".join([header, *lines[::2]]))
+    assert json.loads(run("evaluate", name, "new.csv", "--json"))["metrics"]["accuracy"] > 0.95
+    assert "NOT a measure of quality" in run("evaluate", name, PENGUINS)
+    assert "McNemar" in run("compare", f"{name}:1", name, "new.csv")
+    assert "path: " in run("explain", f"{name}:1", "-", given=header + lines[0])
+    assert json.loads(run("predict", name, "-", "--carry=island", "--format=jsonl", given=header + lines[0])) == {
+        "island": "Torgersen",
+        "prediction": "Adelie",
+    }
+    run("report", name, "new.csv", "--columns", "sex,body_mass_g")
+    assert "172 rows of the given file" in (tmp_path / f"{name}-2.html").read_text()

@@ -177,7 +177,8 @@ def test_each_kind_of_descent_nears_the_optimum(batch_size):
 def test_the_perceptron_separates_what_can_be_and_stops_on_what_cannot(classes):
     points, labels = separable(classes)
     model = fit(points, labels, algorithm="perceptron", calibrate=False)
-    assert np.array_equal(predict(model, points), labels) and not model.record.warnings
+    assert np.array_equal(predict(model, points), labels)
+    assert {each.code for each in model.record.warnings} <= {"leaking_column"}
     assert model.record.details["learning_curve"]["mistakes"][-1] == 0
     stuck = learn("perceptron", points, np.random.default_rng(0).permutation(labels)).record
     assert [each.code for each in stuck.warnings] == ["not_converged"] and stuck.details["epochs"] < 1000

@@ -127,8 +127,10 @@ def test_columns_match_by_name_and_unnamed_ones_by_position():
     model = fit({"width": [0, 9], "age": [9, 0]}, ["narrow", "wide"], params=ONE)
     assert predict(model, [{"age": 1, "note": ["extra"], "width": 8}]).tolist() == ["wide"]
     assert predict(model, [[1, 8]]).tolist() == ["narrow"]
-    with pytest.raises(InputError, match=r"lacks .*'width'. Is 'Width' meant"):
-        predict(model, [{"age": 1, "Width": 8}])
+    with pytest.raises(InputError, match=r"lacks .*'width'. Is 'widht' meant"):
+        predict(model, [{"age": 1, "widht": 8}])
+    assert predict(model, [{"AGE": 1, " Width": 8}]).tolist() == ["wide"]
+    assert predict(model, [{"age": 1, "Width": 0, "width": 8}]).tolist() == ["wide"]
     with pytest.raises(InputError, match=r"3 unnamed columns, but the model takes 2"):
         predict(model, np.zeros((1, 3)))
 

@@ -33,7 +33,7 @@ def test_a_job_outlives_its_client_and_is_listed(server, remote, name):
 
 def test_cancelling_stops_a_job_on_another_replica_and_leaves_nothing(db):
     with Server(db, job_workers=1) as worker_host, Server(db, job_workers=0) as front, front.client() as client:
-        running = under_way(client.start_training("m", **slow(60)))
+        running = under_way(client.start_training("m", **slow(20)))
         (worker,) = worker_host.children()
         queued = client.start_training("m", LINE, "y")
         assert (queued.state, queued.cancel().state, running.cancel().state) == ("queued", "cancelled", "cancelled")
@@ -45,7 +45,7 @@ def test_cancelling_stops_a_job_on_another_replica_and_leaves_nothing(db):
 
 def test_a_workers_death_fails_only_its_job(db):
     with Server(db) as server, server.client() as client:
-        doomed = under_way(client.start_training("doomed", **slow(60)))
+        doomed = under_way(client.start_training("doomed", **slow(20)))
         (worker,) = server.children()
         spared = client.start_training("spared", **slow(1))
         worker.kill()
@@ -61,7 +61,7 @@ def test_a_workers_death_fails_only_its_job(db):
 def test_a_job_past_a_limit_is_stopped(tmp_path, limit, error):
     with Server(f"sqlite:///{tmp_path}/db", **limit) as server, server.client() as client:
         with pytest.raises(error, match=next(iter(limit)).replace("_", "-")):
-            client.train("m", **slow(60))
+            client.train("m", **slow(20))
         assert not list(client.list_models()) and not server.children()
 
 
@@ -90,7 +90,7 @@ def test_a_frozen_server_that_wakes_cannot_register_the_job_again(db):
 
 def test_a_job_is_run_again_a_bounded_number_of_times_but_a_drain_does_not_count(db):
     with Server(db, lease_seconds=1, drain_seconds=0) as server, server.client() as client:
-        job = under_way(client.start_training("m", **slow(60)))
+        job = under_way(client.start_training("m", **slow(20)))
         assert server.stop() == 0
         for attempt in (1, 2, 3):
             server.start()

@@ -215,6 +215,13 @@ def test_a_stream_of_updates_stores_little_more_than_its_rows(tmp_path):
     assert sql(db, "SELECT count(*) FROM vicinal_version_segments WHERE version = 102")[0][0] < 25
 
 
+def test_a_removed_rows_target_is_not_kept_among_the_held_out_ones(local, name, tmp_path):
+    local.train(name, {"x": [0, 1, 2, 3], "y": [1234.56789, 0.5, 1.5, 2.5]}, "y", params={"k": 2})
+    local.export_model(local.remove_rows(name, [0]), tmp_path / "model")
+    assert np.float64(1234.56789).tobytes() not in (tmp_path / "model").read_bytes()
+    assert "rows were removed" in local.report(name)
+
+
 def test_a_removed_row_leaves_the_database_with_the_last_version_that_answers_with_it(db, tmp_path):
     marks = {"old": np.float64(1234.56789).tobytes(), "added": b"Xyzzy-added", "id": b"Xyzzy-id"}
 

@@ -281,6 +281,11 @@ def test_a_first_row_of_words_is_data_if_its_values_come_again(local, name, file
     assert local.train(name, file("sky,heat,play\nrain,hot,yes\nsunny,hot,no\n"), "last").target == "play"
 
 
+def test_an_accountants_negatives(local, name, file):
+    clean = local.train(name, {"x": [-1234.5, 2, -3.5], "y": list("aba")}, "y")
+    assert local.train(name, file('x,y\n"(1,234.50)",a\n2,b\n3.5-,a\n'), "y").data_hash == clean.data_hash
+
+
 def test_further_missing_marks(local, name, file):
     marked = vicinal.File(file("x;z;y\n-200;1,5;a\n3;-200,0;b\n4;2;a\n"), missing=[-200])
     clean = {"x": [None, 3, 4], "z": [1.5, None, 2], "y": list("aba")}

@@ -148,7 +148,7 @@ def test_warnings_of_the_parts_are_added_up(remote, name):
         ([{"x": 1, "y": "a"}, {"y": "b"}], {}, "Row 1 .* has no 'x'"),
         ({"x": [1, 2], "y": ["a"]}, {}, "'y' has 1 values"),
         ({"x": [1, np.inf], "y": ["a", "b"]}, {}, "'x', row 1 .*inf"),
-        ({"x": [1, 2], "Y": ["a", "b"]}, {}, "Did you mean 'Y'"),
+        ({"x": [1, 2], "y_": ["a", "b"]}, {}, "Did you mean 'y_'"),
         (pd.DataFrame([[1, 2, "a"]], columns=["x", "x", "y"]), {}, "Two columns are named 'x'"),
         (np.zeros(3), {}, "reshape"),
         (7, {}, "`data` cannot be a int"),

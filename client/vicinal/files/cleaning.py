@@ -110,7 +110,8 @@ def _bytes_of(column: pa.ChunkedArray) -> list[bytes]:
 
 
 def _is_dressed(column: pa.ChunkedArray) -> bool:
-    return any(not data.isascii() or any(sign in data for sign in b", '$") for data in _bytes_of(column))
+    is_marked = any(not data.isascii() or any(sign in data for sign in b", '$(") for data in _bytes_of(column))
+    return is_marked or bool(pc.any(pc.ends_with(column[: numbers.SAMPLE_ROWS], "-")).as_py())
 
 
 def _has_content(column: pa.ChunkedArray) -> bool:

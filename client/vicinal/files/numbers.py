@@ -23,11 +23,15 @@ def are_numbers(column: pa.ChunkedArray) -> bool:
     sample = column[:SAMPLE_ROWS]
     sample = sample if _any(pc.not_equal(sample, "")) else column
     filled = pc.sum(pc.match_substring_regex(sample, r"[\pL\pN].|[0-9]"), min_count=0).as_py()
-    return bool(2 * pc.sum(pc.match_substring_regex(sample, _DRESSED), min_count=0).as_py() > filled)
+    return bool(
+        2 * pc.sum(pc.match_substring_regex(pc.utf8_trim(sample, "()-"), _DRESSED), min_count=0).as_py() > filled
+    )
 
 
 def undressed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without spaces between thousands, and without a currency if there is just one."""
+    """Without spaces between thousands, and without a currency if there is just one. (5) and 5- are -5."""
+    if _any(pc.match_substring_regex(column, "^[$€£¥]?[0-9.,]+$")):
+        column = pc.replace_substring_regex(column, r"^\(([$€£¥]?[0-9.,]+)\)$|^([0-9]+[.,][0-9.,]+)-$", r"-\1\2")
     currencies = sum(_any(pc.match_substring(column, sign)) for sign in "$€£¥")
     plain = pc.replace_substring_regex(column, _GAP + "|[$€£¥]" * (currencies == 1), "")
     return pc.if_else(pc.match_substring_regex(column, _DRESSED), pc.replace_substring(plain, "\u2212", "-"), column)

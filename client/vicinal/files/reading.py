@@ -72,7 +72,9 @@ def _parts(file: File, path: Path, folder: Path, expect: Expect, whole: bool) ->
     if file.encoding and not (is_parquet or is_workbook):
         start = _start(path := with_plain_lines(path, folder, file.encoding))
     elif b"\0" in start and not (is_parquet or is_workbook):
-        raise UnicodeError
+        raise InvalidArgument(
+            f"{file} has NUL bytes, so it is not UTF-8 text. If it is UTF-16, set `encoding` (--encoding)."
+        )
     text = start.decode("utf-8-sig", errors="ignore").replace("\r", "\n")
     if is_parquet or _is_json(text) or (_is_libsvm(text) and not file.separator):
         if file.missing:

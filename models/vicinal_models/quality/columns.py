@@ -26,7 +26,16 @@ def profiles(table: Table, target: Target, context: Context) -> Array:
     is_category = np.array([column.kind == "categorical" for column in table.columns])
     for place in np.flatnonzero(is_category & ~np.isnan(found[:, 1])):
         found[place, 1] = np.bincount(values[place, : last[place, 0] + 1].astype(int)).argmax()
+    are_numbers = np.array([column.states is None for column in table.columns])
+    found[are_numbers] = _rounded(found[are_numbers])
     return np.column_stack([found, _strengths(values, order, is_category, target.take(rows))])
+
+
+def _rounded(values: Array) -> Array:
+    """To about a hundredth of their range, so that no row's own value is kept."""
+    ranges = np.ptp(values, axis=1, keepdims=True)
+    steps = 10 ** (np.floor(np.log10(np.fmax(np.where(ranges > 0, ranges, np.abs(values[:, :1])), 1e-300))) - 2)
+    return np.round(values / steps) * steps
 
 
 def _strengths(values: Array, order: Array, is_category: Array, target: Target) -> Array:

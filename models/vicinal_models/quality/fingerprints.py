@@ -8,11 +8,11 @@ import numpy as np
 
 from vicinal_models.kernels import Array, each_piece, kernel
 from vicinal_models.problems import require
-from vicinal_models.state import State, stored_array, stored_numbers
+from vicinal_models.state import State, stored_indexes, stored_numbers
 
 MOST_KEPT = 2**16
 
-_RANGE = 2**31
+_RANGE = 2**30
 # Less overlap than this is taken for chance.
 _NOTICED = 0.05
 
@@ -37,11 +37,12 @@ class Fingerprints(NamedTuple):
         return cls(kept, bound, float(counts[counts > 1].sum() / counts.sum()), _total(hashes))
 
     def to_state(self) -> State:
-        return {"hashes": self.hashes, "figures": np.array(self[1:], np.float64)}
+        return {"hashes": self.hashes, "figures": np.array([len(self.hashes), *self[1:]], np.float64)}
 
     @classmethod
     def load(cls, state: State) -> Self:
-        found = cls(stored_array(state, "hashes", np.int32, None), *stored_numbers(state, "figures", 3).tolist())
+        count, *figures = stored_numbers(state, "figures", 4).tolist()
+        found = cls(stored_indexes(state, "hashes", _RANGE, count), *figures)
         require(len(found.hashes) and 0 <= found.twins <= 1, "fingerprints")
         return found
 
@@ -76,5 +77,5 @@ def _hashes(values: Array) -> Array:
             mixed = (np.uint64(bits[column]) | np.uint64(column + 1) << np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
             total += (mixed ^ mixed >> np.uint64(29)) * np.uint64(cells[column] == cells[column])
-        hashes[row] = total >> np.uint64(33)
+        hashes[row] = total >> np.uint64(34)
     return hashes

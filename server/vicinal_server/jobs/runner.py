@@ -22,6 +22,8 @@ _WATCH_SECONDS = 0.02
 _RENEW_SECONDS = 0.4
 # A worker that holds more than this between jobs is replaced.
 _IDLE_BYTES = 1024 * MIB
+# LightGBM's threads spin while they wait for each other. On fewer cores than threads, that took 500 times as long.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0"}
 
 
 class _Stopped(Exception):
@@ -72,7 +74,7 @@ class JobRunner:
             self._idle.pop().kill()
 
     def _start_worker(self) -> Child:
-        worker = Child("vicinal_server.jobs.worker", VICINAL_THREADS=str(THREADS))
+        worker = Child("vicinal_server.jobs.worker", VICINAL_THREADS=str(THREADS), **_SHORT_SPIN)
         worker.send([self._settings.db, self._settings.cluster])
         return worker
 
