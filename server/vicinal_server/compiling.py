@@ -13,7 +13,13 @@ from vicinal_models.tally import Tally
 
 # Parameters that reach kernels which the defaults do not.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
-    "knn": [{"index": "scan"}, {"k": "auto"}, {"k": "all"}, {"metric": "manhattan"}, {"metric": "gower"}],
+    "knn": [
+        {"index": "scan"},
+        {"k": "auto"},
+        {"k": "all", "weights": "distance"},
+        {"metric": "manhattan"},
+        {"metric": "gower"},
+    ],
     "naive_bayes": [{"likelihoods": "best"}, {"likelihoods": "kde"}],
     "bayes_net": [{"structure": "learn"}],
     "svm": [{"kernel": "linear"}],
@@ -39,6 +45,8 @@ def compile_all(client: Client) -> Iterator[str]:
         if algorithm.extra:
             continue
         for params, task, table in product([{}, *_VARIANTS.get(name, [])], algorithm.tasks, (plain, mixed)):
+            if params and task not in targets:
+                continue
             rows = len(table) if name in ("knn", "svm") else 400
             for target in [each[:rows] for each in targets[task]] if task in targets else [None]:
                 options = {
