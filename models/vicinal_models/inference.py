@@ -200,7 +200,8 @@ def _implied_order(name: str, array: pa.Array, names: list[str | None], present:
 
 
 def _no_feature(column: Column, array: pa.Array) -> Notice | None:
-    known = len(array) - pc.sum(pc.is_null(array, nan_is_null=True), min_count=0).as_py()
+    is_float = pa.types.is_floating(array.type)
+    known = len(array) - (pc.is_null(array, nan_is_null=True).true_count if is_float else array.null_count)
     if known == 0 or (column.kind == "categorical" and not column.categories):
         return Notice("empty_column", f"Column {quote(column.name)} is empty, and was left out.", column.name)
     named_as_id = bool(_ID_NAME.search(column.name))

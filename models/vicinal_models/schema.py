@@ -40,7 +40,9 @@ class Column(BaseModel):
     @property
     def states(self) -> int | None:
         """How many values it can take, if they are codes from 0."""
-        return {"boolean": 2, "numeric": None, "timestamp": None, "sequence": None}.get(self.kind, len(self.categories))
+        if self.kind in ("categorical", "ordinal"):
+            return len(self.categories)
+        return 2 if self.kind == "boolean" else None
 
 
 class RawTable(NamedTuple):

@@ -74,7 +74,8 @@ class _Terms:
         def name(own: tuple[int, ...]) -> str:
             return " * ".join(names[at] + f"^{power}" * (power > 1) for at, power in Counter(own).items())
 
-        coefficients = {name(own): float(np.nan_to_num(value)) for own, value in sums.items() if own}
+        finite = np.nan_to_num(list(sums.values())).tolist()
+        coefficients = {name(own): value for own, value in zip(sums, finite, strict=True) if own}
         return {"intercept": float(np.nan_to_num(intercept + sums[()])), "coefficients": coefficients}
 
 

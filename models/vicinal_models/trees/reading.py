@@ -17,6 +17,7 @@ from vicinal_models.trees.layout import lay_out
 MAX_RULES = 500
 _MOST_LEVELS = 100
 _MOST_OUTLINED = 41
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"} | dict.fromkeys(map(chr, range(32)), " "))
 
 
 class Condition(NamedTuple):
@@ -78,15 +79,16 @@ class _Tree:
     def answer(self, node: int) -> tuple[str, str]:
         """What it predicts, and on what grounds."""
         layout, labels, place = self.layout, self.target.labels, self.layout.preorder[node]
-        rows = f"{self.weight(node):,.10g} {'row' if self.weight(node) == 1 else 'rows'}"
+        weight = self.weight(node)
+        rows = f"{weight:,.10g} {'row' if weight == 1 else 'rows'}"
         if not labels:
             return f"{layout.amounts[place]:.10g}", rows
         if len(labels) > 2:
             own = slice(*layout.spans[place])
-            shares = np.bincount(layout.outputs[own], layout.amounts[own])
+            shares = np.bincount(layout.outputs[own], layout.amounts[own]).tolist()
         else:
-            shares = np.array([1 - layout.amounts[place], layout.amounts[place]])
-        return repr(labels[int(shares.argmax())]), f"{shares.max():.0%} of {rows}"
+            shares = [1 - layout.amounts[place], layout.amounts[place]]
+        return repr(labels[shares.index(max(shares))]), f"{max(shares):.0%} of {rows}"
 
     def branches(self, node: int) -> list[tuple[Condition, int]]:
         """With the splits that only carry this one on folded in."""
@@ -180,8 +182,7 @@ def readable(
 
 def _quoted(*lines: str) -> str:
     """Graphviz reads escapes and entities in a label, so names and values are kept from holding any."""
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"} | dict.fromkeys(map(chr, range(32)), " "))
-    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
+    return '"' + "\\n".join(line.translate(_ESCAPES) for line in lines) + '"'
 
 
 @kernel
