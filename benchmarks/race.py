@@ -1,19 +1,16 @@
-"""Racing one of Vicinal's algorithms against its peers: fit, batch predict, and the same through the SDK."""
+"""Racing one of Vicinal's algorithms against its peers, in process: fit and batch predict."""
 
 import os
 import re
-import tempfile
-import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from benchmarks.timing import milliseconds, row, start_table, take_turns, versus
+from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import fashion_mnist, public_arrays
 from tests.support.models import fit
-from tests.support.servers import Server
 from vicinal_models.base import Context
 from vicinal_models.catalogue import ALGORITHMS
 from vicinal_models.schema import RawTable, Table, Target
@@ -72,21 +69,16 @@ def blobs(rows, width=20, classes=3, queries=None):
 def racing(title):
     """Gives a function that runs one race and prints its row. The variable RACES may pick some, by a pattern."""
     header = ["Fit", "Fastest peer", "Ratio", "Predict", "Fastest peer", "Ratio", "Quality", "Best peer's"]
-    start_table(title, "Model", "Data", *header, "SDK train", "With defaults", "SDK predict")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server(f"sqlite:///{folder}/b.db") as server,
-        server.client() as client,
-    ):
+    start_table(title, "Model", "Data", *header)
 
-        def race(label, algorithm, params, data, peers, **options):
-            if re.search(os.environ.get("RACES", ""), f"{algorithm} {data.name}"):
-                _race(client, label, algorithm, params, data, peers, **options)
+    def race(label, algorithm, params, data, peers, **options):
+        if re.search(os.environ.get("RACES", ""), f"{algorithm} {data.name}"):
+            _race(label, algorithm, params, data, peers, **options)
 
-        yield race
+    yield race
 
 
-def _race(client, label, algorithm, params, data, peers, rounds=None, predictors=None, timed_apart=None):
+def _race(label, algorithm, params, data, peers, rounds=None, predictors=None, timed_apart=None):
     """A peer is a function from points and truth to a function from queries to answers. `predictors` are peers
     whose fit is not raced. One that is `timed_apart` gives its own fit seconds, predict seconds and answers.
     """
@@ -119,22 +111,9 @@ def _race(client, label, algorithm, params, data, peers, rounds=None, predictors
     qualities = {name: data.quality(each) for name, each in answers.items()}
     ours = qualities.pop("vicinal")
 
-    def through_sdk(work):
-        for _ in range(1 + (fit_seconds["vicinal"] < 0.1 and data.points.size < 10**6)):
-            started = time.perf_counter()
-            work()
-        return milliseconds(time.perf_counter() - started)
-
-    sdk = [
-        through_sdk(lambda: client.train("m", data.points, data.truth, validation=None, calibrate=False, **options)),
-        through_sdk(lambda: client.train("m", data.points, data.truth, **options)),
-    ]
-    client.predict("m", data.queries[:1000])
-    sdk.append(through_sdk(lambda: client.predict("m", data.queries)))
-    client.delete_model("m", all=True)
     shape = f"{data.name}, {len(data.points):,} x {data.points.shape[1]}"
     ratios = [cell for each in (fit_seconds, seconds) for cell in versus(each.pop("vicinal"), each)]
-    row(label, shape, *ratios, f"{ours:.4f}", f"{max(qualities.values()):.4f}", *sdk)
+    row(label, shape, *ratios, f"{ours:.4f}", f"{max(qualities.values()):.4f}")
 
 
 def _blas_limiter():

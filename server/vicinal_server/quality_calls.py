@@ -1,5 +1,6 @@
 """Evaluate, and a version's own validation."""
 
+import math
 from collections.abc import Iterable
 from itertools import chain
 
@@ -107,5 +108,6 @@ def _write(reply: api.Evaluation, truth: Target, figures: Figures) -> None:
     reply.MergeFrom(api.Evaluation(rows=len(truth.values), **figures.tables))
     write_scalars(reply.classes.values, truth.labels)
     for name, value in figures.metrics.items():
-        low, high = figures.intervals.get(name, (None, None))
+        bounds = figures.intervals.get(name, (math.inf, math.inf))
+        low, high = bounds if all(map(math.isfinite, bounds)) else (None, None)
         reply.figures.add(name=name, value=value, low=low, high=high, baseline=figures.baseline.get(name))

@@ -281,6 +281,16 @@ def test_a_first_row_of_words_is_data_if_its_values_come_again(local, name, file
     assert local.train(name, file("sky,heat,play\nrain,hot,yes\nsunny,hot,no\n"), "last").target == "play"
 
 
+def test_no_row_or_column_of_gaps_is_lost(local, name, file):
+    local.train(name, {"kind": ["a", "b"], "x": [1.5, 9], "z": [1, 2], "y": ["low", "high"]}, "y", params={"k": 1})
+    assert local.predict(name, file("b,,\na,1,\n")).values.tolist() == ["high", "low"]
+    assert len(local.predict(name, file("kind;x;z\n" + "a;NA;1\n" * 5 + "b;9,5;2\n")).values) == 6
+    local.train(name, {"x": [1.5, 9], "y": ["low", "high"]}, "y", params={"k": 1})
+    assert len(local.predict(name, file("x\nNA\n9\n")).values) == 2
+    with pytest.raises(vicinal.InvalidArgument, match="'oops' is not a number"):
+        local.predict(name, file("x\noops\n9\n"))
+
+
 def test_an_accountants_negatives(local, name, file):
     clean = local.train(name, {"x": [-1234.5, 2, -3.5], "y": list("aba")}, "y")
     assert local.train(name, file('x,y\n"(1,234.50)",a\n2,b\n3.5-,a\n'), "y").data_hash == clean.data_hash

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import reduce
+from functools import cache, reduce
 from unicodedata import normalize
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from vicinal.errors import InvalidArgument
 from vicinal.files import dates, numbers
 from vicinal.files.layout import Layout
 from vicinal.files.options import Expect, File, folded
-from vicinal.wire.arrow import FROM_FILE, ORIGIN
+from vicinal.wire.arrow import FROM_FILE, ORIGIN, Column, table_of
 
 _TOTALS = ("total", "totals", "grand total", "sum", "average")
 
@@ -33,7 +33,12 @@ class Cleaner:
             names = header or [""] * len(columns)
             self._kept = [at for at, name in enumerate(names) if name.strip(",; ") or _has_content(columns[at])]
             if header is None:
-                self._kept = list(range(max(self._kept, default=0) + 1))
+                needed = min(len(self._expect().schema), len(columns))
+                self._kept = list(range(max(max(self._kept, default=0) + 1, needed)))
+        elif any(_has_content(columns[at]) for at in set(range(len(columns))).difference(self._kept)):
+            raise InvalidArgument(
+                f"{self._file} has a column with no name that is empty at first. Name it, or delete it."
+            )
         # pandas writes its row numbers under an empty name, and reads them back under this one.
         names = [f"x{at}" if header is None else header[at] or f"Unnamed: {at}" for at in self._kept]
         schema = pa.schema(pa.field(name, pa.string(), metadata={ORIGIN: FROM_FILE}) for name in names)
@@ -48,31 +53,26 @@ class Cleaner:
         """With numbers and dates written plainly."""
         columns = dict(enumerate(table.columns))
 
-        def may_change(place: int) -> bool:
-            expected, name = self._expect(), table.field(place).name
-            name = name if is_named else dict(enumerate(expected.schema)).get(place, name)
-            return name.strip().casefold() not in folded([*expected.verbatim, *self._nominal])
+        @cache
+        def verbatim() -> set[int]:
+            expected = self._expect()
+            fixed, names = folded([*expected.verbatim, *self._nominal]), table.column_names
+            meant = names if is_named else [*expected.schema, *names[len(expected.schema) :]]
+            return {at for at, name in enumerate(meant) if name.strip().casefold() in fixed}
 
-        days = [at for at, column in columns.items() if dates.are_dates(column) and may_change(at)]
+        days = [at for at, column in columns.items() if dates.are_dates(column) and at not in verbatim()]
         self._orders.update(*(dates.proven_orders(columns[at]) for at in days))
         order = self._file.date_order or (min(self._orders) if len(self._orders) == 1 else None)
         columns |= {at: dates.in_iso(columns[at], order) for at in days}
 
         dressed = [at for at, column in columns.items() if _is_dressed(column) and numbers.are_numbers(column)]
         if dressed or self._marks or self._file.decimal == "," or self._layout.separator == ";":
-            figures = {at: column for at, column in columns.items() if numbers.are_numbers(column) and may_change(at)}
+            figures = {
+                at: column for at, column in columns.items() if numbers.are_numbers(column) and at not in verbatim()
+            }
             figures |= {at: numbers.undressed(figures[at]) for at in dressed if at in figures}
             columns |= self._with_decimal_points(figures, dressed, table.column_names)
-        for place, column in columns.items():
-            field, changed = table.field(place), self._without_missing(column)
-            if field.name in self._nominal:
-                field, changed = (
-                    pa.field(field.name, pa.dictionary(pa.int32(), pa.string())),
-                    changed.dictionary_encode(),
-                )
-            if changed is not column or place in days or self._marks or dressed or self._file.decimal:
-                table = table.set_column(place, field, changed)
-        return table
+        return table_of([self._finished(*each) for each in zip(table.schema, columns.values(), strict=True)])
 
     def _with_decimal_points(
         self, columns: dict[int, pa.ChunkedArray], dressed: list[int], names: list[str]
@@ -97,11 +97,13 @@ class Cleaner:
             at: numbers.with_decimal_point(own, mark) for at, own in columns.items() if mark == "," or at in dressed
         }
 
-    def _without_missing(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _finished(self, field: pa.Field, column: pa.ChunkedArray) -> Column:
         for mark in map(str, self._file.missing):
             zeros = r"(\.0*)?" * bool(re.fullmatch(r"-?\d+", mark))
             column = pc.if_else(pc.match_substring_regex(column, f"^{re.escape(mark)}{zeros}$"), None, column)
-        return column
+        if field.name in self._nominal:
+            return pa.field(field.name, pa.dictionary(pa.int32(), pa.string())), column.dictionary_encode()
+        return field, column
 
 
 def _bytes_of(column: pa.ChunkedArray) -> list[bytes]:

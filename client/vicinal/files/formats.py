@@ -109,7 +109,9 @@ def workbook_as_csv(path: Path, file: File, folder: Path) -> Path:
             names = (
                 [name for name in book.sheet_names if name.casefold() == file.sheet.casefold()] if file.sheet else shown
             )
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+            sheets = [
+                sheet for name in names if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+            ]
             if len(sheets) != 1:
                 raise InvalidArgument(f"Name the sheet of {file} that has the table as `sheet` (--sheet): {shown}.")
             return _as_csv((list(map(text, row)) for row in sheets[0].to_python()), folder)

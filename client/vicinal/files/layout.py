@@ -14,13 +14,13 @@ from unicodedata import normalize
 
 from vicinal.errors import InvalidArgument
 from vicinal.files.aligned import aligned_as_csv, splitter
+from vicinal.files.numbers import MARKS
 from vicinal.files.options import Expect, File, folded
 
 _HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 30
 # A number or a date, however it is spelt.
 _is_figure = re.compile(r"[-+−(]?[$€£]? ?[.,]?\d[\d.,/:' -]*([eE][-+]?\d+|T[\d:.+Z-]+| ?[$€£%)])?").fullmatch  # noqa: RUF001
-_MARKS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf"}
 
 Row = list[str]
 
@@ -52,12 +52,12 @@ def find_layout(path: Path, file: File, folder: Path, expect: Expect) -> tuple[P
     start = _first_row(cells, width, file, expect)
     (first, end_of_first), below = rows[start], cells[start + 1 :]
     # Separators at the end of only the header, or of only the data, part nothing.
-    is_padded = not any(first[width:]) and not any(any(row[len(first) :]) for row in below)
-    width = (
-        width if is_padded and not any(row[len(first) :] == [] for row in below[: len(first) < width]) else len(first)
-    )
+    if any(first[width:]) or any(any(row[len(first) :]) for row in below):
+        width = len(first)
     if _is_header(first, below, file, expect):
         return path, Layout(separator, width, end_of_first, (first + [""] * width)[:width])
+    # With no header, a lone cell in a row of full width is no title: it is data with gaps.
+    first, end_of_first = next((row, line) for row, line in rows if len(row) == len(first))
     return path, Layout(separator, width, end_of_first - 1 - "".join(first).count("\n"), None)
 
 
@@ -85,7 +85,7 @@ def _first_row(rows: list[Row], width: int, file: File, expect: Expect) -> int:
         is_sure = _evidence(rows[full], rows[full + 1 :])[0] or folded(rows[full]) & folded(expect().names)
         if is_sure:
             return full
-    return next((at for at, row in enumerate(head) if any(row[1:]) or (len(row) == width and _is_figure(row[0]))), 0)
+    return next((at for at, row in enumerate(head) if any(row[1:]) and width > 1), 0)
 
 
 def _evidence(first: Row, below: list[Row]) -> tuple[int, int, bool]:
@@ -93,8 +93,8 @@ def _evidence(first: Row, below: list[Row]) -> tuple[int, int, bool]:
     words = figures = 0
     recurs = False
     for place, cell in enumerate(first):
-        column = [row[place] for row in below if place < len(row) and row != first and row[place].lower() not in _MARKS]
-        if cell.lower() in _MARKS:
+        column = [row[place] for row in below if place < len(row) and row != first and row[place].lower() not in MARKS]
+        if cell.lower() in MARKS:
             continue
         if _is_figure(cell):
             figures += 1
@@ -115,9 +115,9 @@ def _is_header(first: Row, below: list[Row], file: File, expect: Expect) -> bool
     # A small number names a column by its place.
     if folded(first) & {name for name in folded(expected.names) if not (name.isdecimal() and int(name) < len(first))}:
         return True
-    is_numbered = len(first) > 2 and [cell for cell in first if cell] == list(
-        map(str, range(len(first) - (not first[0])))
-    )
+    # pandas heads unnamed columns with their numbers.
+    names = [cell for cell in first if cell]
+    is_numbered = len(names) > 2 and names == [str(place) for place in range(len(names))]
     if (words and not recurs) or is_numbered:
         raise InvalidArgument(
             f"The first row of {file}, {', '.join(first[:6])[:80]!r}, could be a header or data. "

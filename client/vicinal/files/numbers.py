@@ -4,6 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SAMPLE_ROWS = 1000
+# Not values, in any case.
+MARKS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf"}
 
 _EXPONENT = "([eE][+-]?[0-9]+)?"
 _WITH = {
@@ -20,12 +22,12 @@ def _any(flags: pa.ChunkedArray) -> bool:
 
 
 def are_numbers(column: pa.ChunkedArray) -> bool:
-    sample = column[:SAMPLE_ROWS]
-    sample = sample if _any(pc.not_equal(sample, "")) else column
-    filled = pc.sum(pc.match_substring_regex(sample, r"[\pL\pN].|[0-9]"), min_count=0).as_py()
-    return bool(
-        2 * pc.sum(pc.match_substring_regex(pc.utf8_trim(sample, "()-"), _DRESSED), min_count=0).as_py() > filled
-    )
+    for cells in (column[:SAMPLE_ROWS], column):
+        if len(values := cells.filter(pc.invert(pc.is_in(pc.ascii_lower(cells), pa.array([*MARKS, None]))))):
+            return bool(
+                2 * pc.sum(pc.match_substring_regex(pc.utf8_trim(values, "()-"), _DRESSED)).as_py() > len(values)
+            )
+    return False
 
 
 def undressed(column: pa.ChunkedArray) -> pa.ChunkedArray:

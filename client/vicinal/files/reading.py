@@ -25,7 +25,7 @@ from vicinal.wire.tables import position_names
 
 _is_json = re.compile(r'\s*(\[\s*)?\{\s*"').match
 _is_arff = re.compile(r"(\s|%.*\n)*@relation\s", re.IGNORECASE).match
-_is_libsvm = re.compile(r"(\s*#.*\n)*\s*[^\s,;:]+( +qid:\d+)?([ \t]+\d+:[-+.\deE]+){1,3}(\s|$)").match
+_is_libsvm = re.compile(r"(\s*#.*\n)*\s*[-+]?\d[\d.eE+-]*( +qid:\d+)?([ \t]+\d+:[-+.\deE]+){1,3}(\s|$)").match
 
 
 class Part(NamedTuple):
