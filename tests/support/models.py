@@ -1,10 +1,14 @@
 """Training without a registry, through the stored form, for tests that need many models."""
 
+import time
+from functools import cache
+
 import numpy as np
 import pytest
 
 from vicinal._data import read_data, training_table
 from vicinal_models.base import Context
+from vicinal_models.kernels import THREADS
 from vicinal_models.model import Model
 from vicinal_models.problems import DamagedModel
 from vicinal_models.recipe import Recipe
@@ -48,12 +52,24 @@ def neighbors(model, data, k=None, **options):
     return model.neighbors(raw(data), k, **options)
 
 
-def slow(seconds=3):
-    """Arguments for a training that takes some seconds: cross-validating on noise, which no index can prune."""
+def _noise(rows):
+    """Cross-validating on noise, which no index can prune, takes a time that grows with the square of the rows."""
     rng = np.random.default_rng(0)
-    rows = int(28_000 * seconds**0.5)
     data = rng.random((rows, 32), np.float32)
     return {"data": data, "target": rng.integers(0, 2, rows), "validation": 50, "params": {"metric": "manhattan"}}
+
+
+@cache
+def _rows_for_a_second():
+    packed(**_noise(200))
+    started = time.process_time()
+    packed(**_noise(8000))
+    return 8000 * (1.5 * THREADS / (time.process_time() - started)) ** 0.5
+
+
+def slow(seconds=3):
+    """Arguments for a training that takes about so long on this machine."""
+    return _noise(int(_rows_for_a_second() * seconds**0.5))
 
 
 def likelihoods(model, data):

@@ -40,8 +40,17 @@ class LeastSquares(NamedTuple):
         centre = origin + summed(lambda *part: (on(_sums, origin, *part),), len(tiles), piece)[0] / weight
         (products,) = summed(lambda *part: (on(_products, centre, *part),), len(tiles), piece)
         squares, axes = np.linalg.eigh(products[:width, :width])
-        if squares[0] * _WELL_CONDITIONED > squares[-1]:
-            strengths, axes = np.sqrt(squares), axes.T
+        is_strong = squares * _WELL_CONDITIONED > squares[-1]
+        noise = 1e-13 * np.sqrt(weight * (centre[:-1] @ centre[:-1]) + max(squares[-1], 0))
+        weak = np.ascontiguousarray(axes.T[~is_strong])
+
+        def along_weak(start: int, stop: int) -> tuple[float]:
+            places = tiling.product(tiles[start:stop], weak, -weak @ centre[:-1])
+            return (float(np.einsum("bdl,bdl,bl->", places, places, each_weight[start:stop])),)
+
+        # A category's columns always sum to 1. The products cannot tell flat from nearly flat, but the rows can.
+        if is_strong.all() or (is_strong.any() and summed(along_weak, len(tiles), piece)[0] <= noise**2):
+            strengths, axes = np.sqrt(squares[is_strong]), axes.T[is_strong]
             alongs = axes @ products[width, :width] / strengths
             if (across := products[width, width] - alongs @ alongs) > 1e-6 * products[width, width]:
                 return cls(weight, len(targets), centre[:-1], centre[-1], axes, strengths, alongs, across)
@@ -51,7 +60,6 @@ class LeastSquares(NamedTuple):
 
         upper = _triangle(np.vstack(each_piece(triangle, len(tiles), piece)))
         left, strengths, axes = np.linalg.svd(upper[:, :width], full_matrices=False)
-        noise = 1e-13 * np.sqrt(weight * (centre[:-1] @ centre[:-1]) + strengths[0] ** 2)
         noise += 0 if roundings is None else weight**0.5 * np.abs(axes) @ roundings / 2
         left, strengths, axes = left[:, strengths > noise], strengths[strengths > noise], axes[strengths > noise]
         alongs = upper[:, width] @ left
