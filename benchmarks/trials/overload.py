@@ -71,7 +71,7 @@ def overload(db, steady_seconds, _):
             request = question(points[:rows] + 0.1)
             with tempfile.TemporaryDirectory() as folder:
                 rate = calls_per_second(server.address, PREDICT, request.SerializeToString(), Path(folder), 2)
-            with flooded(server, request, 1280, min(steady_seconds, 15), 10 * rate) as is_on:
+            with flooded(server, request, 1000, min(steady_seconds, 15), 10 * rate) as is_on:
                 times, refused = probed(server, request, is_on)
             started = time.perf_counter()
             client.predict("m", points[:1])

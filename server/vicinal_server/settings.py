@@ -21,7 +21,7 @@ class Settings:
     lease_seconds: float = 10
     drain_seconds: float = 20
     drain_delay: float = 0
-    max_calls: int = 128
+    max_calls: int = 100
     upload_mb: float = 16 * 1024
     admin_key_file: str | None = None
     tls_cert: str | None = None

@@ -45,6 +45,17 @@ def test_the_sdk_waits_out_an_overload_that_refuses_others(narrow):
         assert patient.is_ready()
 
 
+def test_a_burst_within_the_limit_is_answered_without_retries(server, remote, name):
+    remote.train(name, LINE, "y")
+    request = api.PredictRequest(ref=name, table={"rows": [{"values": [{"number": 0}]}]})
+    with grpc.insecure_channel(server.address) as channel:
+        predict = ModelServiceStub(channel).Predict
+        for _ in range(50):
+            predict(request)
+        calls = [predict.future(request) for _ in range(95)]
+        assert {call.result().predictions[0].value.text for call in calls} == {"low"}
+
+
 def test_an_upload_is_limited_as_declared_as_sent_and_as_expanded(narrow):
     with narrow.client() as client, pytest.raises(vicinal.ResourceExhausted, match="--upload-mb"):
         client.train("big", np.zeros((10**6, 2)), np.zeros(10**6))

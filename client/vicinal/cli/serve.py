@@ -30,7 +30,7 @@ def serve(
     drain_delay: Annotated[
         float, Option(min=0, help="On SIGTERM, how long to go on serving as not ready, for a load balancer.")
     ] = 0,
-    max_calls: Annotated[int, Option(min=1, help="Predictions in flight, in each process. More are refused.")] = 128,
+    max_calls: Annotated[int, Option(min=1, help="Predictions in flight, in each process. More are refused.")] = 100,
     upload_mb: Annotated[float, Option(min=1, help="The largest table or model file to take in.")] = 16384,
     admin_key_file: Annotated[
         str | None, Option(metavar="FILE", help="If there are no keys: the admin key, which is made if it is absent.")

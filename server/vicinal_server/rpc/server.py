@@ -97,8 +97,8 @@ async def _serve(service: Service, settings: Settings, announce: Callable[[int],
         interceptors=[Gate(service.keyring, settings.max_calls, _watcher(service, settings))],
         options=[
             # Quick calls queue inside gRPC's core, where only these bound their wait. It refuses with CANCELLED.
-            ("grpc.server.max_pending_requests", settings.max_calls // 4 + 1),
-            ("grpc.server.max_pending_requests_hard_limit", settings.max_calls * 3 // 4 + 1),
+            ("grpc.server.max_pending_requests", settings.max_calls),
+            ("grpc.server.max_pending_requests_hard_limit", settings.max_calls),
             ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
             # Otherwise a second server would share the port without a word.
             ("grpc.so_reuseport", int(settings.workers > 1)),

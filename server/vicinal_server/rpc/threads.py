@@ -20,7 +20,7 @@ class Computing:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_SIZE, thread_name_prefix="vicinal-answer")
         self._calls = self._bytes = 0
-        self._usual_seconds = _LONGEST_WAIT
+        self._usual_seconds = 0.001
 
     async def run(self, work: Callable[[], Any], size: int, *, may_refuse: bool = True) -> Any:
         waiting = self._calls - _SIZE
