@@ -98,7 +98,8 @@ class Search(NamedTuple):
     ) -> list[float]:
         """Infinite for a candidate that needs more rows than a fold has."""
         parts = parts or parts_for_choosing(table, target, context.seed)
-        # Candidates stay together as far as the executor's slots allow, since some share their work.
+        # Candidates stay together as far as the executor's slots allow, since some share their work:
+        # one slot takes each fold whole, and more get about four tasks each.
         size = math.ceil(len(candidates) / math.ceil((4 * context.executor.slots - 3) / len(parts)))
         groups = [candidates[start : start + size] for start in range(0, len(candidates), size)]
         tried = context.part(0, 1).map(partial(self._try, table, target), list(itertools.product(parts, groups)))

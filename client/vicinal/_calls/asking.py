@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from vicinal._answers import Gathered, Neighbors, Prediction, gather, merged_warnings, one_reply
-from vicinal._calls.base import Calls, Costs, Priors, Ref, name_of, text_of
+from vicinal._calls.base import Calls, Costs, Priors, Ref, text_of
 from vicinal._data import Source, file_parts, parts, read_data
 from vicinal._explanations import Explanation, to_explanation
 from vicinal._records import DataWarning
@@ -15,6 +15,7 @@ from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.files.options import File
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.names import name_of
 from vicinal.wire.tables import Cells, Names, to_arrow, write_table
 
 _EXPLAINED_AT_ONCE = 2048

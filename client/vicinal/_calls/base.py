@@ -12,6 +12,7 @@ from vicinal._transport import Remote, Transport
 from vicinal.errors import InvalidArgument
 from vicinal.files.options import Expected
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.names import name_of
 from vicinal.wire.tables import Names, position_names
 
 Ref = str | Model
@@ -76,7 +77,3 @@ def text_of(ref: Ref) -> str:
     if not isinstance(ref, str | Model):
         raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
     return ref if isinstance(ref, str) else ref.ref
-
-
-def name_of(ref: str) -> str:
-    return ref.partition(":")[0].partition("@")[0]

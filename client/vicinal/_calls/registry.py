@@ -1,7 +1,6 @@
 """The calls that read and change the registry, and its keys."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from vicinal._requests import request, tag_texts
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.names import new_token
 
 _FILE_PART_BYTES = 4 * 2**20
 
@@ -109,7 +109,7 @@ class RegistryCalls(Calls):
         """
         if models is not None and not (models := _several(models)):
             raise InvalidArgument("`models` is empty. Name some, or leave it out to allow all.")
-        token = f"vk_{secrets.token_urlsafe(32)}"
+        token = new_token()
         message = request(
             api.CreateKeyRequest, label=label, permissions=_several(permissions), models=models, token=token
         )

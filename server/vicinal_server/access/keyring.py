@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import threading
 import time
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from vicinal.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, Unauthenticated
 from vicinal.v1 import model_service_pb2 as api
+from vicinal.wire.names import new_token
 from vicinal_server import messages
 from vicinal_server.access.permissions import PERMISSIONS, Caller
 from vicinal_server.refs import check_name, check_text
@@ -79,14 +79,14 @@ class Keyring:
                 suppress(FileExistsError),
                 os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file,
             ):
-                print(f"vk_{secrets.token_urlsafe(32)}", file=file)
+                print(new_token(), file=file)
             token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
         except OSError as error:
             raise FailedPrecondition(f"Cannot use {path} for the admin key: {error.strerror}.") from None
         self._add(api.CreateKeyRequest(label="admin", permissions=["admin"], token=token))
 
     def CreateKey(self, request: api.CreateKeyRequest) -> api.Key:
-        request.token = request.token or f"vk_{secrets.token_urlsafe(32)}"
+        request.token = request.token or new_token()
         reply = messages.from_key(self._add(request))
         # So that every replica knows it by the time it is used.
         time.sleep(2 * POLL_SECONDS)

@@ -6,6 +6,7 @@ from fnmatch import translate
 from typing import Any
 
 from vicinal.errors import PermissionDenied, Unauthenticated
+from vicinal.wire.names import name_of
 from vicinal_models.problems import quote
 
 PERMISSIONS = ("predict", "rows", "train", "promote", "admin")
@@ -52,7 +53,7 @@ class Caller:
             self.check_model(ref)
 
     def check_model(self, ref: str) -> None:
-        if self.is_scoped and not self.covers(name := name_in(ref)):
+        if self.is_scoped and not self.covers(name := name_of(ref)):
             raise PermissionDenied(f"This key is not for the model {quote(name)}.")
 
     def _require(self, permission: str, action: str) -> None:
@@ -62,7 +63,3 @@ class Caller:
 
 def refs_in(request: Any) -> list[str]:
     return [ref for field in ("ref", "name", "model_name", "against") if (ref := getattr(request, field, ""))]
-
-
-def name_in(ref: str) -> str:
-    return ref.partition(":")[0].partition("@")[0]

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from vicinal.errors import VicinalError
-from vicinal_server.access.permissions import Caller, name_in, refs_in
+from vicinal.wire.names import name_of
+from vicinal_server.access.permissions import Caller, refs_in
 from vicinal_server.monitoring.logs import event
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Call:
     def note(self, request: Any, reply: Any) -> None:
         """A change is logged at once, since it stands even if its caller has gone."""
         if self.method in _CHANGES:
-            self.model = getattr(reply, "name", "") or "".join(map(name_in, refs_in(request)))
+            self.model = getattr(reply, "name", "") or "".join(map(name_of, refs_in(request)))
             facts: dict[str, Any] = {
                 name: getattr(reply, name, None) or None for name in ("version", "previous", "id", "label")
             }
