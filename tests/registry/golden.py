@@ -14,7 +14,8 @@ from tests.support.data import PENGUINS
 from vicinal import _requests
 from vicinal_models.catalogue import ALGORITHMS
 
-FOLDER = Path(__file__).with_name("format_1")
+HERE = Path(__file__).parent
+FOLDER = HERE / "format_1"
 SMALL = {
     "random_forest": {"trees": 5},
     "boosting": {"trees": 5},
@@ -53,6 +54,7 @@ def assert_same(found, recorded):
 
 
 def write():
+    assert f"{FOLDER.name}/" not in (HERE / "released.sha256").read_text(), "This format is released: start the next."
     shutil.rmtree(FOLDER, ignore_errors=True)
     with vicinal.Client.local(FOLDER) as client:
         client.train("penguins", birds(), "species", id_column="ring", alias="live", tags={"a": "b"})

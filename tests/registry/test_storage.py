@@ -1,5 +1,6 @@
 """What is in the database: after deletions, after damage, and from other releases."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -20,6 +21,12 @@ from vicinal_server.service import Service
 from vicinal_server.settings import Settings
 
 LARGE = np.random.default_rng(0).normal(size=(400_000, 4))
+
+
+def test_what_was_released_is_frozen():
+    for line in (golden.HERE / "released.sha256").read_text().splitlines():
+        digest, name = line.split()
+        assert hashlib.sha256((golden.HERE / name).read_bytes()).hexdigest() == digest, name
 
 
 def test_the_committed_registry_and_files_give_their_recorded_answers(tmp_path):
