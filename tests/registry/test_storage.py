@@ -43,6 +43,18 @@ def test_the_committed_registry_and_files_give_their_recorded_answers(tmp_path):
         assert (client.get_model("penguins:1").tags, client.rollback("penguins", "live").version) == ({"a": "b"}, 1)
 
 
+def test_versions_of_format_1_read_files_as_their_release_did(local, name, tmp_path):
+    """Release 0.1.0 trained these on files with local spellings, and gave the recorded answers."""
+    folder, path = golden.HERE / "format_1_files", tmp_path / "queries"
+    for stored, queries in json.loads((folder / "answers.json").read_text()).items():
+        model = local.import_model(folder / f"{stored}.vicinal", name)
+        for query in queries:
+            path.write_text(query["file"])
+            found = local.neighbors(model, path, k=2)
+            assert found.ids.tolist() == query["ids"], query["file"]
+            assert np.allclose(found.distances, query["distances"], rtol=1e-12), query["file"]
+
+
 def test_versions_share_segments_and_deleted_data_leaves_the_database(db):
     with Server(db) as server, server.client() as client:
         for k in (1, 2):
