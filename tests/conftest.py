@@ -103,3 +103,16 @@ def client(request, shared_server):
 @pytest.fixture
 def name():
     return f"m{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def file(tmp_path):
+    """A function that saves a text, under a path that could be taken for a pattern or a partition."""
+
+    def save(text, encoding="utf-8"):
+        path = tmp_path / "year=1" / "a [*] file.csv"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return save

@@ -45,6 +45,7 @@ class Prediction:
     log_likelihoods: Array | None = None
     log_evidence: Array | None = None
     _could_decline: bool = field(default=False, repr=False)
+    _index: Any = field(default=None, repr=False)
 
     def columns(self) -> dict[str, Array]:
         columns = {
@@ -67,9 +68,10 @@ class Prediction:
         return pa.table(columns)
 
     def to_pandas(self) -> Any:
+        """A row for each answer, with the index of the pandas table that was asked about."""
         import pandas
 
-        return pandas.DataFrame(self.columns())
+        return pandas.DataFrame(self.columns(), index=self._index)
 
 
 class Neighbors:
@@ -128,9 +130,16 @@ class Gathered(NamedTuple):
     classes: Array | None
     version: int
     warnings: list[DataWarning]
+    row_labels: Any = None
+
+    def about(self, source: Source) -> "Gathered":
+        """With what only the SDK knows of the rows."""
+        if source.row_labels is None and not source.warnings:
+            return self
+        return self._replace(warnings=[*source.warnings, *self.warnings], row_labels=source.row_labels)
 
     def prediction(self) -> Prediction:
-        answer, classes, version, warnings = self
+        answer, classes, version, warnings, index = self
         others = dict(answer)
         values, rejected = others.pop("values"), np.zeros(len(answer["values"]), bool)
         if (could_decline := "rejected" in others) and classes is not None:
@@ -141,7 +150,16 @@ class Gathered(NamedTuple):
             values = classes[values]
         shares, ids = others.pop("probabilities", None), others.pop("ids", None)
         return Prediction(
-            values, shares, classes, ids, version, warnings, rejected, **others, _could_decline=could_decline
+            values,
+            shares,
+            classes,
+            ids,
+            version,
+            warnings,
+            rejected,
+            **others,
+            _could_decline=could_decline,
+            _index=index,
         )
 
 
@@ -169,7 +187,7 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
     whole = one_reply(reply)
     if isinstance(cells, list) and first is cells:
         return whole
-    head, classes, _, warnings = whole
+    head, classes, warnings = whole.answer, whole.classes, whole.warnings
 
     answers = [head]
     if len(first) < len(cells):
@@ -184,9 +202,9 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
 
         rest = list(parts(cells, len(first), most_rows))
         with ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool, progress_bar(f"Asking {pinned}") as show:
-            for answer, _, _, more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
-                answers.append(answer)
-                warnings = merged_warnings(warnings + more)
+            for more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
+                answers.append(more.answer)
+                warnings = merged_warnings(warnings + more.warnings)
                 show(len(answers) / (len(rest) + 1))
     joined = {name: _joined([answer[name] for answer in answers], name == "ids") for name in head}
     return Gathered(joined, classes, reply.version, warnings)

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from vicinal._records import DataWarning
 from vicinal.errors import InvalidArgument
 from vicinal.files.options import Expect, Expected, File, folded
 from vicinal.wire.arrow import column_of, sendable, table_of
 from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
+from vicinal_formats.metadata import MIXED, ORIGIN
 
 if TYPE_CHECKING:
-    from vicinal.files.reading import Part
+    from vicinal.files.records import Part
 
 # Up to here, plain rows are quicker than Arrow.
 _FEW_CELLS = 200
 _PART_BYTES = 4 * 2**20
 _PART_CELLS = 2**21
+_SKIPPED = {"units_row": "units", "repeated_header": "repeated header"}
 _PLAIN = {float, str, int, bool, type(None), date, datetime, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
@@ -28,10 +31,18 @@ class Source(NamedTuple):
     cells: Cells
     # Keys that only some of a list's dicts have, each with the first row that lacks it.
     ragged_keys: Mapping[str, int] = {}
+    # The index of a pandas table.
+    row_labels: Any = None
+    # About a file's rows.
+    warnings: Sequence[DataWarning] = ()
 
     @classmethod
     def of(cls, part: "Part") -> "Source":
-        return cls(tuple(part.table.column_names) if part.is_named else None, part.table)
+        return cls(tuple(part.table.column_names) if part.is_named else None, part.table, warnings=part.warnings)
+
+    def rows_skipped(self) -> dict[str, int]:
+        """How many of a file's rows are no records, by the reason."""
+        return {_SKIPPED[warning.code]: warning.rows for warning in self.warnings if warning.code in _SKIPPED}
 
     def ragged_error(self, name: str) -> InvalidArgument:
         row = self.ragged_keys[name]
@@ -50,16 +61,14 @@ def read_data(data: Any, expect: Expect = Expected) -> Source:
         return Source.of(part)
     if isinstance(data, Mapping):
         is_column = [hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()]
-        return _from_columns(list(data.items())) if all(is_column) else _from_rows([data])
+        return _from_dict_of_columns(data) if all(is_column) else _from_rows([data])
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        source = _from_columns(list(data.items()))
+        source = _from_columns(list(data.items()))._replace(row_labels=data.index)
         return source._replace(names=None) if list(data.columns) == list(range(data.shape[1])) else source
     if hasattr(data, "iloc"):
-        return _from_rows([data.to_dict()])
+        return _from_rows([data.to_dict()])._replace(row_labels=None if data.name is None else [data.name])
     if hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.RecordBatch):
-        table = pa.table(data)
-        columns = [sendable(*column) for column in zip(table.schema, table.columns, strict=True)]
-        return Source(tuple(table.column_names), table_of(columns))
+        return _from_arrow(data)
     raise InvalidArgument(
         f"`data` cannot be a {type(data).__name__}. Pass a file's path, a pandas, Polars or Arrow table, "
         "a dict of columns, a list of dicts, or a 2-D array."
@@ -70,6 +79,38 @@ def file_parts(file: str | os.PathLike[str] | File, expect: Expect, *, whole: bo
     from vicinal.files.reading import read_parts
 
     return read_parts(file if isinstance(file, File) else File(file), expect, whole=whole)
+
+
+def _from_arrow(data: Any) -> Source:
+    # Arrow has no integers of 128 bits, so those of Polars go as text.
+    types = data.schema.items() if isinstance(getattr(data, "schema", None), Mapping) else ()
+    wide = {name: str for name, kind in types if str(kind) in ("Int128", "UInt128")}
+    try:
+        table = pa.table(data.cast(wide) if wide else data)
+    except pa.ArrowException as error:
+        raise InvalidArgument(f"`data` has a column of a type that cannot be read: {str(error)[:200]}") from None
+    fields = [field.with_metadata({ORIGIN: MIXED}) if field.name in wide else field for field in table.schema]
+    columns = [sendable(*column) for column in zip(fields, table.columns, strict=True)]
+    return Source(tuple(table.column_names), table_of(columns))
+
+
+def _from_dict_of_columns(columns: Mapping[Any, Any]) -> Source:
+    source = _from_columns(list(columns.items()))
+    labels = next((values.index for values in columns.values() if hasattr(values, "iloc")), None)
+    for name, values in columns.items():
+        _check_same_order(labels, values, f"Column {name!r}")
+    return source._replace(row_labels=labels)
+
+
+def _check_same_order(labels: Any, values: Any, what: str) -> None:
+    """Values go with rows by position. A Series with the rows' index in another order could mean either."""
+    if labels is None or not hasattr(values, "iloc") or labels.equals(values.index):
+        return
+    if labels.nlevels == values.index.nlevels and labels.isin(values.index).all() and values.index.isin(labels).all():
+        raise InvalidArgument(
+            f"{what} has the table's index in another order. To match them by index, pass it as "
+            "`values.loc[table.index]`; by position, as `values.to_numpy()`."
+        )
 
 
 def _from_rows(rows: Sequence[Any]) -> Source:
@@ -132,8 +173,8 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> Source:
 
 def training_table(
     data: Any, target: Any, features: Sequence[str] | None, expect: Expect = Expected
-) -> tuple[pa.Table, str | None, bool]:
-    """The table, with an array `target` as one more column; the target's name; and whether columns had names."""
+) -> tuple[pa.Table, str | None, Source]:
+    """The table, with an array `target` as one more column; the target's name; and what was read from `data`."""
 
     def with_target() -> Expected:
         expected = expect()
@@ -143,15 +184,15 @@ def training_table(
         source = Source(None, data)
     else:
         source = read_data(data, with_target)
-    table, named = to_arrow(source.names, source.cells), source.names is not None
+    table = to_arrow(source.names, source.cells)
     if isinstance(target, str | int | np.integer):
         target = _target_name(str(target), table.column_names)
     elif target is not None:
-        table, target = with_column(table, target, "target")
+        table, target = with_column(table, source, target, "target")
     for name in source.ragged_keys:
         if not features or name in features or name == target:
             raise source.ragged_error(name)
-    return table, target, named
+    return table, target, source
 
 
 def _target_name(target: str, names: list[str]) -> str:
@@ -166,8 +207,9 @@ def _target_name(target: str, names: list[str]) -> str:
     return names[int(place)]
 
 
-def with_column(table: pa.Table, values: Any, role: str) -> tuple[pa.Table, str]:
+def with_column(table: pa.Table, source: Source, values: Any, role: str) -> tuple[pa.Table, str]:
     """The table with the target or the weights as one more column, and that column's name."""
+    _check_same_order(source.row_labels, values, f"`{role}`")
     if getattr(values, "shape", ())[1:] == (1,):
         values = np.asarray(values)[:, 0]
     if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
@@ -175,6 +217,9 @@ def with_column(table: pa.Table, values: Any, role: str) -> tuple[pa.Table, str]
     if len(values) != len(table):
         raise InvalidArgument(f"`{role}` has {len(values)} values, but the table has {len(table)} rows.")
     name = str(getattr(values, "name", None) or role)
+    if getattr(values, "name", None) == 0 and all(map(str.isdecimal, table.column_names)):
+        # The first column of a table that pandas has numbered.
+        name = "0"
     field, array = column_of(name, values)
     if table.column_names.count(name) == 1 and table[name].equals(pa.table([array], [name])[name]):
         # A column of this very table: as a feature too, it would give the answer away.

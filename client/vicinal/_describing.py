@@ -5,6 +5,8 @@ from datetime import datetime
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from vicinal_formats.format import Format
+
 if TYPE_CHECKING:
     from vicinal._records import Model
 
@@ -32,10 +34,12 @@ def facts_of(model: "Model") -> dict[str, Any]:
         "model": model.ref,
         "algorithm": f"{model.algorithm} ({as_text(model.params)})",
         "task": f"{model.task}{'' if model.target is None else f' of {model.target}'}, from {model.rows:,} rows",
+        "rows": _rows_in_words(model),
         "update of": model.parent and f"version {model.parent}",
         "added ids": _some(model.ids),
         "classes": _some(model.classes),
         **{kind: _some(names) for kind, names in kinds.items()},
+        **_formats_in_words(model),
         "kept": model.keep,
         "weights": model.weight_column,
         "class weights": model.class_weights,
@@ -49,6 +53,27 @@ def facts_of(model: "Model") -> dict[str, Any]:
         "created": model.created,
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def _rows_in_words(model: "Model") -> str | None:
+    if model.rows_read is None:
+        return None
+    left_out = sum(model.rows_left_out.values())
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in model.rows_left_out.items())
+    counts = f"{model.rows_read:,} read, {model.rows_read - left_out:,} used, {left_out:,} left out"
+    return f"{counts} ({reasons})" if reasons else counts
+
+
+def _formats_in_words(model: "Model") -> dict[str, str]:
+    """A line for each format but the plain one, with the columns that have it."""
+    formats = {name: column.format for name, column in model.schema.items()} | {model.target: model.target_format}
+    columns: dict[str, list[str | None]] = {}
+    for name, fields in formats.items():
+        known = {key: value for key, value in (fields or {}).items() if hasattr(Format, key)}
+        if words := str(Format(**known)):
+            columns.setdefault(words, []).append(name)
+    lines = [f"{as_text(_some(names))}: {words}" for words, names in columns.items()]
+    return {f"format {number}" if len(lines) > 1 else "format": line for number, line in enumerate(lines, 1)}
 
 
 def _some(items: list[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._answers import merged_warnings
+from vicinal._data import Source
 from vicinal._describing import as_text
 from vicinal._records import DataWarning, to_warning
 from vicinal.v1 import model_service_pb2 as api
@@ -36,6 +37,7 @@ class Explanation:
     neighbors: list[list[dict[str, Any]]] | None = field(repr=False)
     paths: list[list[str]] | None = field(repr=False)
     prototypes: list[dict[str, Any]] | None = field(repr=False)
+    _index: Any = field(default=None, repr=False)
 
     def in_words(self, row: int, most: int = 5) -> str:
         """One row's answer, with at most so many columns and neighbours."""
@@ -67,11 +69,11 @@ class Explanation:
         import pandas
 
         if self.contributions is not None:
-            return pandas.DataFrame(self.contributions, columns=self.columns)
+            return pandas.DataFrame(self.contributions, index=self._index, columns=self.columns)
         return pandas.DataFrame([{"query": at, **each} for at, own in enumerate(self.neighbors or ()) for each in own])
 
 
-def to_explanation(replies: Sequence[api.ExplainResponse]) -> Explanation:
+def to_explanation(replies: Sequence[api.ExplainResponse], source: Source) -> Explanation:
     first, rows = replies[0], [row for reply in replies for row in reply.rows]
 
     def labels(name: str) -> Array | None:
@@ -88,7 +90,9 @@ def to_explanation(replies: Sequence[api.ExplainResponse]) -> Explanation:
         method=first.method,
         unit=first.unit,
         version=first.version,
-        warnings=merged_warnings([to_warning(warning) for reply in replies for warning in reply.warnings]),
+        warnings=merged_warnings(
+            [*source.warnings, *(to_warning(each) for reply in replies for each in reply.warnings)]
+        ),
         columns=list(first.columns),
         contributions=np.array([row.contributions[:] for row in rows]) if has_scores else None,
         base=np.array([row.base for row in rows]) if has_scores else None,
@@ -98,4 +102,5 @@ def to_explanation(replies: Sequence[api.ExplainResponse]) -> Explanation:
         neighbors=grounds("neighbors"),
         paths=grounds("path"),
         prototypes=grounds("prototype"),
+        _index=source.row_labels,
     )

@@ -27,14 +27,21 @@ class DataWarning:
 
 @dataclass(frozen=True)
 class Column:
+    """`format` says how its values are written, such as {"decimal": ","}. It is None for a version from 0.1.0."""
+
     name: str
     type: str
     categories: list[str]
+    format: dict[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Model:
-    """One version. `schema` has the columns that it needs, by name and in order."""
+    """One version. `schema` has the columns that it needs, by name and in order.
+
+    `rows_read` counts the rows that its training or `add_rows` was given, and `rows_left_out` those that were not
+    used, by the reason.
+    """
 
     name: str
     version: int
@@ -46,11 +53,14 @@ class Model:
     warnings: list[DataWarning] = field(repr=False)
     schema: dict[str, Column] = field(repr=False)
     target: str | None = field(repr=False)
+    target_format: dict[str, Any] | None = field(repr=False)
     classes: list[Any] = field(repr=False)
     id_column: str | None = field(repr=False)
     validation: str = field(repr=False)
     details: dict[str, Any] = field(repr=False)
     rows: int = field(repr=False)
+    rows_read: int | None = field(repr=False)
+    rows_left_out: dict[str, int] = field(repr=False)
     data_hash: str = field(repr=False)
     seed: int = field(repr=False)
     training_seconds: float = field(repr=False)
@@ -135,6 +145,16 @@ def to_warning(message: table_pb2.Warning) -> DataWarning:
     return DataWarning(message.code, message.message, *where, message.rows)
 
 
+def _to_format(message: api.Format | None) -> dict[str, Any] | None:
+    if message is None:
+        return None
+    return {own.name: list(value) if own.name == "missing" else value for own, value in message.ListFields()}
+
+
+def _to_column(message: api.Column) -> Column:
+    return Column(message.name, message.type, list(message.categories), _to_format(optional(message, "format")))
+
+
 def to_model(message: api.Model) -> Model:
     classes = [read_value(label) for label in message.classes.values]
     labels = {str(label): label for label in classes}
@@ -147,13 +167,16 @@ def to_model(message: api.Model) -> Model:
         metrics=dict(sorted(message.metrics.items())),
         aliases=list(message.aliases),
         warnings=[to_warning(warning) for warning in message.warnings],
-        schema={each.name: Column(each.name, each.type, list(each.categories)) for each in message.schema},
+        schema={each.name: _to_column(each) for each in message.schema},
         target=optional(message, "target"),
+        target_format=_to_format(optional(message, "target_format")),
         classes=classes,
         id_column=optional(message, "id_column"),
         validation=message.validation,
         details=read_map(message.details),
         rows=message.rows,
+        rows_read=optional(message, "rows_read"),
+        rows_left_out=dict(sorted(message.rows_left_out.items())),
         data_hash=message.data_hash,
         seed=message.seed,
         training_seconds=message.training_seconds,

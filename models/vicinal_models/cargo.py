@@ -7,68 +7,71 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal_formats.metadata import origin_of
 from vicinal_models import cells
-from vicinal_models.encoding import usable_column
+from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, bad_cell, quote, require
-from vicinal_models.schema import RawTable, origin, respelled
+from vicinal_models.raw_column import RawColumn
+from vicinal_models.schema import RawTable, respelled
 from vicinal_models.state import State, stored_array
 
 TEXT = pa.large_string()
 
-_MOST_EXPANSION = 64
-
 
 def read_kept(table: pa.Table, name: str, like: pa.DataType | None = None) -> pa.Array:
     """A column as int64, float64, booleans or text; or in the type that the model already has for it."""
-    place = table.column_names.index(name)
-    array = usable_column(table, place)
+    raw = RawColumn.of(table, name)
+    array = raw.as_written()
     if pa.types.is_dictionary(array.type):
-        array = _expanded(name, array)
+        text = raw.text()
+        array = array.dictionary_decode() if text is None else text
     if pa.types.is_floating(array.type):
         array = pc.if_else(pc.is_nan(array), None, array)
-    if origin(table.field(place)) and cells.is_text(array.type):
+    if raw.origin and raw.is_text:
         array = pc.if_else(pc.equal(array, ""), None, array)
         array = _numbers_if_so_written(array) if like is None else array
-    if like is None:
-        kind = array.type
-        like = pa.int64() if pa.types.is_integer(kind) else pa.float64() if cells.is_number(kind) else TEXT
-        like = kind if pa.types.is_boolean(kind) else like
     try:
-        return array.cast(like)
+        return array.cast(like or _stored_type(array))
     except pa.ArrowException as error:
-        raise InputError(f"Column {quote(name)} cannot be stored as {like}: {error}", name) from None
+        raise InputError(f"Column {quote(name)} cannot be stored as {like or array.type}: {error}", name) from None
 
 
-def _expanded(name: str, coded: pa.DictionaryArray) -> pa.Array:
-    """A few bytes of codes can stand for any amount of text."""
-    if not cells.is_text(coded.type.value_type):
-        return coded.dictionary_decode()
-    size = pc.sum(pc.binary_length(coded.dictionary).take(coded.indices), min_count=0).as_py()
-    if size > max(_MOST_EXPANSION * coded.nbytes, 2**26):
-        raise InputError(f"Column {quote(name)} expands to {size:,} bytes. Send it as plain text.", name)
-    return coded.dictionary.cast(TEXT).take(coded.indices)
+def _stored_type(array: pa.Array) -> pa.DataType:
+    kind = array.type
+    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
+        fits = all(-(2**63) <= (extreme or 0) < 2**63 for extreme in pc.min_max(array).as_py().values())
+        return pa.int64() if fits else TEXT
+    if pa.types.is_boolean(kind):
+        return kind
+    return pa.float64() if cells.is_number(kind) else TEXT
 
 
 def _numbers_if_so_written(text: pa.Array) -> pa.Array:
-    for kind, written in [(pa.int64(), "0|-?[1-9][0-9]*"), (pa.float64(), r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?")]:
-        if pc.all(cells.matches(text, written)).as_py():
-            with suppress(pa.ArrowInvalid):
-                return text.cast(kind)
+    """Only if each would be written back as it came: 1.10 may be a version, and 007 a code."""
+    with suppress(pa.ArrowInvalid):
+        if pc.all(cells.matches(text, "0|-?[1-9][0-9]*")).as_py():
+            return text.cast(pa.int64())
+        if pc.all(cells.matches(text, r"-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]{0,16}[1-9])?")).as_py():
+            return text.cast(pa.float64())
     return text
 
 
-def read_ids(table: pa.Table, name: str, like: pa.DataType | None = None) -> pa.Array:
-    """The id column as int64 or text, with each id present and different."""
+def read_ids(table: pa.Table, name: str, rows: Array, like: pa.DataType | None = None) -> pa.Array:
+    """The ids of these rows, as int64 or text, with each one present and different."""
     ids = read_kept(table, name, like)
     if ids.type not in (pa.int64(), TEXT):
-        from_file = origin(table.field(name)) is not None
-        ids = read_kept(table, name, TEXT if from_file else pa.int64())
+        ids = read_kept(table, name, TEXT if origin_of(table.field(name)) else pa.int64())
+    ids = ids.take(rows)
     if ids.null_count:
-        raise bad_cell(name, pc.index(ids.is_null(), True).as_py(), None, "is no id. Every row needs one.")
+        raise bad_cell(name, int(rows[pc.index(ids.is_null(), True).as_py()]), None, "is no id. Every row needs one.")
     # Codes count up in order of first appearance, so the first that does not is a repeat.
     codes = ids.dictionary_encode().indices.to_numpy()
-    for row in np.flatnonzero(codes != np.arange(len(codes)))[:1].tolist():
-        raise bad_cell(name, row, ids[row].as_py(), f"is also the id of row {codes[row]}. Ids must differ.")
+    repeats = np.flatnonzero(codes != np.arange(len(codes)))
+    if len(repeats):
+        at = repeats[0]
+        raise bad_cell(
+            name, int(rows[at]), ids[at].as_py(), f"is also the id of row {rows[codes[at]]}. Ids must differ."
+        )
     return ids
 
 
@@ -81,9 +84,10 @@ def echo_ids(raw: RawTable, name: str, *, integers: bool) -> Any:
         return [row[place] for row in raw.cells]
     if isinstance(raw.cells, np.ndarray):
         return raw.cells[:, place]
-    ids = usable_column(raw.cells, place)
-    if integers and origin(raw.cells.field(place)) and cells.is_text(ids.type):
-        numbers = _numbers_if_so_written(ids)
+    column = RawColumn.of(raw.cells, place)
+    ids = column.as_written()
+    if integers and column.origin and column.is_text:
+        numbers = _numbers_if_so_written(pc.if_else(pc.equal(ids, ""), None, ids))
         return numbers if numbers.type == pa.int64() else ids
     return ids
 

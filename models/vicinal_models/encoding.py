@@ -1,6 +1,7 @@
 """From a caller's table, in any form, to the float64 matrix of a schema."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -8,21 +9,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal_models import cells, sequences
+from vicinal_formats import dates
+from vicinal_formats.categories import UNSEEN, CategoryIndex, ExactCategoryIndex
+from vicinal_formats.format import Format, Unreadable
+from vicinal_formats.missing import declared_marks
+from vicinal_formats.number_columns import Marks, Shapes, cast_plain
+from vicinal_formats.numbers import Ambiguous
+from vicinal_models import cells, decimal_marks, sequences
 from vicinal_models.kernels import Array, each_piece, kernel, spread
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
-from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, UNSEEN, Column, RawTable, origin, respelled
+from vicinal_models.raw_column import RawColumn
+from vicinal_models.schema import LARGEST, Column, RawTable, respelled
 
-_READERS = {"numeric": cells.to_number, "boolean": cells.to_boolean, "timestamp": cells.to_seconds}
+Reader = Callable[[Any], float]
+
+_NO_FORMAT = Format()
 _FEW_CELLS = 512
 _ROWS_AT_ONCE = 2**14
+# From the year 1 to the end of 9999.
+_SECONDS_RANGE = -62_135_596_800, 253_402_300_799.999
 
 
 class Encoder:
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = columns
+    """Reads every form of table by the columns' formats.
+
+    A table with no names matches by position. If it has `full_width` columns, it is laid out as the training table
+    was, target included.
+    """
+
+    def __init__(self, columns: Sequence[Column], full_width: int | None = None) -> None:
+        self.columns, self.full_width = columns, full_width
+        self._formats = [column.format or _NO_FORMAT for column in columns]
         self._readers = [_reader(column) for column in columns]
-        self._all_numeric = all(column.kind == "numeric" for column in columns)
+        self._numeric = [at for at, column in enumerate(columns) if column.kind == "numeric"]
+        has_marks = any(format.missing for format in self._formats)
+        self._takes_matrix_as_is = len(self._numeric) == len(columns) and not has_marks
         self._coded = np.array([column.kind in ("categorical", "ordinal") for column in columns])
         self._ranged = [(place, *column.range) for place, column in enumerate(columns) if column.range]
         self._places = lru_cache(maxsize=8)(self._find_places)
@@ -37,19 +58,32 @@ class Encoder:
         names, table, first_row = raw
         if isinstance(table, np.ndarray):
             places = self._places(names, table.shape[1])
-            if self._all_numeric:
-                values = table if names is None else table[:, places]
+            if self._takes_matrix_as_is:
+                values = table if isinstance(places, range) else table[:, places]
                 values = np.array(values, np.float64, order="C", copy=None if values.flags.writeable else True)
             elif table.size <= _FEW_CELLS:
                 values = self._from_rows(table.tolist(), places, first_row)
             else:
-                values = self._from_columns([pa.array(table[:, place]) for place in places], first_row)
+                values = self._from_columns(
+                    [RawColumn("", pa.array(table[:, at]), first_row=first_row) for at in places]
+                )
         elif isinstance(table, list):
             places = self._places(names, len(table[0]) if table else len(names or self.columns))
             values = self._from_rows(table, places, first_row)
         else:
             places = self._places(names, table.num_columns)
-            values = self._from_columns([usable_column(table, place) for place in places], first_row)
+            values = self._from_columns([RawColumn.of(table, place, first_row) for place in places])
+        return values, self._check(values, raw, places)
+
+    def encode_columns(self, raws: list[RawColumn]) -> Array:
+        """The matrix for one raw column for each of the schema's, in order. Unseen categories get no warning."""
+        values = self._from_columns(raws)
+        table = pa.table([raw.cells for raw in raws], [column.name for column in self.columns])
+        self._check(values, RawTable(None, table, raws[0].first_row), range(len(raws)))
+        return values
+
+    def _check(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[Notice]:
+        first_row = raw.first_row
         for place, low, high in self._ranged:
             for row in np.flatnonzero(~((values[:, place] >= low) & (values[:, place] <= high)))[:1].tolist():
                 value = None if np.isnan(values[row, place]) else float(values[row, place])
@@ -63,16 +97,14 @@ class Encoder:
                 lambda start, stop: _needs_a_look(values[start:stop], self._coded), len(values), _ROWS_AT_ONCE
             )
             is_fine = not any(looks)
-        if is_fine:
-            return values, []
-        return values, self._review(values, raw, places)
+        return [] if is_fine else self._review(values, raw, places)
 
     def _with_sequences(self, raw: RawTable) -> tuple[Array, list[Notice]]:
         names, table, first_row = raw
         columns = [self.columns[at] for at in self._sequences]
         if isinstance(table, pa.Table):
             places = self._places(names, table.num_columns)
-            arrays = [usable_column(table, places[at], lists=True) for at in self._sequences]
+            arrays = [RawColumn.of(table, places[at], lists=True).cells for at in self._sequences]
             others = table.select([places[at] for at in self._plain])
         else:
             rows = table if isinstance(table, list) else table.tolist()
@@ -89,6 +121,8 @@ class Encoder:
 
     def _find_places(self, names: tuple[str, ...] | None, width: int) -> Sequence[int]:
         wanted = [column.name for column in self.columns]
+        if names is None and width == self.full_width != len(wanted):
+            names = tuple(f"x{place}" for place in range(width))
         if names is None:
             if width != len(wanted):
                 raise InputError(
@@ -104,27 +138,75 @@ class Encoder:
             raise InputError(f"The table lacks a column that the model needs: {listing(absent)}. {hint}", absent[0])
         return [places[name] for name in wanted]
 
-    def _from_rows(self, rows: list[list[Any]], places: Sequence[int], first_row: int) -> Array:
+    def _from_rows(
+        self, rows: list[list[Any]], places: Sequence[int], first_row: int, settled: list[Reader] | None = None
+    ) -> Array:
         values: list[float] = []
         try:
             for row in rows:
-                for read, place in zip(self._readers, places, strict=False):
+                for read, place in zip(settled or self._readers, places, strict=False):
                     values.append(read(row[place]))
-        except cells.Unreadable as reason:
+        except Unreadable as reason:
+            if isinstance(reason, Ambiguous) and settled is None:
+                return self._from_rows(rows, places, first_row, self._settled_readers(rows, places))
             at, column = divmod(len(values), len(self.columns))
             raise bad_cell(self.columns[column].name, first_row + at, row[place], str(reason)) from None
         return np.array(values, np.float64).reshape(len(rows), len(self.columns))
 
-    def _from_columns(self, arrays: list[pa.Array], first_row: int) -> Array:
-        values = np.empty((len(arrays[0]), len(arrays)))
+    def _settled_readers(self, rows: list[list[Any]], places: Sequence[int]) -> list[Reader]:
+        """Readers that also take the numbers with two readings, where these rows leave no doubt about them."""
+        texts = ({row[places[at]] for row in rows if isinstance(row[places[at]], str)} for at in self._numeric)
+        marks = [Marks.of(own) for own in texts]
+        decimals = decimal_marks.for_known_columns([self._formats[at] for at in self._numeric], marks, None)
+        readers = list(self._readers)
+        for at, own, decimal in zip(self._numeric, marks, decimals, strict=True):
+            if own.ambiguous:
+                format = replace(self._formats[at], decimal=decimal)
+                readers[at] = _skipping(format.missing, partial(cells.to_number, format))
+        return readers
+
+    def _from_columns(self, raws: list[RawColumn]) -> Array:
+        raws = [self._as_declared(at, raw) for at, raw in enumerate(raws)]
+        in_text = self._numbers_in_text(raws)
+
+        def encoded(at: int) -> Array:
+            return in_text[at]() if at in in_text else _from_array(self.columns[at], self._readers[at], raws[at])
+
+        values = np.empty((len(raws[0].cells), len(raws)))
         # Eight columns fill a cache line of each row.
-        for start in range(0, len(arrays), 8):
-            group = range(start, min(start + 8, len(arrays)))
-            encoded = [_from_array(self.columns[at], self._readers[at], arrays[at], first_row) for at in group]
+        for start in range(0, len(raws), 8):
             # Read-only views, and always eight, so that one compiled kernel serves.
-            eight = tuple((list(map(_read_only, encoded)) * 8)[:8])
-            spread(partial(_place_columns, eight, values, start), len(values), _ROWS_AT_ONCE)
+            group = [_read_only(encoded(at)) for at in range(start, min(start + 8, len(raws)))]
+            spread(partial(_place_columns, tuple((group * 8)[:8]), values, start), len(values), _ROWS_AT_ONCE)
         return values
+
+    def _as_declared(self, at: int, raw: RawColumn) -> RawColumn:
+        """Under the schema's name, and without the values that its format takes for missing."""
+        if raw.name != self.columns[at].name:
+            raw = raw._replace(name=self.columns[at].name)
+        return raw.without(self._formats[at].missing)
+
+    def _numbers_in_text(self, raws: list[RawColumn]) -> dict[int, Callable[[], Array]]:
+        """For each numeric column that came as text, by its place: a function that reads it."""
+        texts = {at: text for at in self._numeric if (text := raws[at].text()) is not None}
+        if not texts:
+            return {}
+        formats = [self._formats[at] for at in self._numeric]
+        separator = raws[next(iter(texts))].options.separator
+        plain = {at: numbers for at, text in texts.items() if (numbers := cast_plain(text)) is not None}
+        readers: dict[int, Callable[[], Array]] = {at: partial(_to_floats, numbers) for at, numbers in plain.items()}
+        decimals = {format.decimal for format in formats} | {raws[at].options.decimal for at in texts}
+        if len(plain) == len(texts) and "," not in decimals and separator != ";":
+            return readers
+
+        shapes = {at: Shapes(text) for at, text in texts.items()}
+        marks = [Marks.of(shapes[at].texts if at in shapes else ()) for at in self._numeric]
+        settled = decimal_marks.for_known_columns(formats, marks, separator)
+        for at, format, own, decimal in zip(self._numeric, formats, marks, settled, strict=True):
+            if at in texts and (at not in plain or own.ambiguous):
+                format = replace(format, decimal=raws[at].options.decimal or decimal)
+                readers[at] = partial(raws[at].read_numbers, shapes[at], format)
+        return readers
 
     def _review(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[Notice]:
         def cell(row: int, column: int) -> Any:
@@ -150,21 +232,6 @@ class Encoder:
         return notices
 
 
-def usable_column(table: pa.Table, place: int, *, lists: bool = False) -> pa.Array:
-    field = table.field(place)
-    kind = b"list" if cells.is_list(field.type) and not lists else origin(field)
-    if kind not in (None, FROM_FILE, MIXED):
-        raise InputError(
-            f"Column {quote(field.name)} holds {quote((kind or b'').decode(errors='replace'))} values. "
-            "Convert it to numbers, text, booleans or timestamps, or leave it out with `features`.",
-            field.name,
-        )
-    column = table.column(place)
-    if column.num_chunks == 1:
-        return column.chunk(0)
-    return (column.cast(pa.large_string()) if cells.is_text(column.type) else column).combine_chunks()
-
-
 def decode_column(column: Column, values: Array) -> pa.Array:
     """Encoded values as a user would write them."""
     missing = np.isnan(values)
@@ -174,57 +241,76 @@ def decode_column(column: Column, values: Array) -> pa.Array:
         return pa.array(values == 1, mask=missing)
     known = np.where(missing, 0, values)
     if column.kind == "timestamp":
-        moments = np.round(np.clip(known, -6e10, 2.5e11) * 1e6).astype("datetime64[us]")
+        fractions, seconds = np.modf(np.clip(known, *_SECONDS_RANGE))
+        moments = (seconds.astype(np.int64) * 10**6 + np.round(fractions * 1e6).astype(np.int64)).view("datetime64[us]")
         return pa.array(np.datetime_as_string(moments, timezone="UTC"), pa.string(), mask=missing)
     codes = known.astype(np.int64).tolist()
     names = [column.categories[code] if 0 <= code < len(column.categories) else None for code in codes]
     return pa.array(np.array(names, object), pa.string(), mask=missing)
 
 
-def encode_column(column: Column, array: pa.Array, first_row: int = 0) -> Array:
+def encode_column(column: Column, raw: RawColumn) -> Array:
     """One column on its own, read and checked as a feature would be."""
-    return Encoder([column]).encode(RawTable(None, pa.table([array], [column.name]), first_row))[0][:, 0]
+    return Encoder([column]).encode_columns([raw])[:, 0]
 
 
-def _reader(column: Column) -> Callable[[Any], float]:
-    if column.kind in _READERS:
-        return _READERS[column.kind]
-    codes = {cells.plain_name(name): float(code) for code, name in enumerate(column.categories)}
-    codes |= {name: float(code) for code, name in enumerate(column.categories)}
-
-    def to_code(value: Any) -> float:
-        name = cells.category_name(value)
-        if name is None:
-            return np.nan
-        if name in codes:
-            return codes[name]
-        if column.kind == "ordinal" and name in cells.MISSING_MARKS:
-            return np.nan
-        return codes.get(cells.plain_name(name), UNSEEN)
-
-    return to_code
+def _reader(column: Column, format: Format | None = None) -> Reader:
+    """For single values. A number with two readings raises Ambiguous, since the rest of the request has a say."""
+    format = format or column.format or _NO_FORMAT
+    read: Reader
+    if column.kind == "numeric":
+        read = partial(cells.to_number, _undecided(format))
+    elif column.kind == "timestamp":
+        read = partial(cells.to_seconds, format)
+    elif column.kind == "boolean":
+        read = cells.to_boolean
+    elif column.format is None:
+        read = ExactCategoryIndex(column.categories, column.kind == "ordinal").find
+    else:
+        read = CategoryIndex(column.categories, format).find
+    return _skipping(format.missing, read)
 
 
-def _from_array(column: Column, read: Callable[[Any], float], array: pa.Array, first_row: int) -> Array:
-    if column.kind == "timestamp" and cells.is_text(array.type) and (moments := cells.parse_moments(array)) is not None:
-        array = moments
-    if column.kind == "timestamp" and cells.is_moment(array.type):
-        microseconds = pc.cast(array, pa.timestamp("us", getattr(array.type, "tz", None)), safe=False)
-        return _to_floats(microseconds.cast(pa.int64())) / 1e6
-    if column.kind in ("numeric", "timestamp"):
-        numbers = cells.parse_numbers(array) if cells.is_text(array.type) else array
-        if numbers is not None and (pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)):
-            floats = _to_floats(numbers)
-            if column.kind == "numeric" or cells.is_plausible_seconds(floats).all():
-                return floats
-    values, places = cells.distinct(array)
+@lru_cache
+def _undecided(format: Format) -> Format:
+    return replace(format, decimal=None)
+
+
+def _skipping(marks: tuple[str, ...], read: Reader) -> Reader:
+    """A reader for which these marks are missing values."""
+    if not marks:
+        return read
+    cover = declared_marks(marks).cover
+    return lambda value: read(None if cover(value) else value)
+
+
+def _from_array(column: Column, read: Reader, raw: RawColumn) -> Array:
+    array = raw.cells
+    if column.kind == "timestamp":
+        format = column.format or _NO_FORMAT
+        if raw.options.date_order:
+            format = replace(format, date_order=raw.options.date_order)
+            read = _reader(column, format)
+        if raw.is_text and (moments := dates.cast_dates(array, format.date_order)) is not None:
+            array = moments
+        elif raw.is_text and (seconds := cast_plain(array)) is not None:
+            array = seconds
+        if cells.is_moment(array.type):
+            microseconds = pc.cast(array, pa.timestamp("us", getattr(array.type, "tz", None)), safe=False)
+            return _to_floats(microseconds.cast(pa.int64())) / 1e6
+    if column.kind in ("numeric", "timestamp") and (
+        pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+    ):
+        floats = _to_floats(array)
+        if column.kind == "numeric" or cells.is_plausible_seconds(floats).all():
+            return floats
+    values, places = cells.distinct(raw.as_written())
     encoded = np.full(len(values), np.nan)
     for place in np.flatnonzero(np.bincount(places)).tolist():
         try:
             encoded[place] = read(values[place])
-        except cells.Unreadable as reason:
-            row = first_row + int(np.argmax(places == place))
-            raise bad_cell(column.name, row, values[place], str(reason)) from None
+        except Unreadable as reason:
+            raise raw.error(int(np.argmax(places == place)), reason) from None
     return encoded[places]
 
 

@@ -1,20 +1,32 @@
 """The target column: which task it asks for, and its labels with their types."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal_formats.categories import BOOLEANS, UNSEEN, CategoryIndex, find_categories, fold, plain_name
+from vicinal_formats.format import Format
+from vicinal_formats.metadata import MIXED
+from vicinal_formats.missing import MISSING_MARKS, PROGRAM_MARKS, without_marks
+from vicinal_formats.number_columns import Shapes, cast_plain
+from vicinal_formats.numbers import PLAIN, is_plain, parse
 from vicinal_models import cells
-from vicinal_models.encoding import encode_column, usable_column
-from vicinal_models.inference import read_kind, similar_values
+from vicinal_models.column_formats import TableMarks, declared_format, number_format
+from vicinal_models.encoding import encode_column
+from vicinal_models.inference import spelling_notices
 from vicinal_models.kernels import Array
-from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
-from vicinal_models.schema import FROM_FILE, LARGEST, MIXED, Column, Label, Target, Task, origin
+from vicinal_models.problems import InputError, Notice, listing, quote, suggest
+from vicinal_models.raw_column import RawColumn
+from vicinal_models.schema import LARGEST, Column, Kind, Label, Target, Task
+from vicinal_models.text_kinds import kind_of_text
 
 MAX_CLASSES = 10_000
+
+_PLAUSIBLE_TEXT_CLASSES = 20
 
 
 class NoTargets(InputError):
@@ -26,39 +38,103 @@ class Outcomes(NamedTuple):
     target: Target  # of the rows in `known`
     known: Array
     notices: list[Notice]
+    format: Format | None = None
 
 
-def read_target(
-    table: pa.Table, name: str, task: Task | None, like: Label | None = None, first_row: int = 0
-) -> Outcomes:
-    """With `like`, the labels must be of its type."""
-    place = table.column_names.index(name)
-    array, source = usable_column(table, place), origin(table.field(place))
-    if pa.types.is_dictionary(array.type) and task is None:
+class _Labels(NamedTuple):
+    """A column's distinct labels, with None for a missing one, and each row's place among them."""
+
+    values: list[Any]
+    places: Array
+
+
+def read_target(raw: RawColumn, task: Task | None, marks: TableMarks, as_written: bool = False) -> Outcomes:
+    """For a training. With `as_written`, each text is a class, however it is spelt."""
+    _check_type(raw, task)
+    if pa.types.is_dictionary(raw.cells.type) and task is None:
         task = "classification"
-    if cells.is_moment(array.type):
-        raise InputError(f"The target {quote(name)} holds timestamps. Convert it to numbers or text.", name)
-    kind = _kind(name, array, source, task) if not isinstance(like, str) else "categorical"
-    if task == "regression" or (task is None and kind == "numeric"):
-        values = encode_column(Column(name=name, kind="numeric"), array, first_row)
-        known = ~np.isnan(values)
-        task = task or _task_of_numbers(name, values[known])
-    task = task or "classification"
-    labels: list[Label] = []
-    if task == "classification":
-        labels, values = _code(name, array, kind if source else None, like, first_row)
-        known = values >= 0
+    kind = "categorical" if as_written else _kind(raw, task)
+    format, numbers = declared_format(raw), None
+    if task == "regression" or kind == "numeric":
+        format, typed = number_format(raw, marks)
+        if task != "classification" or raw.is_text:
+            numbers = encode_column(Column(name=raw.name, kind="numeric"), raw._replace(cells=typed))
+            task = task or _task_of_numbers(raw.name, numbers[~np.isnan(numbers)])
+        if numbers is not None and task == "regression":
+            return _outcomes(raw, task, numbers, [], format)
+
+    labels, notices = _distinct_labels(raw), list[Notice]()
+    if raw.is_text and kind != "categorical":
+        labels = _retyped(labels, kind, None if format.unit else numbers)
+    elif raw.is_text:
+        counts = zip(labels.values, np.bincount(labels.places).tolist(), strict=True)
+        present = {label: count for label, count in counts if label is not None}
+        found = find_categories(present, None in labels.values, are_labels=True, as_written=as_written)
+        format = replace(format, case_sensitive=found.format.case_sensitive)
+        labels, notices = _spelt_as(labels, found.names, format), spelling_notices(raw.name, found)
+    outcomes = _outcomes(raw, "classification", *_coded(raw, labels), format)
+    return outcomes._replace(notices=notices + outcomes.notices)
+
+
+def read_known_target(raw: RawColumn, classes: Sequence[Label], format: Format | None) -> Outcomes:
+    """For a trained model, by its target's format. Labels must be of the type of its `classes`, if it has any."""
+    raw = raw.without(format.missing if format else ())
+    as_numbers = Column(name=raw.name, kind="numeric", format=format)
+    _check_type(raw, None if classes else "regression")
+    if not classes:
+        return _outcomes(raw, "regression", encode_column(as_numbers, raw), [], format)
+    like, labels = classes[0], _distinct_labels(raw)
+    if isinstance(like, str):
+        labels = labels if format is None else _spelt_as(labels, list(map(str, classes)), format)
+    elif raw.text() is not None:
+        is_boolean = isinstance(like, bool)
+        numbers = encode_column(as_numbers.model_copy(update={"kind": "boolean"}) if is_boolean else as_numbers, raw)
+        labels = _retyped(labels, "boolean" if is_boolean else "numeric", numbers, keep_spelling=False)
+    values = [_converted(label, type(like)) for label in labels.values]
+    for place, label in enumerate(values):
+        if label is not None and type(label) is not type(like):
+            reason = f"is not of the type of the model's labels, such as {quote(like)}."
+            raise raw.error(int(np.argmax(labels.places == place)), reason)
+    return _outcomes(raw, "classification", *_coded(raw, labels._replace(values=values)), format)
+
+
+def _outcomes(raw: RawColumn, task: Task, values: Array, labels: list[Label], format: Format | None) -> Outcomes:
+    """`values` has NaN, or for labels -1, where a row has no target."""
+    name, known = raw.name, ~np.isnan(values) if task == "regression" else values >= 0
     if not known.any():
         raise NoTargets(f"No row has a value in the target column {quote(name)}.", name)
-    notices = similar_values(name, labels)
+    notices = []
     if absent := int((~known).sum()):
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
-        notices.append(Notice("missing_target", message, name, first_row + int(np.argmin(known)), absent))
-    return Outcomes(task, Target(values[known], labels, name), np.flatnonzero(known), notices)
+        notices.append(Notice("missing_target", message, name, raw.first_row + int(np.argmin(known)), absent))
+    return Outcomes(task, Target(values[known], labels, name), np.flatnonzero(known), notices, format)
 
 
-def no_target(rows: int) -> Outcomes:
-    return Outcomes("lookup", Target(np.zeros(rows)), np.arange(rows), [])
+def no_target(table: pa.Table) -> Outcomes:
+    """With no target to tell them by, rows that are wholly empty are left out."""
+    is_empty = np.ones(len(table), bool)
+    for column in table.columns:
+        is_blank = pc.is_null(column, nan_is_null=True)
+        if cells.is_text(column.type):
+            is_blank = pc.or_kleene(is_blank, pc.equal(column, ""))
+        is_empty &= is_blank.to_numpy(zero_copy_only=False)
+        if not is_empty.any():
+            break
+    rows, notices = np.flatnonzero(~is_empty), []
+    if not len(rows):
+        raise InputError("The table has no rows that are not empty.")
+    if empty := len(table) - len(rows):
+        message = f"Left out {empty} of {len(table)} rows, which are empty."
+        notices.append(Notice("empty_rows", message, None, int(np.argmax(is_empty)), empty))
+    return Outcomes("lookup", Target(np.zeros(len(rows))), rows, notices)
+
+
+def rows_left_out(outcomes: Outcomes, rows_read: int) -> dict[str, int]:
+    """How many rows are not among the known ones, by the reason."""
+    reasons = {"missing_target": "no target", "empty_rows": "empty"}
+    counts = {reasons[notice.code]: notice.rows for notice in outcomes.notices if notice.code in reasons}
+    counts["zero weight"] = rows_read - len(outcomes.known) - sum(counts.values())
+    return {reason: count for reason, count in counts.items() if count}
 
 
 class LabelFinder:
@@ -69,7 +145,7 @@ class LabelFinder:
         self._places = {self._name(str(label)): place for place, label in enumerate(labels)}
 
     def _name(self, text: str) -> str:
-        return text if self._are_text else cells.plain_name(text)
+        return text if self._are_text else plain_name(text)
 
     def __call__(self, text: str) -> int:
         if self._name(text) not in self._places:
@@ -89,23 +165,37 @@ def for_each_class(given: Mapping[str, float], labels: Sequence[Label], where: s
     return numbers
 
 
-def _kind(name: str, array: pa.Array, source: bytes | None, task: Task | None) -> str:
-    if source == MIXED:
-        if task != "regression" and (task or cells.parse_numbers(array) is None):
-            odd = pc.index(cells.matches(array, cells.NUMBER), False).as_py()
-            example = f" Row {odd} (counting from 0) has {quote(array[odd].as_py())}." if odd >= 0 else ""
-            raise InputError(
-                f"The target {quote(name)} mixes text with other types.{example} Send one type.",
-                name,
-                odd if example else None,
-            )
-        return "numeric"
-    if source == FROM_FILE:
-        if task == "classification" and cells.parse_numbers(array) is None:
-            spellings = {value.lower() for value in cells.without_marks(array).drop_null().unique().to_pylist()}
-            return "boolean" if spellings <= cells.BOOLEANS.keys() else "categorical"
-        return read_kind(name, array, source)[0]
-    return "numeric" if cells.is_number(array.type) else "categorical"
+def _check_type(raw: RawColumn, task: Task | None) -> None:
+    if cells.is_moment(raw.cells.type):
+        raise InputError(f"The target {quote(raw.name)} holds timestamps. Convert it to numbers or text.", raw.name)
+    if raw.origin == MIXED and raw.is_text and task != "regression" and cast_plain(raw.cells) is None:
+        row = max(pc.index(cells.matches(without_marks(raw.cells), PLAIN), False).as_py(), 0)
+        raise InputError(
+            f"The target {quote(raw.name)} mixes text with other types. Row {raw.first_row + row} (counting from 0) "
+            f"has {quote(raw.cells[row].as_py())}. Send one type.",
+            raw.name,
+            raw.first_row + row,
+        )
+
+
+def _kind(raw: RawColumn, task: Task | None) -> Kind:
+    """Whether the target holds numbers, booleans in text, or other labels."""
+    if not raw.is_text:
+        return "numeric" if cells.is_number(raw.cells.type) else "categorical"
+    plain = cast_plain(raw.cells)
+    blanks = raw.cells.null_count + pc.equal(raw.cells, "").true_count
+    # pandas leaves a column of numbers as text only if it has marks such as ? or $. Others were meant as text.
+    if raw.origin is None and plain is not None and plain.null_count == blanks:
+        different = pc.count_distinct(plain).as_py()
+        if task is None and different > max(_PLAUSIBLE_TEXT_CLASSES, len(plain) // 2):
+            raise _ask_for_task(raw.name, f"{different} different numbers, sent as text, in {len(plain)} rows")
+        return "categorical"
+    kind = kind_of_text(raw)[0]
+    if kind == "numeric" and task == "classification" and plain is None:
+        # A word among them is a class of its own, and no typo.
+        shapes = Shapes(without_marks(raw.cells).drop_null()).texts
+        return kind if all((number := parse(shape)) and not number.unit for shape in shapes) else "categorical"
+    return kind if kind == "numeric" or (kind == "boolean" and raw.origin is not None) else "categorical"
 
 
 def _task_of_numbers(name: str, numbers: Array) -> Task:
@@ -117,58 +207,96 @@ def _task_of_numbers(name: str, numbers: Array) -> Task:
         return "classification"
     if len(values) > 100 and not (repeated and values[-1] - values[0] + 1 == len(values)):
         return "regression"
-    raise InputError(
-        f"The target {quote(name)} has {len(values)} different whole numbers in {len(numbers)} rows, which "
-        "could be classes or quantities. Set `task` to 'classification' or 'regression'.",
+    raise _ask_for_task(name, f"{len(values)} different whole numbers in {len(numbers)} rows")
+
+
+def _ask_for_task(name: str, contents: str) -> InputError:
+    return InputError(
+        f"The target {quote(name)} has {contents}, which could be classes or quantities. "
+        "Set `task` to 'classification' or 'regression'.",
         name,
     )
 
 
-def _code(
-    name: str, array: pa.Array, untyped_as: str | None, like: Label | None, first_row: int
-) -> tuple[list[Label], Array]:
-    """The sorted labels, and each row's place among them; -1 where it has none."""
-    values, places = cells.distinct(array)
-    used = np.flatnonzero(np.bincount(places)).tolist()
-    if len(used) > MAX_CLASSES + 1:
+def _distinct_labels(raw: RawColumn) -> _Labels:
+    """Only those that some row has."""
+    values, places = cells.distinct(raw.as_written())
+    is_used = np.bincount(places) > 0
+    if (count := int(is_used.sum())) > MAX_CLASSES + 1:
         raise InputError(
-            f"The target {quote(name)} has {len(used):,} classes; the limit is {MAX_CLASSES:,}. "
+            f"The target {quote(raw.name)} has {count:,} classes; the limit is {MAX_CLASSES:,}. "
             "If it is a quantity, set `task` to 'regression'.",
-            name,
+            raw.name,
         )
-    found = _retype([values[place] for place in used], untyped_as)
-    if type(like) is float:
-        found = [float(label) if type(label) is int else label for label in found]
-    elif type(like) is int:
-        found = [int(label) if type(label) is float and label.is_integer() else label for label in found]
-    for place, label in zip(used, found, strict=True):
-        if like is not None and label is not None and type(label) is not type(like):
-            reason = f"is not of the type of the model's labels, such as {quote(like)}."
-            raise bad_cell(name, first_row + int(np.argmax(places == place)), label, reason)
-        if label in (np.inf, -np.inf) or (isinstance(label, int) and label >= 2**63):
-            raise bad_cell(
-                name, first_row + int(np.argmax(places == place)), label, "is too large for a label. Send it as text."
-            )
-    labels = sorted({label for label in found if label is not None})
-    code_of = {label: code for code, label in enumerate(labels)}
-    codes = np.full(len(values), -1, np.int32)
-    codes[used] = [code_of.get(label, -1) for label in found]
-    return labels, codes[places]
+    used = (values[place] for place in np.flatnonzero(is_used).tolist())
+    labels = [None if value is None or value == "" or value != value else _as_label(value) for value in used]
+    return _Labels(labels, (np.cumsum(is_used) - 1)[places])
 
 
-def _retype(values: list[Any], untyped_as: str | None) -> list[Any]:
-    """Labels from a file become booleans or numbers only if each would be written back as it came."""
-    absent = cells.MISSING_MARKS if untyped_as in ("numeric", "boolean") else {""}
-    values = [None if value in absent or value != value else value for value in values]
-    if untyped_as == "boolean":
-        return [value and cells.BOOLEANS[value.lower()] for value in values]
-    if untyped_as == "numeric":
-        texts = [value for value in values if value is not None]
-        if all(as_integer(text) is not None for text in texts):
-            return [value and int(value) for value in values]
-        if all(text in (str(float(text)), cells.plain_name(text)) and abs(float(text)) < 2**53 for text in texts):
-            return [value and float(value) for value in values]
-    return [value if isinstance(value, Label | None) else float(value) for value in values]
+def _as_label(value: Any) -> Label:
+    """A decimal is a whole number if its column has no digits after the point."""
+    if isinstance(value, Label):
+        return value
+    return int(value) if value.as_tuple().exponent >= 0 else float(value)
+
+
+def _retyped(labels: _Labels, kind: Kind, numbers: Array | None, keep_spelling: bool = True) -> _Labels:
+    """Text as booleans or numbers. `numbers` has each row's, unless the labels are to stay text.
+
+    With `keep_spelling`, plain numbers that would not be written back as they came stay text, such as +1 and 1.10.
+    """
+    texts = [None if text is None or text.strip() in MISSING_MARKS else text for text in labels.values]
+    present = [text for text in texts if text is not None]
+    if kind == "boolean" and numbers is None:
+        return labels._replace(values=[text and BOOLEANS[text.strip().lower()] for text in texts])
+    if numbers is None:
+        return labels._replace(values=texts)
+    if kind == "numeric" and all(as_integer(text) is not None for text in present):
+        return labels._replace(values=[text and int(text) for text in texts])
+    by_label = np.empty(len(texts))
+    by_label[labels.places] = numbers
+    values = [None if text is None else number for text, number in zip(texts, by_label.tolist(), strict=True)]
+    are_plain = all(is_plain(text) and float(text) == value for text, value in zip(texts, values, strict=True) if text)
+    if keep_spelling and are_plain:
+        is_faithful = all(text in (str(float(text)), plain_name(text)) and abs(float(text)) < 2**53 for text in present)
+        return labels._replace(values=values if is_faithful else texts)
+    return labels._replace(values=[value if value is None or kind == "numeric" else bool(value) for value in values])
+
+
+def _spelt_as(labels: _Labels, classes: Sequence[str], format: Format) -> _Labels:
+    """Each label as the class of which it is a spelling. New labels that are spellings of each other become one."""
+    index, new = CategoryIndex(classes, format), dict[str, str]()
+
+    def spelt(label: Any) -> Any:
+        if label is None:
+            return None
+        # A class 007 comes back from pandas as 7.
+        code = index.find_spelling(label) if isinstance(label, str) else index.find(label)
+        is_mark = isinstance(label, str) and label.strip() in PROGRAM_MARKS
+        if code != UNSEEN and not (is_mark and label not in classes):
+            return classes[int(code)]
+        if is_mark:
+            return None
+        return new.setdefault(fold(label, format.case_sensitive), label) if isinstance(label, str) else label
+
+    return labels._replace(values=[spelt(label) for label in labels.values])
+
+
+def _converted(label: Any, kind: type) -> Any:
+    """2 for a model whose labels are 1.0 and 2.0, and the other way round."""
+    if kind is float and type(label) is int:
+        return float(label)
+    return int(label) if kind is int and type(label) is float and label.is_integer() else label
+
+
+def _coded(raw: RawColumn, labels: _Labels) -> tuple[Array, list[Label]]:
+    """Each row's place among the sorted labels, or -1 where it has none; and those labels."""
+    for place, label in enumerate(labels.values):
+        if label in (np.inf, -np.inf) or (isinstance(label, int) and not -(2**63) <= label < 2**63):
+            raise raw.error(int(np.argmax(labels.places == place)), "is too large for a label. Send it as text.")
+    classes = sorted({label for label in labels.values if label is not None})
+    code_of = {label: code for code, label in enumerate(classes)}
+    return np.array([code_of.get(label, -1) for label in labels.values], np.int32)[labels.places], classes
 
 
 def as_integer(text: str) -> int | None:

@@ -59,7 +59,7 @@ class Model:
         encoder: Encoder | None = None,
     ) -> None:
         self.record, self.predictor, self._residuals = record, predictor, residuals
-        self.encoder = encoder or Encoder(record.columns)
+        self.encoder = encoder or Encoder(record.columns, record.full_width())
         self._totals = np.array(record.class_totals)
         if isinstance(predictor, CaseBased):
             require(predictor.cases.count == record.rows, "rows")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vicinal_formats.format import NO_OPTIONS, ReadOptions
 from vicinal_models.auto import Auto
 from vicinal_models.catalogue import find_algorithm
 from vicinal_models.decision import NO_POLICY, Policy
@@ -33,6 +34,9 @@ class Recipe:
     class_weights: ClassWeights = None
     group_column: str | None = None
     time_column: str | None = None
+    reading: ReadOptions = NO_OPTIONS
+    # Rows of the caller's file that are not in the table, by the reason.
+    rows_skipped: Mapping[str, int] = field(default_factory=dict)
 
     def named_columns(self) -> list[tuple[str, str]]:
         """Each column that it names, and as what."""
@@ -69,7 +73,7 @@ class Recipe:
             *self.keep,
         ):
             raise InputError(f"{quote(self.target)} is the target, so it can be nothing else.", self.target)
-        elif self.target in self.column_types:
+        elif self.target in self.column_types and not self._declares_classes(algorithm.tasks):
             raise InputError(f"{quote(self.target)} is the target: set `task` instead of its type.", self.target)
         if self.group_column is not None and self.time_column is not None:
             raise InputError("Validation can respect `group_column` or `time_column`, but not both.")
@@ -91,3 +95,8 @@ class Recipe:
             if len(set(column.categories)) < len(column.categories):
                 raise InputError(f"The order of column {quote(column.name)} repeats a value.", column.name)
         return search
+
+    def _declares_classes(self, tasks: Sequence[Task]) -> bool:
+        """A target that is declared categorical has its texts as classes, just as they are written."""
+        may_classify = self.task in (None, "classification") and "classification" in tasks
+        return may_classify and self.column_types[self.target or ""].kind == "categorical"

@@ -6,14 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
+from vicinal_formats.format import Format
 from vicinal_models.calibration import Calibration
 from vicinal_models.decision import NO_POLICY, Policy
 from vicinal_models.problems import DamagedModel, Notice
-from vicinal_models.schema import Column, Label, Task
+from vicinal_models.schema import Column, Label, Task, unnamed_width
 from vicinal_models.state import Level, State, pack
 from vicinal_models.weighting import ClassWeights
 
-FORMAT = 1
+FORMAT = 2
 VERSION = version("vicinal")
 
 
@@ -63,6 +64,17 @@ class Record(BaseModel):
     class_weights: ClassWeights = None
     # Each class's weight in training. An algorithm that keeps its rows counts them instead.
     class_totals: list[float] = []
+    # The rest came with format 2. The counts are of the table that made this version, by training or by an update.
+    target_format: Format | None = None
+    weight_format: Format | None = None
+    rows_read: NonNegativeInt | None = None
+    rows_left_out: dict[str, NonNegativeInt] = {}
+
+    def full_width(self) -> int | None:
+        """How many columns its training table had, if they had no names."""
+        if self.target is None:
+            return None
+        return unnamed_width([self.target, *(column.name for column in self.columns)])
 
 
 class Manifest(BaseModel):

@@ -1,5 +1,6 @@
 """The typed table that algorithms see, and the raw table that it is made from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
+from vicinal_formats.format import Format
 from vicinal_models.kernels import Array
 
 Kind = Literal["numeric", "boolean", "categorical", "ordinal", "timestamp", "sequence"]
@@ -15,15 +17,8 @@ Task = Literal["classification", "regression", "clustering", "lookup"]
 Label = bool | int | float | str
 
 UNSUPERVISED = ("clustering", "lookup")
-UNSEEN = -1.0
 # Leaves room to square and sum any number without overflow.
 LARGEST = 1e100
-
-# Arrow field metadata. `ORIGIN` is FROM_FILE on text that has no type yet, MIXED on a column that held
-# numbers beside text, and otherwise names a type that could not be carried.
-ORIGIN = b"vicinal.origin"
-FROM_FILE = b"file"
-MIXED = b"mixed"
 
 
 class Column(BaseModel):
@@ -36,6 +31,8 @@ class Column(BaseModel):
     channels: int = Field(0, ge=0, le=20_000)
     # If set, every row needs a value in this range.
     range: tuple[float, float] | None = None
+    # How its values are written. Versions of format 1 have none, and keep their release's rules.
+    format: Format | None = None
 
     @property
     def states(self) -> int | None:
@@ -57,7 +54,7 @@ class Table(NamedTuple):
     """Features as one C-ordered float64 matrix, with NaN for a missing value.
 
     A boolean is 0 or 1, a timestamp is seconds since 1970 in UTC, and a category or an ordinal is its place
-    in `Column.categories`. A category that training never saw is `UNSEEN`.
+    in `Column.categories`. A category that training never saw is `categories.UNSEEN`.
     `sequences.py` has the form of a list column.
     """
 
@@ -113,17 +110,23 @@ class Estimate(NamedTuple):
         return cls(*(None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
-def origin(field: pa.Field) -> bytes | None:
-    return (field.metadata or {}).get(ORIGIN)
-
-
 def respelled(names: Sequence[str], wanted: Iterable[str | None]) -> list[str]:
-    """A name that alone differs from a wanted one only in case or outer spaces is spelt as that one."""
+    """A name that alone differs from a wanted one only in its spelling is spelt as that one."""
     known = set(filter(None, wanted))
-    if not (absent := {name.strip().casefold(): name for name in sorted(known.difference(names))}):
+    if not (absent := {_name_key(name): name for name in sorted(known.difference(names))}):
         return list(names)
-    folded = [None if name in known else name.strip().casefold() for name in names]
-    counts = Counter(folded)
-    return [
-        absent.get(key, name) if key and counts[key] == 1 else name for name, key in zip(names, folded, strict=True)
-    ]
+    keys = [None if name in known else _name_key(name) for name in names]
+    counts = Counter(keys)
+    return [absent.get(key, name) if key and counts[key] == 1 else name for name, key in zip(names, keys, strict=True)]
+
+
+def _name_key(name: str) -> str:
+    """Case and spacing make no difference. pandas calls an unnamed column 3, where Vicinal calls it x3."""
+    key = " ".join(name.split()).casefold()
+    return f"x{key}" if key.isdecimal() else key
+
+
+def unnamed_width(names: Iterable[str | None]) -> int | None:
+    """How many columns a training table had, if they had no names, and these are some of them with the last."""
+    places = [re.fullmatch("x([0-9]{1,5})", _name_key(name)) for name in names if name is not None]
+    return max(int(place[1]) for place in places if place) + 1 if places and all(places) else None

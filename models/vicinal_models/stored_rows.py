@@ -12,7 +12,7 @@ import numpy as np
 from vicinal_models.batches import NO_SERIALS, Batch, merged, removed_in
 from vicinal_models.kernels import Array
 from vicinal_models.problems import require
-from vicinal_models.record import Manifest, Record
+from vicinal_models.record import FORMAT, Manifest, Record
 from vicinal_models.state import Level, pack, unpack
 
 Read = Callable[[str], bytes]
@@ -33,7 +33,8 @@ def cases_level(batches: dict[int, Level]) -> Level:
 
 def with_levels(manifest: Manifest, record: Record, **levels: Level) -> Manifest:
     state = manifest.state.model_copy(update={"levels": manifest.state.levels | levels})
-    return manifest.model_copy(update={"record": record, "state": state})
+    # An update of an older version fills in fields that its format lacked.
+    return manifest.model_copy(update={"format": FORMAT, "record": record, "state": state})
 
 
 def without_held_out(manifest: Manifest) -> Manifest:

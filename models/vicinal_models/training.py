@@ -35,7 +35,8 @@ _FEWEST_TO_RACE = 5
 
 def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, State]:
     started = time.perf_counter()
-    search, judge, task, table, target, rows, ids, kept, notices = take_in(recipe, data)
+    intake = take_in(recipe, data)
+    search, judge, task, table, target, rows, ids, kept, notices, *_ = intake
     context = replace(context, judge=judge, notices=[])
     context.report(0.2)
 
@@ -86,9 +87,13 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         training_seconds=time.perf_counter() - started,
         vicinal_version=VERSION,
         next_serial=len(data),
+        rows_read=len(data) + sum(recipe.rows_skipped.values()),
+        rows_left_out={**recipe.rows_skipped, **intake.rows_left_out},
+        target_format=intake.target_format,
+        weight_format=intake.weight_format,
         policy=recipe.policy.in_force(),
         calibration=calibration,
-        weight_column=recipe.weight_column,
+        weight_column=intake.weight_column,
         class_weights=recipe.class_weights,
         class_totals=target.totals().tolist() if target.classes and not keeps_rows else [],
     )
@@ -123,7 +128,7 @@ def _review(table: Table, target: Target, judge: Judge, final: HeldOut | None, c
 
 def _hash(table: Table, target: Target) -> str:
     """Of the rows as the algorithm sees them, so that it is the same whatever form they came in."""
-    columns = [column.model_dump() | {"name": column.name.casefold()} for column in table.columns]
+    columns = [column.model_dump(exclude={"format"}) | {"name": column.name.casefold()} for column in table.columns]
     hashed, cells = hashlib.sha256(repr((columns, list(target.labels))).encode()), table.values.reshape(-1).view("B")
     for part in each_piece(lambda start, stop: hashlib.sha256(cells[start:stop].data), len(cells), _HASHED_AT_ONCE):
         hashed.update(part.digest())

@@ -1,24 +1,26 @@
 """Adding and removing rows: from a caller's table to a batch or a new state, and the new version's record."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from vicinal_formats.categories import UNSEEN, category_name, spellings_by_category
 from vicinal_models import cells
 from vicinal_models.base import Context
 from vicinal_models.batches import NO_SERIALS, Batch
 from vicinal_models.cargo import read_ids, read_kept
 from vicinal_models.decision import MAX_CLASSES_WITH_COSTS
-from vicinal_models.encoding import Encoder, usable_column
+from vicinal_models.encoding import Encoder
 from vicinal_models.kernels import Array
-from vicinal_models.labels import MAX_CLASSES, Outcomes, as_integer, no_target, read_target
+from vicinal_models.labels import MAX_CLASSES, Outcomes, as_integer, no_target, read_known_target, rows_left_out
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
+from vicinal_models.raw_column import RawColumn
 from vicinal_models.record import Record
-from vicinal_models.schema import UNSEEN, Label, RawTable, Table, respelled
+from vicinal_models.schema import Label, RawTable, Table, respelled
 from vicinal_models.state import State
 from vicinal_models.weighting import with_class_weights, with_row_weights
 
@@ -31,9 +33,18 @@ class Change(NamedTuple):
 
 
 def add_rows(
-    model: Model, data: pa.Table, target: str | None, by_position: bool, replace: bool, first_serial: int
+    model: Model,
+    data: pa.Table,
+    target: str | None,
+    by_position: bool,
+    replace: bool,
+    first_serial: int,
+    skipped: Mapping[str, int] = {},
 ) -> Change:
-    """Scaling stays as it was fitted. New classes and categories join the old."""
+    """Scaling stays as it was fitted. New classes and categories join the old.
+
+    `skipped` counts the rows of the caller's file that are not in the table, by the reason.
+    """
     record = model.record
     if "update" not in model.predictor.capabilities:
         raise InputError(f"A {record.algorithm} model cannot take more rows. Train it again on all of them.")
@@ -48,7 +59,7 @@ def add_rows(
         raise InputError(f"`replace` needs ids, and this model {lack}.")
     wanted = [target, record.id_column, record.weight_column, *record.keep, *(each.name for each in record.columns)]
     data = data.rename_columns(respelled(data.column_names, wanted))
-    if by_position:
+    if by_position and not (target == record.target and data.num_columns == record.full_width()):
         places = [place for place, name in enumerate(data.column_names) if name != target]
         features = RawTable(None, data.select(places))
     else:
@@ -57,14 +68,20 @@ def add_rows(
         if name is not None and name not in data.column_names:
             raise InputError(f"The rows need the column {quote(name)}. {suggest(name, data.column_names)}", name)
 
-    outcomes = no_target(len(data))
-    if target is not None:
-        outcomes = read_target(data, target, record.task, record.classes[0] if record.classes else None)
-        outcomes = with_row_weights(outcomes, data, record.weight_column)
+    if target is None:
+        outcomes = no_target(data)
+    else:
+        outcomes = read_known_target(RawColumn.of(data, target), record.classes, record.target_format)
+        if record.weight_column is not None:
+            outcomes = with_row_weights(outcomes, RawColumn.of(data, record.weight_column), record.weight_format)
     table = _encoded(model, features, outcomes.known)
     model.predictor.check_values(model.predictor.Params.parse(record.params), table)
     table = table.take(outcomes.known)
-    grown = _with_classes(record, outcomes.target.labels).model_copy(update={"columns": table.columns})
+    counts = {
+        "rows_read": len(data) + sum(skipped.values()),
+        "rows_left_out": {**skipped, **rows_left_out(outcomes, len(data))},
+    }
+    grown = _with_classes(record, outcomes.target.labels).model_copy(update={"columns": table.columns, **counts})
     if keeps_rows:
         return _with_stored_rows(model, grown, data, table, outcomes, replace, first_serial)
     return _with_learned_rows(model, grown, table, outcomes)
@@ -73,7 +90,7 @@ def add_rows(
 def _with_stored_rows(
     model: Model, record: Record, data: pa.Table, table: Table, outcomes: Outcomes, replace: bool, first_serial: int
 ) -> Change:
-    cases, (_, target, rows, notices) = model.searcher.cases, outcomes
+    cases, (_, target, rows, notices, _) = model.searcher.cases, outcomes
     targets, scaling = target.values, cases.space.scaling
     if record.classes:
         old = [model.record.classes[place] for place in model.record.class_places] or model.record.classes
@@ -88,7 +105,7 @@ def _with_stored_rows(
     ids, removed, sample = None, NO_SERIALS, cases.groups[0]
     if record.id_column is not None:
         assert sample.ids is not None
-        ids = read_ids(data, record.id_column, sample.ids.type).take(rows)
+        ids = read_ids(data, record.id_column, rows, sample.ids.type)
         serials = cases.serials_of(ids)
         removed = serials[serials >= 0]
         if len(removed) and not replace:
@@ -129,11 +146,11 @@ def remove_rows(model: Model, ids: Sequence[Any]) -> Change:
     if len(removed) == record.rows:
         raise InputError("That would leave the model with no rows. Delete it instead.")
     batch = cases.take(NO_SERIALS)._replace(removed=removed)
-    return Change(_after(record, batch, []), batch)
+    return Change(_after(record, batch, [], rows_read=None, rows_left_out={}), batch)
 
 
 def _as_id(value: Any, kind: type) -> Any:
-    name = None if isinstance(value, bool | list | dict) else cells.category_name(value)
+    name = None if isinstance(value, bool | list | dict) else category_name(value)
     if name is None or (kind is int and as_integer(name) is None):
         raise InputError(f"No stored row has the id {quote(value)}. Nothing was removed.")
     return kind(name)
@@ -183,12 +200,13 @@ def _encoded(model: Model, raw: RawTable, rows: Array) -> Table:
         place = names.index(notice.column or "")
         column = columns[place]
         assert isinstance(raw.cells, pa.Table) and notice.row is not None
-        array = usable_column(raw.cells, raw.names.index(column.name) if raw.names else place)
+        own = RawColumn.of(raw.cells, respelled(raw.names, names).index(column.name) if raw.names else place)
         if column.kind == "ordinal":
-            reason = f"is not in the column's order: {listing(column.categories)}."
-            raise bad_cell(column.name, notice.row, array[notice.row].as_py(), reason)
-        found, places = cells.distinct(array)
+            raise own.error(notice.row, f"is not in the column's order: {listing(column.categories)}.")
+        found, places = cells.distinct(own.as_written())
         unseen = np.unique(places[rows[values[rows, place] == UNSEEN]])
-        new = sorted({cells.category_name(found[each]) or "" for each in unseen})
+        new = sorted({category_name(found[each]) or "" for each in unseen})
+        if column.format is not None:
+            new = [spellings[0] for spellings in spellings_by_category(new, column.format.case_sensitive)]
         columns[place] = column.model_copy(update={"categories": (*column.categories, *new)})
     return Table(columns, Encoder(columns).encode(raw)[0])

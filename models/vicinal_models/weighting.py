@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 
-from vicinal_models.encoding import encode_column, usable_column
+from vicinal_formats.format import Format
+from vicinal_models.encoding import encode_column
 from vicinal_models.kernels import Array
 from vicinal_models.labels import Outcomes, for_each_class
-from vicinal_models.problems import InputError, bad_cell, quote
+from vicinal_models.problems import InputError, quote
+from vicinal_models.raw_column import RawColumn
 from vicinal_models.schema import Column, Target
 
 ClassWeights = Literal["balanced"] | dict[str, float] | None
@@ -17,16 +18,14 @@ ClassWeights = Literal["balanced"] | dict[str, float] | None
 MAX_WEIGHT = 1e15
 
 
-def with_row_weights(outcomes: Outcomes, data: pa.Table, name: str | None) -> Outcomes:
+def with_row_weights(outcomes: Outcomes, raw: RawColumn, format: Format | None) -> Outcomes:
     """Rows of weight 0 are left out, and so is a class that has no others."""
-    if name is None:
-        return outcomes
-    array = usable_column(data, data.column_names.index(name))
-    weights = encode_column(Column(name=name, kind="numeric"), array)[outcomes.known]
-    for row in outcomes.known[~((weights >= 0) & (weights <= MAX_WEIGHT))][:1].tolist():
-        raise bad_cell(name, row, array[row].as_py(), f"is no weight. Give a number from 0 to {MAX_WEIGHT:g}.")
+    weights = encode_column(Column(name=raw.name, kind="numeric", format=format), raw)[outcomes.known]
+    is_valid = (weights >= 0) & (weights <= MAX_WEIGHT)
+    if not is_valid.all():
+        raise raw.error(int(outcomes.known[~is_valid][0]), f"is no weight. Give a number from 0 to {MAX_WEIGHT:g}.")
     if not weights.any():
-        raise InputError(f"Every weight in column {quote(name)} is 0.", name)
+        raise InputError(f"Every weight in column {quote(raw.name)} is 0.", raw.name)
     counted = np.flatnonzero(weights >= weights.max() * 1e-30)
     target = outcomes.target._replace(weights=weights).take(counted)
     if target.classes and len(counted) < len(weights):

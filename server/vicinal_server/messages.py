@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 from vicinal.errors import InvalidArgument, VicinalError
+from vicinal.files.options import read_options
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
 from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import optional, read_map, write_map, write_scalars, write_value
+from vicinal_formats.format import Format, ReadOptions
 from vicinal_models.base import Algorithm
 from vicinal_models.decision import Policy
 from vicinal_models.problems import Notice, listing, quote, suggest
@@ -21,9 +23,10 @@ from vicinal_server.registry.queue import Job
 from vicinal_server.registry.versions import Entry
 
 _CATEGORIES_SHOWN = 1000
+_MOST_REASONS, _LONGEST_REASON = 10, 60
 _PLAIN_FIELDS = (
     *("algorithm", "task", "target", "id_column", "keep", "metrics", "validation", "rows"),
-    *("data_hash", "seed", "training_seconds", "vicinal_version", "weight_column"),
+    *("data_hash", "seed", "training_seconds", "vicinal_version", "weight_column", "rows_read", "rows_left_out"),
 )
 
 
@@ -50,7 +53,20 @@ def to_recipe(request: api.TrainRequest) -> Recipe:
         group_column=optional(request, "group_column"),
         time_column=optional(request, "time_column"),
         class_weights=_by_class(request, "class_weights", ("balanced",)),
+        reading=_to_options(request),
+        rows_skipped=rows_skipped(request),
     )
+
+
+def _to_options(request: api.TrainRequest) -> ReadOptions:
+    return read_options(optional(request, "decimal"), optional(request, "date_order"), request.missing)
+
+
+def rows_skipped(request: api.TrainRequest | api.AddRowsRequest) -> dict[str, int]:
+    reasons = request.rows_skipped
+    if len(reasons) > _MOST_REASONS or any(len(reason) > _LONGEST_REASON for reason in reasons):
+        raise InvalidArgument(f"`rows_skipped` takes {_MOST_REASONS} reasons, of up to {_LONGEST_REASON} characters.")
+    return dict(sorted(reasons.items()))
 
 
 def to_policy(message: api.Decision) -> Policy:
@@ -92,11 +108,14 @@ def warnings(notices: Iterable[Notice]) -> list[table_pb2.Warning]:
 
 def from_record(record: Record) -> api.Model:
     plain = {name: getattr(record, name) for name in _PLAIN_FIELDS}
-    message = api.Model(**plain, warnings=warnings(record.warnings))
+    message = api.Model(**plain, warnings=warnings(record.warnings), target_format=_from_format(record.target_format))
     if record.lineage:
         message.metrics_version, message.parent = record.lineage.trained, record.lineage.parent
     for column in record.columns:
-        message.schema.add(name=column.name, type=column.kind, categories=column.categories[:_CATEGORIES_SHOWN])
+        categories = column.categories[:_CATEGORIES_SHOWN]
+        message.schema.add(
+            name=column.name, type=column.kind, categories=categories, format=_from_format(column.format)
+        )
     write_decision(message.decision, **record.policy.model_dump())
     write_by_class(message.class_weights, record.class_weights)
     message.calibrated = record.calibration is not None
@@ -104,6 +123,10 @@ def from_record(record: Record) -> api.Model:
     write_map(message.details, record.details)
     write_scalars(message.classes.values, record.classes)
     return message
+
+
+def _from_format(format: Format | None) -> api.Format | None:
+    return None if format is None else api.Format(**format.as_dict())
 
 
 def from_entry(entry: Entry) -> api.Model:

@@ -22,6 +22,7 @@ from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
 from vicinal_models.stored_rows import cases_level, compacted, with_levels, without_held_out
 from vicinal_server.cache import Loaded
+from vicinal_server.messages import rows_skipped
 from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments, versions
 from vicinal_server.registry.database import Database
@@ -31,8 +32,8 @@ MakeChange = Callable[[Model, int], updating.Change]
 
 
 def adding(request: api.AddRowsRequest, table: pa.Table, named: bool) -> MakeChange:
-    target = optional(request, "target")
-    return lambda model, serial: updating.add_rows(model, table, target, not named, request.replace, serial)
+    target, skipped = optional(request, "target"), rows_skipped(request)
+    return lambda model, serial: updating.add_rows(model, table, target, not named, request.replace, serial, skipped)
 
 
 def removing(request: api.RemoveRowsRequest) -> MakeChange:

@@ -1,6 +1,8 @@
 """The public data sets, which live beside the checkout."""
 
+import csv
 import gzip
+import io
 import os
 from pathlib import Path
 
@@ -10,6 +12,13 @@ import pyarrow.parquet
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared" / "data"
 PENGUINS = ROOT / "client" / "vicinal" / "data" / "penguins.csv"
+
+
+def written(rows, **dialect):
+    """The rows as the text of a CSV file."""
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return out.getvalue()
 
 
 def public_table(name):

@@ -1,5 +1,6 @@
 """The calls that ask a model about rows."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
@@ -17,6 +18,7 @@ from vicinal.files.options import File
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import name_of
 from vicinal.wire.tables import Cells, Names, to_arrow, write_table
+from vicinal_formats.metadata import as_written, origin_of
 
 _EXPLAINED_AT_ONCE = 2048
 
@@ -66,7 +68,7 @@ class AskingCalls(Calls):
         def answered() -> Iterator[pa.Table]:
             pinned, done = text, 0
             for part in file_parts(file, lambda: self._expected(text), whole=False):
-                carried = _carried(part.written, [carry] if isinstance(carry, str) else carry)
+                carried = _carried(part.table, [carry] if isinstance(carry, str) else carry)
                 found = self._gather("Predict", api.PredictRequest, pinned, Source.of(part), fields, done).prediction()
                 pinned, done = f"{name_of(text)}:{found.version}", done + len(part.table)
                 warnings.extend(found.warnings)
@@ -83,13 +85,16 @@ class AskingCalls(Calls):
         Each batch must fit in one message. An error ends the stream, and nothing is retried.
         """
         text, fields = text_of(ref), predict_options(**options)
+        unanswered = deque[Source]()
 
         def requests() -> Iterator[api.PredictRequest]:
             for data in batches:
                 source = read_data(data, lambda: self._expected(text))
+                unanswered.append(source._replace(cells=[]))
                 yield self._question(api.PredictRequest, text, source.names, source.cells, 0, fields)
 
-        return (one_reply(reply).prediction() for reply in self._transport.converse("PredictStream", requests()))
+        replies = self._transport.converse("PredictStream", requests())
+        return (one_reply(reply).about(unanswered.popleft()).prediction() for reply in replies)
 
     def neighbors(
         self, ref: Ref, data: Any, *, k: int | None = None, radius: float | None = None, rows: bool = False
@@ -100,12 +105,14 @@ class AskingCalls(Calls):
         """
         options = {"k": k, "radius": radius, "rows": bool(rows)}
         request(api.NeighborsRequest, **options)
-        return Neighbors(*self._ask("Neighbors", api.NeighborsRequest, ref, data, **options))
+        found = self._ask("Neighbors", api.NeighborsRequest, ref, data, **options)
+        return Neighbors(found.answer, found.classes, found.version, found.warnings)
 
     def explain(self, ref: Ref, data: Any) -> Explanation:
         """Why each row of `data` gets its answer."""
         text = text_of(ref)
-        names, cells, _ = read_data(data, lambda: self._expected(text))
+        source = read_data(data, lambda: self._expected(text))
+        names, cells = source.names, source.cells
         replies, done, size = list[api.ExplainResponse](), 0, _EXPLAINED_AT_ONCE
         while done < len(cells) or not replies:
             part = next(parts(cells[done : done + size]))[1]
@@ -118,7 +125,7 @@ class AskingCalls(Calls):
                     raise
             else:
                 text, done = f"{replies[0].name}:{replies[0].version}", done + len(part)
-        return to_explanation(replies)
+        return to_explanation(replies, source)
 
     def _ask(self, method: str, kind: Callable[..., Any], ref: Ref, data: Any, **options: Any) -> Gathered:
         text = text_of(ref)
@@ -135,7 +142,7 @@ class AskingCalls(Calls):
                 method, self._question(kind, ref, source.names, cells, done + first_row, options)
             )
 
-        return gather(ask, ref, source)
+        return gather(ask, ref, source).about(source)
 
     def _question(
         self, kind: Callable[..., Any], ref: str, names: Names, cells: Cells, first_row: int, options: dict[str, Any]
@@ -149,9 +156,11 @@ class AskingCalls(Calls):
 
 
 def _carried(table: pa.Table, wanted: Sequence[str]) -> pa.Table:
+    names = table.column_names
+    columns = zip(table.columns, table.schema, strict=True)
+    table = pa.table([as_written(column, origin_of(field)) for column, field in columns], names)
     if list(wanted) == ["*"]:
         return table
-    names = table.column_names
     spellings = {name.casefold(): name for name in names} | dict(zip(names, names, strict=True))
     for name in wanted:
         if name not in spellings and name.casefold() not in spellings:

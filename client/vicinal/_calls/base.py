@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import pyarrow as pa
-
-from vicinal._data import training_table
+from vicinal._data import Source, training_table
 from vicinal._progress import progress_bar
 from vicinal._records import Model, to_model
 from vicinal._transport import Remote, Transport
@@ -13,7 +11,7 @@ from vicinal.errors import InvalidArgument
 from vicinal.files.options import Expected
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import name_of
-from vicinal.wire.tables import Names, position_names
+from vicinal.wire.tables import position_names
 
 Ref = str | Model
 Priors = str | Mapping[Any, float] | None
@@ -32,19 +30,22 @@ class Calls:
     def _expected(self, ref: Ref) -> Expected:
         model = self.get_model(ref)
         others = [name for name in (model.target, model.id_column) if name is not None]
-        coded = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
-        verbatim = [*coded, *model.keep, *others[model.target is not None :]]
+        schema = {name: column.categories for name, column in model.schema.items()}
+        format = next((column.format for column in model.schema.values()), {})
+        if format is not None:
+            return Expected([*schema, *others], schema, format.get("first_index"))
+        verbatim = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
+        verbatim += [*model.keep, *filter(None, [model.id_column])]
         if model.target is not None and model.classes and isinstance(model.classes[0], str):
             verbatim.append(model.target)
-        schema = {name: column.categories for name, column in model.schema.items()}
-        return Expected([*schema, *others], verbatim, schema, model.target)
+        return Expected([*schema, *others], schema, is_format_1=True, verbatim=verbatim)
 
-    def _labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[Names, pa.Table, str | None]:
-        """For a trained model: the columns' names if they have any, the rows, and the target's name among them."""
-        table, target, named = training_table(data, target, None, lambda: self._expected(ref))
-        if not named and target in table.column_names:
+    def _labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[Source, str | None]:
+        """For a trained model: the rows as Arrow, and the target's name among them."""
+        table, target, source = training_table(data, target, None, lambda: self._expected(ref))
+        if source.names is None and target in table.column_names:
             target = position_names(table.num_columns)[table.column_names.index(target)]
-        return tuple(table.column_names) if named else None, table, target
+        return source._replace(names=source.names and tuple(table.column_names), cells=table), target
 
     def _write(self, method: str, message: Any, ref: str) -> Any:
         reply = self._transport.call(method, message)

@@ -85,12 +85,16 @@ class JudgingCalls(Calls):
         return page
 
     def _evaluate(self, ref: Ref, data: Any, target: Any, **fields: Any) -> api.Evaluation:
-        names, table, target = self._labelled_rows(ref, data, target)
+        source, target = self._labelled_rows(ref, data, target)
 
         def requests() -> Iterator[api.EvaluateRequest]:
-            for _, cells in parts(table):
+            for _, cells in parts(source.cells):
                 message = api.EvaluateRequest(ref=text_of(ref), target=target, **fields)
-                write_table(message.table, names, cells)
+                write_table(message.table, source.names, cells)
                 yield message
 
-        return self._transport.send("Evaluate", requests)
+        reply = self._transport.send("Evaluate", requests)
+        for warning in source.warnings:
+            if warning.code != "empty_rows":
+                reply.warnings.add(**vars(warning))
+        return reply

@@ -11,7 +11,7 @@ from vicinal._jobs import Job
 from vicinal._records import Algorithm, Model, to_algorithm, to_model
 from vicinal._requests import by_class, decision, request, tag_texts, train_request
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import Expected
+from vicinal.files.options import Expected, read_options
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import Cells, Names, write_table
 from vicinal.wire.values import write_scalars
@@ -39,6 +39,9 @@ class TrainingCalls(Calls):
         features: Sequence[str] | None = None,
         select_features: bool = False,
         column_types: Mapping[str, Any] | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        missing: Sequence[str | float] = (),
         id_column: str | None = None,
         keep: Sequence[str] | None = None,
         weights: Any = None,
@@ -61,16 +64,17 @@ class TrainingCalls(Calls):
         clustering. Validation keeps each `group_column` value together, or follows `time_column`.
         A parameter that is given a list gets the value that cross-validates best.
 
+        `decimal`, `date_order` and `missing` settle how text is read, as those of a `File` do, but for any `data`.
+
         `weights` is a column's name or one number for each row; or, like `class_weights`, "balanced" or a dict
         by label. `priors`, `costs` and `reject_cost` are as in `predict`, and are stored in the version.
         """
         features = features if features is None or isinstance(features, str) else list(features)
         if features == []:
             raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
-        verbatim = [name for name, kind in (column_types or {}).items() if kind not in ("numeric", "timestamp")]
-        verbatim += [name for name in (id_column, group_column) if name]
-        expected = Expected(list(map(str, [*(features or ()), *(keep or ()), *verbatim])), list(map(str, verbatim)))
-        table, target, _ = training_table(data, target, features, lambda: expected)
+        options = read_options(decimal, date_order, missing)
+        named = [*(features or ()), *(keep or ()), *(column_types or ()), *filter(None, (id_column, group_column))]
+        table, target, source = training_table(data, target, features, lambda: Expected(list(map(str, named))))
         if isinstance(weights, Mapping) or (isinstance(weights, str) and weights == "balanced"):
             if weights == "balanced" and "balanced" in table.column_names:
                 raise InvalidArgument(
@@ -80,7 +84,7 @@ class TrainingCalls(Calls):
                 raise InvalidArgument("Both `weights` and `class_weights` are by class. Give one.")
             weights, class_weights = None, weights
         elif weights is not None and not isinstance(weights, str):
-            table, weights = with_column(table, weights, "weights")
+            table, weights = with_column(table, source, weights, "weights")
         message = train_request(
             params,
             column_types,
@@ -102,6 +106,8 @@ class TrainingCalls(Calls):
             calibrate=calibrate,
             weight_column=weights,
             class_weights=by_class(class_weights),
+            **options.as_dict(),
+            rows_skipped=source.rows_skipped(),
         )
         self._attach(message, tuple(table.column_names), table)
         return self._job(self._transport.call("StartTraining", message))
@@ -111,9 +117,10 @@ class TrainingCalls(Calls):
 
         With `replace`, a row whose id is already stored takes that row's place.
         """
-        names, table, target = self._labelled_rows(ref, data, target)
-        message = request(api.AddRowsRequest, ref=text_of(ref), target=target, replace=replace)
-        self._attach(message, names, table)
+        source, target = self._labelled_rows(ref, data, target)
+        skipped = source.rows_skipped()
+        message = request(api.AddRowsRequest, ref=text_of(ref), target=target, replace=replace, rows_skipped=skipped)
+        self._attach(message, source.names, source.cells)
         return to_model(self._write("AddRows", message, message.ref))
 
     def remove_rows(self, ref: Ref, ids: Iterable[int | str]) -> Model:

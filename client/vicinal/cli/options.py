@@ -65,6 +65,8 @@ def _file(
     missing: Annotated[
         list[str] | None, Option(help="A value that means missing, such as -999. Repeat for more.")
     ] = None,
+    quoting: Annotated[bool | None, Option(help="Whether quotation marks enclose cells, or are part of them.")] = None,
+    first_index: Annotated[int | None, Option(metavar="0|1", help="Where a libsvm file's indexes start.")] = None,
 ) -> "vicinal.File | None":
     options: dict[str, Any] = dict(locals(), missing=missing or ())
     return vicinal.File(options.pop("file"), **options) if file else None

@@ -34,7 +34,7 @@ def print_warnings(warnings: "Iterable[vicinal.DataWarning]") -> None:
     for warning in warnings:
         where = (
             f" ({warning.rows} rows, from row {warning.row})"
-            if warning.code in ("unseen_category", "radius_capped")
+            if warning.code in ("unseen_category", "radius_capped", "empty_rows")
             else ""
         )
         print(f"Warning: {warning}{where}", file=sys.stderr)

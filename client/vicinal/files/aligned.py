@@ -49,7 +49,12 @@ def splitter(path: Path, to_beat: int, *, is_asked: bool) -> Split | None:
     return best if is_asked or (has_columns and regular(best) > max(to_beat, 0.8 * len(lines))) else None
 
 
-def aligned_as_csv(path: Path, split: Split, folder: Path) -> Path:
+def aligned_as_csv(path: Path, split: Split, folder: Path, is_bare_na_missing: bool) -> Path:
     with path.open(encoding="utf-8-sig") as text, (folder / "aligned").open("w", encoding="utf-8", newline="") as copy:
-        csv.writer(copy, lineterminator="\n").writerows(split(line) if line.strip() else () for line in text)
+        lines = map(_without_bare_na, text) if is_bare_na_missing else text
+        csv.writer(copy, lineterminator="\n").writerows(split(line) if line.strip() else () for line in lines)
     return folder / "aligned"
+
+
+def _without_bare_na(line: str) -> str:
+    return _WORD.sub(lambda word: '""' if word[0] == "NA" else word[0], line)

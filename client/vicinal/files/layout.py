@@ -1,108 +1,105 @@
-"""Where a delimited file's table starts, what parts its columns, and whether it has a header.
+"""Where the table starts in a sheet or a delimited file, and whether it has a header.
 
 DuckDB's own sniffer takes every row above a ragged one for a title, and drops them unannounced.
 """
 
-import csv
 import re
-from collections import Counter
-from contextlib import suppress
-from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
 
 from vicinal.errors import InvalidArgument
-from vicinal.files.aligned import aligned_as_csv, splitter
-from vicinal.files.numbers import MARKS
 from vicinal.files.options import Expect, File, folded
+from vicinal_formats import dates, numbers
+from vicinal_formats.missing import MISSING_MARKS
 
-_HEAD_ROWS = 200
+HEAD_ROWS = 200
+
 _MOST_TITLE_ROWS = 30
-# A number or a date, however it is spelt.
-_is_figure = re.compile(r"[-+−(]?[$€£]? ?[.,]?\d[\d.,/:' -]*([eE][-+]?\d+|T[\d:.+Z-]+| ?[$€£%)])?").fullmatch  # noqa: RUF001
+_is_time = re.compile(r"[0-9]{1,2}([:.][0-9]{2}){1,2}").fullmatch
+_is_dash = re.compile(r"[-=\u2013\u2014]+").fullmatch
+_is_unit = re.compile(
+    r"[(\[].*[)\]]|.{1,8}/.{1,8}|[%‰$€£¥#]|°[CF]?|[µμnmcdhkMG]?(m[23²³]?|g|s|l|L|Pa|Wh?|V|A|J|N|Hz|B|mol|bar)"
+    r"|(?i:h|hrs?|min|sec|yrs?|(second|minute|hour|day|week|month|year|meter|metre|gram|degree|unit|mile|dollar)s?"
+    r"|deg[CF]?|rad|percent|count|pcs|ft|in|lbs?|oz|mi|mph|kph|rpm|bpm|ppm|ppb|psi|hp|kcal|db|mmhg|sq ?ft|usd|eur|gbp)"
+).fullmatch
 
 Row = list[str]
 
 
 class Layout(NamedTuple):
-    separator: str
     width: int
-    lines_before_data: int
     header: Row | None
+    # How many of the rows that are not empty stand above the records: titles, the header and its units.
+    rows_above: int
+    has_units: bool = False
 
 
-def find_layout(path: Path, file: File, folder: Path, expect: Expect) -> tuple[Path, Layout]:
-    """Columns that are aligned with spaces are first copied to a file with commas."""
-    heads = {each: _head(path, each) for each in ("," if file.separator == "spaces" else file.separator or "\t;|,")}
-    if not any(heads.values()):
-        raise InvalidArgument(f"{file} has no rows.")
-    separator = max(heads, key=lambda each: _shape(heads[each])[0])
-    count, width = _shape(rows := heads[separator])
-    if 2 * count < len(rows) - 3 or not count:
-        separator, count, width = file.separator or ",", 0, 1
-        rows = heads.get(separator, rows)
-    if file.separator == "spaces" or (not file.separator and count < len(rows)):
-        split = splitter(path, count, is_asked=bool(file.separator))
-        if split and (file.separator or not folded(rows[0][0]) <= folded(expect().names)):
-            path, separator = aligned_as_csv(path, split, folder), ","
-            width = _shape(rows := _head(path, separator))[1]
-    separator, cells = "," if separator == "spaces" else separator, [row for row, _ in rows]
+def is_figure(cell: str) -> bool:
+    """Whether it is a number, a date or a time, however it is spelt."""
+    if (number := numbers.parse(cell)) is not None:
+        # A word beside a number, as in x1 or 2nd, makes a name.
+        return not (number.unit or "").isalpha() or (len(number.unit or "") == 3 and not number.digits.isdigit())
+    return bool(_is_time(cell) or dates.parse_day(dates.day_of(cell)))
 
-    start = _first_row(cells, width, file, expect)
-    (first, end_of_first), below = rows[start], cells[start + 1 :]
+
+def are_figures(cells: list[str]) -> bool:
+    """Whether those that are not missing nearly all are."""
+    values = [cell for cell in cells if cell not in MISSING_MARKS]
+    return 10 * sum(map(is_figure, values)) > 8 * len(values)
+
+
+def find_layout(rows: list[Row], width: int, file: File, expect: Expect) -> Layout:
+    """From the first rows that are not empty, most of which have `width` cells."""
+    start = _first_row(rows, width, file, expect)
+    first, below = rows[start], rows[start + 1 :]
     # Separators at the end of only the header, or of only the data, part nothing.
     if any(first[width:]) or any(any(row[len(first) :]) for row in below):
         width = len(first)
     if _is_header(first, below, file, expect):
-        return path, Layout(separator, width, end_of_first, (first + [""] * width)[:width])
+        has_units = len(below) > 1 and _are_units(below[0], below[1:])
+        return Layout(width, (first + [""] * width)[:width], start + 1 + int(has_units), has_units)
     # With no header, a lone cell in a row of full width is no title: it is data with gaps.
-    first, end_of_first = next((row, line) for row, line in rows if len(row) == len(first))
-    return path, Layout(separator, width, end_of_first - 1 - "".join(first).count("\n"), None)
-
-
-def _head(path: Path, separator: str) -> list[tuple[Row, int]]:
-    """The first rows that are not empty, each with the line that it ends on."""
-    rows = []
-    with path.open(encoding="utf-8-sig", newline="") as text, suppress(csv.Error):
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-        for row in islice((row for row in reader if "".join(row).strip()), _HEAD_ROWS):
-            rows.append(([normalize("NFC", cell.strip()) for cell in row], reader.line_num))
-    return rows
-
-
-def _shape(rows: list[tuple[Row, int]]) -> tuple[int, int]:
-    """How many rows have the usual number of cells, and that number."""
-    widths = Counter(len(row) for row, _ in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+    return Layout(width, None, next(at for at, row in enumerate(rows) if len(row) == len(first)))
 
 
 def _first_row(rows: list[Row], width: int, file: File, expect: Expect) -> int:
     """Titles are narrower than the table, or mostly empty. Unless a header follows, only lone cells can be one."""
     head, filled = rows[:_MOST_TITLE_ROWS], max(sum(map(bool, row)) for row in rows)
     full = next((at for at, row in enumerate(head) if len(row) == width and 2 * sum(map(bool, row)) > filled), 0)
-    if full and file.header is not False and not any(map(_is_figure, rows[full])):
-        is_sure = _evidence(rows[full], rows[full + 1 :])[0] or folded(rows[full]) & folded(expect().names)
+    if full and file.header is not False and not any(map(is_figure, rows[full])):
+        is_sure = _evidence(rows[full], rows[full + 1 :]).words or folded(rows[full]) & folded(expect().names)
         if is_sure:
             return full
     return next((at for at, row in enumerate(head) if any(row[1:]) and width > 1), 0)
 
 
-def _evidence(first: Row, below: list[Row]) -> tuple[int, int, bool]:
-    """How many words, and how many figures, stand above columns of figures; and whether any word recurs below."""
+class _Evidence(NamedTuple):
+    """What a row's cells are, compared with the columns below them."""
+
+    # Words above columns of figures.
+    words: int
+    figures: int
+    # Whether any of its words comes again in its column.
+    recurs: bool
+
+
+def _evidence(first: Row, below: list[Row]) -> _Evidence:
     words = figures = 0
     recurs = False
+    others = [row for row in below if row != first]
     for place, cell in enumerate(first):
-        column = [row[place] for row in below if place < len(row) and row != first and row[place].lower() not in MARKS]
-        if cell.lower() in MARKS:
+        if cell in MISSING_MARKS:
             continue
-        if _is_figure(cell):
+        if is_figure(cell):
             figures += 1
-        elif cell in column:
+        elif cell in (column := _column(others, place)):
             recurs = True
-        else:
-            words += 10 * sum(bool(_is_figure(each)) for each in column) > 8 * len(column)
-    return words, figures, recurs
+        elif are_figures(column[:30]):
+            words += 1
+    return _Evidence(words, figures, recurs)
+
+
+def _column(rows: list[Row], place: int) -> list[str]:
+    return [row[place] for row in rows if place < len(row) and row[place] not in MISSING_MARKS]
 
 
 def _is_header(first: Row, below: list[Row], file: File, expect: Expect) -> bool:
@@ -125,3 +122,16 @@ def _is_header(first: Row, below: list[Row], file: File, expect: Expect) -> bool
         )
     is_known = any(cell in categories for cell, categories in zip(first, expected.schema.values(), strict=False))
     return not (figures or recurs or is_known)
+
+
+def _are_units(row: Row, below: list[Row]) -> bool:
+    """Whether the row under a header gives units: it has no figure, and no cell that a record below has too."""
+    cells = {place: cell for place, cell in enumerate(row) if cell}
+    if any(map(is_figure, cells.values())):
+        return False
+    if any(place < len(other) and other[place] == cell for place, cell in cells.items() for other in below):
+        return False
+    above_figures = [cell for place, cell in cells.items() if are_figures(_column(below, place)[:30])]
+    if any(_is_unit(cell) and cell not in MISSING_MARKS for cell in above_figures):
+        return True
+    return len(above_figures) > 1 and all(map(_is_dash, cells.values()))

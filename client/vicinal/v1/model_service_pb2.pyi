@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainRequest(_message.Message):
-    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features", "decision", "calibrate", "weight_column", "class_weights", "group_column", "time_column")
+    __slots__ = ("name", "table", "upload_id", "target", "algorithm", "params", "task", "features", "column_types", "id_column", "held_out_fraction", "folds", "skip_validation", "seed", "alias", "tags", "request_id", "actor", "keep", "select_features", "decision", "calibrate", "weight_column", "class_weights", "group_column", "time_column", "decimal", "date_order", "missing", "rows_skipped")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,13 @@ class TrainRequest(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class RowsSkippedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     UPLOAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +56,10 @@ class TrainRequest(_message.Message):
     CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     GROUP_COLUMN_FIELD_NUMBER: _ClassVar[int]
     TIME_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    DATE_ORDER_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    ROWS_SKIPPED_FIELD_NUMBER: _ClassVar[int]
     name: str
     table: _table_pb2.Table
     upload_id: str
@@ -75,7 +86,11 @@ class TrainRequest(_message.Message):
     class_weights: ByClass
     group_column: str
     time_column: str
-    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., group_column: _Optional[str] = ..., time_column: _Optional[str] = ...) -> None: ...
+    decimal: str
+    date_order: str
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    rows_skipped: _containers.ScalarMap[str, int]
+    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., group_column: _Optional[str] = ..., time_column: _Optional[str] = ..., decimal: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("priors", "costs", "reject_cost")
@@ -118,7 +133,14 @@ class Costs(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[Costs.Entry, _Mapping]]] = ...) -> None: ...
 
 class AddRowsRequest(_message.Message):
-    __slots__ = ("ref", "table", "upload_id", "target", "replace", "request_id", "actor")
+    __slots__ = ("ref", "table", "upload_id", "target", "replace", "request_id", "actor", "rows_skipped")
+    class RowsSkippedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     REF_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     UPLOAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +148,7 @@ class AddRowsRequest(_message.Message):
     REPLACE_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ACTOR_FIELD_NUMBER: _ClassVar[int]
+    ROWS_SKIPPED_FIELD_NUMBER: _ClassVar[int]
     ref: str
     table: _table_pb2.Table
     upload_id: str
@@ -133,7 +156,8 @@ class AddRowsRequest(_message.Message):
     replace: bool
     request_id: str
     actor: str
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., replace: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
+    rows_skipped: _containers.ScalarMap[str, int]
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., replace: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class RemoveRowsRequest(_message.Message):
     __slots__ = ("ref", "ids", "request_id", "actor")
@@ -148,14 +172,38 @@ class RemoveRowsRequest(_message.Message):
     def __init__(self, ref: _Optional[str] = ..., ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
 
 class Column(_message.Message):
-    __slots__ = ("name", "type", "categories")
+    __slots__ = ("name", "type", "categories", "format")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     CATEGORIES_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     categories: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., categories: _Optional[_Iterable[str]] = ...) -> None: ...
+    format: Format
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., categories: _Optional[_Iterable[str]] = ..., format: _Optional[_Union[Format, _Mapping]] = ...) -> None: ...
+
+class Format(_message.Message):
+    __slots__ = ("decimal", "grouping", "unit", "date_pattern", "date_order", "missing", "missing_as", "case_sensitive", "first_index")
+    DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    GROUPING_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    DATE_PATTERN_FIELD_NUMBER: _ClassVar[int]
+    DATE_ORDER_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    MISSING_AS_FIELD_NUMBER: _ClassVar[int]
+    CASE_SENSITIVE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    decimal: str
+    grouping: str
+    unit: str
+    date_pattern: str
+    date_order: str
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    missing_as: str
+    case_sensitive: bool
+    first_index: int
+    def __init__(self, decimal: _Optional[str] = ..., grouping: _Optional[str] = ..., unit: _Optional[str] = ..., date_pattern: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., missing_as: _Optional[str] = ..., case_sensitive: bool = ..., first_index: _Optional[int] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("table", "file", "total_bytes")
@@ -174,7 +222,7 @@ class UploadResponse(_message.Message):
     def __init__(self, upload_id: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids", "decision", "calibrated", "weight_column", "class_weights")
+    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids", "decision", "calibrated", "weight_column", "class_weights", "target_format", "rows_read", "rows_left_out")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -203,6 +251,13 @@ class Model(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class RowsLeftOutEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
@@ -235,6 +290,9 @@ class Model(_message.Message):
     CALIBRATED_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_COLUMN_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ROWS_READ_FIELD_NUMBER: _ClassVar[int]
+    ROWS_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     algorithm: str
@@ -267,7 +325,10 @@ class Model(_message.Message):
     calibrated: bool
     weight_column: str
     class_weights: ByClass
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ...) -> None: ...
+    target_format: Format
+    rows_read: int
+    rows_left_out: _containers.ScalarMap[str, int]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., target_format: _Optional[_Union[Format, _Mapping]] = ..., rows_read: _Optional[int] = ..., rows_left_out: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
     __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row", "decision", "interval", "likelihoods")

@@ -1,19 +1,18 @@
 """Arrow tables: building them from Python values, and reading IPC that anyone may have written."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument, ResourceExhausted
+from vicinal_formats.metadata import MIXED, ORIGIN, number_as_text
 
 MAX_COLUMNS = 20_000
-
-# Field metadata; see `arrow` in table.proto. Any other value names a type that was not carried.
-ORIGIN = b"vicinal.origin"
-FROM_FILE = b"file"
-MIXED = b"mixed"
 
 _PLAIN_TYPES = (
     pa.types.is_floating,
@@ -47,13 +46,37 @@ def column_of(name: str, values: Any) -> Column:
         values = values.cat.rename_categories(str)  # the intervals that pandas.cut makes
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
-            values = pa.array(_with_plain_steps(values), from_pandas=True)
+            values = _to_array(values)
     except UnicodeError as error:
         raise InvalidArgument(f"Column {name!r} has text that is not valid Unicode: {error}.", name) from None
     except (pa.ArrowException, OverflowError):
-        texts = [None if text in ("None", "nan", "<NA>", "NaT") else text for text in map(str, values)]
-        return pa.field(name, pa.string(), metadata={ORIGIN: MIXED}), pa.array(texts, pa.string())
+        return mixed_column(name, values)
     return sendable(pa.field(name, values.type), values)
+
+
+def _to_array(values: Any) -> pa.Array:
+    array = pa.array(_with_plain_steps(values), from_pandas=True)
+    # Arrow goes by the first value, so a date before a datetime would cost that one its time.
+    has_objects = getattr(values, "dtype", object) == np.dtype(object)
+    if pa.types.is_date(array.type) and has_objects and any(isinstance(value, datetime) for value in values):
+        moments = [datetime.combine(value, time()) if type(value) is date else value for value in values]
+        return pa.array(moments, from_pandas=True)
+    return array
+
+
+def mixed_column(name: str, values: Iterable[Any], origin: bytes = MIXED) -> Column:
+    """Values of several types as text, in which each typed number and date has only one reading."""
+    return pa.field(name, pa.string(), metadata={ORIGIN: origin}), pa.array(map(as_text, values), pa.string())
+
+
+def as_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value
+    if str(value) in ("None", "nan", "<NA>", "NaT"):
+        return None
+    if isinstance(value, float | np.floating) or (isinstance(value, Decimal) and "." in str(value)):
+        return number_as_text(float(value))
+    return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def _with_plain_steps(values: Any) -> Any:

@@ -10,11 +10,12 @@ import pyarrow as pa
 from vicinal_models.decision import Policy, Rule
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
-from vicinal_models.labels import MAX_CLASSES, NoTargets, read_target
+from vicinal_models.labels import MAX_CLASSES, NoTargets, read_known_target
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, check_size, listing, quote, suggest
 from vicinal_models.quality.figures import Figures, assess
 from vicinal_models.quality.fingerprints import Fingerprints, hashes_of
+from vicinal_models.raw_column import RawColumn
 from vicinal_models.schema import UNSUPERVISED, Estimate, Label, RawTable, Target, respelled
 
 MAX_ROWS = 20_000_000
@@ -58,15 +59,15 @@ class Evaluator:
         record, first_row = self._model.record, self._rows
         self._rows += len(table)
         check_size(self._rows, "The evaluation", "Send a sample of the rows.", MAX_ROWS)
+        is_named = is_named or (self._target == record.target and table.num_columns == record.full_width())
         table = table.rename_columns(names := respelled(table.column_names, [self._target]))
         if self._target not in names:
             raise InputError(
                 f"The rows need the target {quote(self._target)}. {suggest(self._target, names)}", self._target
             )
         try:
-            _, truth, known, notices = read_target(
-                table, self._target, record.task, next(iter(record.classes), None), first_row
-            )
+            raw_target = RawColumn.of(table, self._target, first_row)
+            _, truth, known, notices, _ = read_known_target(raw_target, record.classes, record.target_format)
         except NoTargets:
             return
         features = table.drop_columns(self._target)

@@ -153,4 +153,20 @@ def _breaking_changes(old: Record, new: Record) -> list[str]:
     elif len(was) == len(will_be) and list(was) != list(will_be):
         changes.append(f"its columns come in another order, {listing(will_be)}, so unnamed ones would be misread")
     retyped = [name for name in will_be if was.get(name, will_be[name]) != will_be[name]]
-    return changes + [f"column {quote(name)} changes from {was[name]} to {will_be[name]}" for name in retyped[:5]]
+    changes += [f"column {quote(name)} changes from {was[name]} to {will_be[name]}" for name in retyped[:5]]
+    return changes + _changed_formats(old, new)[:5]
+
+
+def _changed_formats(old: Record, new: Record) -> list[str]:
+    """Where the same text would be read as another value."""
+    formats = {column.name.casefold(): column.format for column in old.columns}
+    changes = []
+    for column in new.columns:
+        for field in ("decimal", "date_order", "unit"):
+            before, after = (
+                getattr(formats.get(column.name.casefold()), field, None),
+                getattr(column.format, field, None),
+            )
+            if before and after and before != after:
+                changes.append(f"the `{field}` of column {quote(column.name)} changes from {before!r} to {after!r}")
+    return changes

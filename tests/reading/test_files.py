@@ -11,17 +11,11 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import vicinal
-from tests.support.data import PENGUINS, SHARED
+from tests.support.data import PENGUINS, SHARED, written
 from vicinal.files import delimited
 
 CLEAN = PENGUINS.read_text()
 ROWS = list(csv.reader(io.StringIO(CLEAN)))
-
-
-def written(rows, **dialect):
-    out = io.StringIO()
-    csv.writer(out, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return out.getvalue()
 
 
 SAVED = {
@@ -38,7 +32,13 @@ SAVED = {
     "spaces": CLEAN.replace(",", " , "),
     "title": "Penguins\n\n" + CLEAN,
     "padded title": "Penguins,,,,,,,\n,,,,,,,\n" + CLEAN,
-    "empty rows": CLEAN.replace("2008\n", "2008\n\n,,,,,,,\n  \n"),
+    "blank lines": CLEAN.replace("2008\n", "2008\n\n  \n"),
+    "title with an odd quote": '"Palmer" penguins\n' + CLEAN,
+    "title with another line end": "Penguins\r\n" + CLEAN,
+    "title over two lines": '"Palmer\npenguins"\n' + CLEAN,
+    "units": CLEAN.replace("\n", "\n,,mm,mm,mm,g,,\n", 1),
+    "dashes for units": CLEAN.replace("\n", "\n,,-,-,-,-,,-\n", 1),
+    "marks among text": written([[cell or "NA" for cell in row] for row in ROWS]),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "title with a comma": "Penguins, 2007 to 2009\nExported:,2026-01-01\n\n" + CLEAN,
     "separator line": "sep=;\n" + written(ROWS, delimiter=";"),
@@ -58,17 +58,6 @@ SAVED = {
     ),
     "missing marks": written([[cell or ("" if at == 6 else "NA") for at, cell in enumerate(row)] for row in ROWS]),
 }
-
-
-@pytest.fixture
-def file(tmp_path):
-    def save(text, encoding="utf-8"):
-        path = tmp_path / "year=1" / "a [*] file.csv"
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -108,12 +97,9 @@ def test_na_is_namibia_among_text_and_missing_among_numbers(local, name, file):
     assert (model.schema["country"].categories, model.schema["size"].type) == (["FR", "NA"], "numeric")
 
 
-def test_an_accent_is_one_however_it_is_spelt_and_other_near_misses_are_told(local, name, file):
-    model = local.train(name, file("x,y\n\u00e9,a\ne\u0301,b\nMale,a\nMALE,b\n"), "y")
-    assert model.schema["x"].categories == ["MALE", "Male", "\u00e9"]
-    assert [str(warning) for warning in model.warnings] == [
-        "Column 'x' has both 'MALE' and 'Male', which count as different."
-    ]
+def test_an_accent_is_one_however_it_is_spelt(local, name, file):
+    model = local.train(name, file("x,y\n\u00e9,a\ne\u0301,b\nMale,a\n"), "y")
+    assert (model.schema["x"].categories, model.warnings) == (["Male", "\u00e9"], [])
     assert not local.predict(name, {"x": "e\u0301"}).warnings
 
 
