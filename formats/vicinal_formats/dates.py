@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from vicinal_formats.format import DateOrder, Unreadable
 from vicinal_formats.missing import without_marks
+from vicinal_formats.number_columns import Shapes
 from vicinal_formats.numbers import TO_ASCII
 
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
@@ -23,6 +24,7 @@ ORDER_ADVICE = "For a file or a training, set `date_order` (--date-order) to 'dm
 ISO_ADVICE = "Write it as 2026-03-31 or 2026-03-31T14:30:00+02:00"
 
 _LONGEST = 80
+_MANY_CELLS = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DAY_AND_TIME = r"^(?P<day>.+?)(?:(?:T|,? +|:)(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
@@ -164,7 +166,12 @@ def cast_iso(text: pa.Array) -> pa.Array | None:
 
 def split_column(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's day and time, as text. A missing value has null for both."""
-    parts = pc.extract_regex(without_marks(pc.utf8_trim_whitespace(text)), f"(?s){_DAY_AND_TIME}")
+    text = without_marks(pc.utf8_trim_whitespace(text))
+    # Most columns part at their first space, which is several times quicker to find than the pattern.
+    if len(text) > _MANY_CELLS and all(day_of(shape) == shape.partition(" ")[0] for shape in Shapes(text).texts):
+        parts = pc.split_pattern(pc.utf8_replace_slice(text, _LONGEST, _LONGEST, " "), " ", max_splits=1)
+        return pc.list_element(parts, 0), pc.ascii_trim_whitespace(pc.list_element(parts, 1))
+    parts = pc.extract_regex(text, f"(?s){_DAY_AND_TIME}")
     return pc.struct_field(parts, "day"), pc.struct_field(parts, "time")
 
 
@@ -174,10 +181,16 @@ def cast_dates(text: pa.Array, order: DateOrder | None) -> pa.Array | None:
         return moments
     days, times = split_column(text)
     try:
-        total = pc.add(_mapped(days, partial(_day_microseconds, order=order)), _mapped(times, _time_microseconds))
+        total = pc.add(_mapped(days, partial(_day_microseconds, order=order)), _times_microseconds(times))
     except Unreadable:
         return None
     return total.cast(pa.timestamp("us"))
+
+
+def _times_microseconds(times: pa.Array) -> pa.Array:
+    """A day has many more distinct times than a column has days, so Arrow reads them where it can."""
+    moments = cast_iso(pc.utf8_replace_slice(times, 0, 0, "1970-01-01T"))
+    return _mapped(times, _time_microseconds) if moments is None else moments.cast(pa.int64())
 
 
 def _mapped(text: pa.Array, read: Callable[[str], int]) -> pa.Array:

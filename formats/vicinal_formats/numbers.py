@@ -24,7 +24,8 @@ _LONGEST = 80
 _CURRENCY_WORDS = ("kr", "zł", "Kč", "Ft", "Rs", "Fr", "lei", "R", "RM", "Rp", "руб", "円", "元")  # noqa: RUF001
 
 is_plain = re.compile(PLAIN).fullmatch
-_could_be_thousands = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}").fullmatch
+# 1.234 is plain too, but could be a thousand.
+_is_plain_beyond_doubt = re.compile(rf"(?![+-]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}$){PLAIN}").fullmatch
 _is_unit = re.compile(r"[^0-9+\-(),:;<>=~*]{1,12}").fullmatch
 _split = re.compile(
     r"(?P<before>[^0-9]*?)"
@@ -114,7 +115,7 @@ def _parse(text: str) -> Number | None:
 
 def parse(text: str) -> Number | None:
     """None if the text is no number. Any short word may be its unit: see `is_currency`."""
-    if is_plain(text) and not _could_be_thousands(text):
+    if _is_plain_beyond_doubt(text):
         marks: tuple[DecimalMark, ...] = (".",) if "." in text else (".", ",")
         return Number(dict.fromkeys(marks, text), text, was_typed=text.endswith(TYPED_SUFFIX))
     return _parse(text) if len(text) <= _LONGEST else None
@@ -147,6 +148,8 @@ def in_plain_form(text: str, format: Format) -> str:
     text = text.strip()
     if text in MISSING_MARKS:
         return "nan"
+    if _is_plain_beyond_doubt(text):
+        return text
     number = parse(text)
     if number is None:
         raise not_a_number()

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal_formats import dates, numbers
-from vicinal_formats.format import DecimalMark, Format
+from vicinal_formats.format import DecimalMark, Format, ReadOptions
 from vicinal_formats.metadata import FROM_WORKBOOK, MIXED
 from vicinal_formats.number_columns import Marks, Shapes, are_mostly_numbers, cast_plain
 from vicinal_models import cells, decimal_marks
@@ -19,7 +19,8 @@ from vicinal_models.raw_column import RawColumn
 # The decimal marks that a training's columns prove. Few trainings need them, so they are found on demand.
 TableMarks = Callable[[], frozenset[DecimalMark]]
 
-_HEAD_ROWS = 1000
+# The first few rows mostly settle a question, and spare a look at all.
+_FEW_ROWS = 4
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -46,28 +47,31 @@ def number_format(column: RawColumn, elsewhere: TableMarks, parsed: pa.Array | N
         typed = parsed if parsed is not None and not cells.is_text(parsed.type) else cast_plain(column.cells)
         if typed is None or not _has_decimal_point(column):
             return _read_text_numbers(column, elsewhere)
-    return _with_marks(column, "." if _has_fractions(typed) else None, None), typed
+    return _with_marks(column.options, "." if _has_fractions(typed) else None, None), typed
 
 
-def _with_marks(column: RawColumn, decimal: DecimalMark | None, grouping: str | None) -> Format:
+@lru_cache
+def _with_marks(options: ReadOptions, decimal: DecimalMark | None, grouping: str | None) -> Format:
     """A caller who names the decimal mark has also said what the other mark means."""
-    if given := column.options.decimal:
-        decimal, grouping = given, grouping or ("," if given == "." else ".")
-    return replace(declared_format(column), decimal=decimal, grouping=grouping)
+    if options.decimal:
+        decimal, grouping = options.decimal, grouping or ("," if options.decimal == "." else ".")
+    return Format(decimal, grouping, missing=options.missing, first_index=options.first_index)
 
 
 def _has_decimal_point(column: RawColumn) -> bool:
     """For plain numbers: whether it is sure, without a look at them all, that 1.234 would be no thousand."""
     if column.options.decimal:
         return column.options.decimal == "."
-    return column.options.separator == "," or bool(Marks.of(Shapes(column.cells[:_HEAD_ROWS]).texts).proven)
+    return column.options.separator == "," or bool(Marks.of(filter(None, column.cells[:_FEW_ROWS].to_pylist())).proven)
 
 
 def _has_fractions(typed: pa.Array) -> bool:
     if not pa.types.is_floating(typed.type):
         return bool(pa.types.is_decimal(typed.type) and typed.type.scale > 0)
-    parts = (part.to_numpy(zero_copy_only=False) for part in (typed[:_HEAD_ROWS], typed))
-    return any((np.floor(values) < values).any() for values in parts)
+    if any(value and value % 1 > 0 for value in typed[:_FEW_ROWS].to_pylist()):
+        return True
+    values = typed.to_numpy(zero_copy_only=False)
+    return bool((np.floor(values) < values).any())
 
 
 def _read_text_numbers(column: RawColumn, elsewhere: TableMarks) -> tuple[Format, pa.Array]:
@@ -105,7 +109,7 @@ def _read_text_numbers(column: RawColumn, elsewhere: TableMarks) -> tuple[Format
             "has no %, but others in its column have. Add the sign, so that 5 is not taken for 500%.",
         )
     grouping = commonest(lambda number: number.grouping(decimal))
-    format = replace(_with_marks(column, decimal, grouping), unit=unit)
+    format = replace(_with_marks(column.options, decimal, grouping), unit=unit)
     return format, pa.array(column.read_numbers(shapes, format))
 
 
@@ -129,6 +133,10 @@ def date_format(column: RawColumn, parsed: pa.Array | None = None) -> tuple[Form
         return format, parsed
     if (text := column.text()) is None:
         return format, column.cells
+    # Neither ISO 8601 nor seconds since 1970 have a format to find.
+    for cast in (dates.cast_iso, cast_plain):
+        if (typed := cast(text)) is not None:
+            return format, typed
     days = pc.value_counts(dates.split_column(text)[0].drop_null())
     format = _with_pattern(format, zip(*(part.to_pylist() for part in days.flatten()), strict=True))
     return format, text

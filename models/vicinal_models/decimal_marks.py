@@ -1,7 +1,8 @@
 """What 1,234 and 1.234 mean, where the number itself allows both readings.
 
-A column's format presumes one reading. The numbers around it can confirm that reading, or cast doubt on it so that the
-caller is asked. They never choose the other, so a row's answer does not depend on the rows beside it.
+The column's format and the file's separator presume one reading. The numbers around it can confirm that reading, or
+cast doubt on it so that the caller is asked. They never choose the other, so a row's answer does not depend on the rows
+beside it.
 """
 
 from collections.abc import Sequence
@@ -34,9 +35,13 @@ def for_known_columns(
 
     def settled(format: Format, own: Marks) -> DecimalMark | None:
         presumed = format.decimal or usual
+        familiar = _familiar_marks(format, presumed)
+        if presumed == "." and separator == ";" and "," in own.ambiguous - familiar:
+            # Among semicolons, a comma that the column has never had is more likely decimal than not.
+            return "," if proven == {","} and "." not in own.ambiguous else None
         if (surprising if format.decimal else proven) - {presumed}:
             return None
-        return presumed if presumed in proven or own.ambiguous <= _familiar_marks(format, presumed) else None
+        return presumed if presumed in proven or own.ambiguous <= familiar else None
 
     return [settled(format, own) for format, own in zip(formats, marks, strict=True)]
 

@@ -70,9 +70,9 @@ def infer_columns(
 
 
 def infer_column(raw: RawColumn, declared: Column | None, marks: TableMarks, rows: Array) -> Inferred:
-    name, format = raw.name, declared_format(raw)
+    name = raw.name
     if cells.is_list(raw.cells.type):
-        column = Column(name=name, kind="sequence", channels=channels_of(name, raw.cells), format=format)
+        column = Column(name=name, kind="sequence", channels=channels_of(name, raw.cells), format=declared_format(raw))
         return Inferred(column, raw.cells, [])
     kind, array = kind_of(raw) if declared is None else (declared.kind, raw.as_written())
     if kind == "sequence":
@@ -83,6 +83,8 @@ def infer_column(raw: RawColumn, declared: Column | None, marks: TableMarks, row
         format, array = number_format(raw, marks, array)
     elif kind == "timestamp":
         format, array = date_format(raw, array)
+    else:
+        format = declared_format(raw)
     return Inferred(Column(name=name, kind=kind, format=format), array, [])
 
 
@@ -171,7 +173,7 @@ def _no_feature(column: Column, raw: RawColumn, array: pa.Array, rows: int) -> N
     if column.kind == "categorical":
         known = min(known, rows)
         identifies = len(column.categories) >= _NEARLY_ALL * known and known >= (3 if named_as_id else _ROWS_TO_TELL)
-    elif column.kind == "numeric" and (named_as_id or column.name.endswith("id")):
+    elif column.kind == "numeric" and (named_as_id or column.name.lower().endswith("id")):
         numbers = np.unique(pc.cast(array, pa.float64(), safe=False).drop_null().to_numpy())
         numbers = numbers[~np.isnan(numbers)]
         # "customerid" counts rows off one by one; "paid" does not.

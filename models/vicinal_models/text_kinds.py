@@ -26,6 +26,7 @@ DIGITS = "-?[0-9]*"
 _SAMPLE_ROWS = 200
 # Layouts and separators that version numbers, scores and sort codes have too.
 _LIKE_CODES = {("NNN", "."), ("NNN", "-"), ("YNN", ".")}
+_is_lettered_code = re.compile(r"([A-Za-z]+-?|[A-Za-z] )[0-9]+|[0-9]+[A-Z]+").fullmatch
 _is_padded_day = re.compile(r"([0-9]{2}|[0-9]{4})\.[0-9]{2}\.[0-9]{2}").fullmatch
 
 
@@ -114,9 +115,12 @@ def _are_numbers(values: pa.Array, rows: Array, origin: bytes | None) -> bool:
     def having(test: Callable[[numbers.Number], object]) -> Array:
         return np.array([bool(number and test(number)) for number in parsed])[shapes.codes]
 
-    is_amount = having(lambda number: number.unit in (None, "%") or numbers.is_currency(number.unit))
-    is_measure = having(lambda number: not number.is_unit_first) & ~is_amount
     has_marks = having(lambda number: not number.digits.isdigit())
+    is_amount = having(lambda number: number.unit in (None, "%") or numbers.is_currency(number.unit))
+    if not has_marks.any():
+        # R12 and TOP10 are codes, though R and TOP are currencies too.
+        is_amount &= ~np.array([bool(_is_lettered_code(shape)) for shape in shapes.texts])[shapes.codes]
+    is_measure = having(lambda number: not number.is_unit_first) & ~is_amount
     total = rows.sum()
     if 2 * rows[is_measure].sum() > total:
         # A few values with a unit are categories, such as 36 months and 60 months. So are bands, and mixed units.

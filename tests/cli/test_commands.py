@@ -165,3 +165,14 @@ def test_from_standard_input_to_a_report(server, name, tmp_path):
     }
     run("report", name, "new.csv", "--columns", "sex,body_mass_g")
     assert "172 rows of the given file" in (tmp_path / f"{name}-2.html").read_text()
+
+
+def test_show_prints_the_formats_and_what_became_of_the_rows(cli, name, tmp_path):
+    path = tmp_path / "f.csv"
+    path.write_text("price;day;x;y\n1.200,50 €;13.04.2026;1;a\n7,25 €;01.02.2026;-999;b\n;;;\n")
+    cli("train", name, path, "--target", "y", "--features", "price,day")
+    lines = [" ".join(line.split()) for line in cli("show", name).splitlines()]
+    assert "rows 3 read, 2 used, 1 left out (no target: 1)" in lines
+    assert "format 1 price: decimal comma, '.' between thousands, in €" in lines
+    assert "format 2 day: dates as %d.%m.%Y" in lines
+    assert json.loads(cli("show", name, "--json"))["schema"]["day"]["format"]["date_order"] == "dmy"

@@ -89,6 +89,7 @@ def test_what_only_looks_like_an_id_stays():
     rng = np.random.default_rng(0)
     table = {"paid": rng.choice(9999, 50, replace=False), "store_id": np.arange(50) % 5, "customerid": np.arange(50)}
     assert list(kinds(fit(table, ["a", "b"] * 25))) == ["paid", "store_id"]
+    assert list(kinds(fit({key.upper(): own for key, own in table.items()}, ["a", "b"] * 25))) == ["PAID", "STORE_ID"]
     assert list(kinds(fit({"tree": ["oak", "elm", "fir"]}, list("abc")))) == ["tree"]
 
 

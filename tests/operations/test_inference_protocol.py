@@ -103,3 +103,12 @@ def test_typed_contents_get_typed_answers_and_faults_are_named(server, peer, rem
                 infer(name="a", **tensor)
     with pytest.raises(InferenceServerException, match="no output 'scores'"):
         peer.infer(name, inputs(x=np.zeros(1)), outputs=[triton.InferRequestedOutput("scores")])
+
+
+@pytest.mark.parametrize("count", [1, 300])
+def test_text_in_a_tensor_is_read_by_its_columns_format(peer, remote, name, count):
+    table = {"x": ["2.400", "1,5"], "day": ["13/04/2026", "14/04/2026"], "place": ["north", "south"], "y": [7.5, 1]}
+    remote.train(name, table, "y", params={"k": 1, "scale": "none", "column_weights": {"day": 0}})
+    row = {"x": "2.300", "day": "03/04/2026", "place": "SOUTH"}
+    reply = peer.infer(name, inputs(**{key: np.array([text] * count, object) for key, text in row.items()}))
+    assert reply.as_numpy("prediction").tolist() == [7.5] * count and not reply.get_response().parameters

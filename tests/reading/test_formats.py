@@ -83,6 +83,8 @@ def test_dates_as_people_write_them(local, name, file, texts, moments, pattern):
         ["36 months", "60 months"],
         ["192.168.100.101", "172.116.200.250"],
         ["INV 1001", "INV 1002"],
+        ["R12", "R300"],
+        ["TOP10", "TOP-100"],
         ["$0-$10", "$10-$50", "$50+"],
         ["10:30", "11:45"],
     ],
@@ -159,7 +161,7 @@ def test_the_rows_beside_one_never_change_its_answer(local, name, file, trained,
 
 def test_a_file_in_another_locale_than_the_training_is_read_or_refused_but_never_misread(local, name, file):
     model = local.train(name, {"x": ["1.5", "2.25"], "day": ["13/04/2026", "14/04/2026"], "y": list("ab")}, "y")
-    assert read_as(local, model, file("x;day;y\n7,5;2026-01-01;a\n")) == [7.5]
+    assert read_as(local, model, file("x;day;y\n7,5;2026-01-01;a\n1,125;2026-01-01;a\n")) == [7.5, 1.125]
     for text, option in [
         ("x;day\n7,5;2026-01-01\n1.200;2026-01-01\n", "--decimal"),
         ("x;day\n1,125;2026-01-01\n", "--decimal"),
@@ -345,3 +347,14 @@ def test_a_long_cell_is_refused_quickly(local, name):
             for queries in ({"x": 1, "day": None, column: text}, {"x": [1], "day": [None], column: [text]}):
                 with pytest.raises(vicinal.InvalidArgument, match=f"'{column}', row 0"):
                     local.predict(name, queries)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%Y %H:%M:%S.%f", "%m/%d/%Y %-I:%M:%S %p", "%d.%m.%Y", "%d %b %Y %H:%M +0100"]
+)
+def test_a_long_column_of_dates_reads_as_pandas_reads_it(local, name, spelling):
+    seconds = np.random.default_rng(0).integers(0, 2 * 10**12, 3000) / 1000
+    texts = [None, "NA", *pd.to_datetime(seconds, unit="s").strftime(spelling)]
+    moments = pd.to_datetime([None, None, *texts[2:]], format=spelling.replace("%-", "%").replace("+0100", "%z"))
+    labels = np.arange(len(texts)) % 2
+    assert local.train(name, {"x": texts}, labels).data_hash == local.train(name, {"x": moments}, labels).data_hash

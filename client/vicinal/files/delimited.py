@@ -97,16 +97,16 @@ def read_cells(dialect: Dialect, file: File, folder: Path, whole: bool) -> Itera
         ).fetchall()
 
     with duck(file) as database:
-        path, table = dialect.path, None
+        path, table, refused = dialect.path, None, []
         if _is_regular(dialect):
             # DuckDB wants one kind of line ending, and a file that was appended to may have two.
             with suppress(duckdb.InvalidInputException):
-                table = first_pass(path)
-        if table is None or any(_is_empty_record(text) for *_, text in faults()):
+                table, refused = first_pass(path), faults()
+        if table is None or any(_is_empty_record(text) for *_, text in refused):
             path = _regular_copy(dialect, folder)
             database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-            table = first_pass(path)
-        for line, kind, reason, text in faults():
+            table, refused = first_pass(path), faults()
+        for line, kind, reason, text in refused:
             if "ENCODING" in kind or "UNICODE" in kind:
                 raise UnicodeError
             advice = " If its quotation marks are part of the text, set `quoting` to false (--no-quoting)."

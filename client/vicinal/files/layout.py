@@ -35,6 +35,8 @@ class Layout(NamedTuple):
 
 def is_figure(cell: str) -> bool:
     """Whether it is a number, a date or a time, however it is spelt."""
+    if numbers.is_plain(cell):
+        return True
     if (number := numbers.parse(cell)) is not None:
         # A word beside a number, as in x1 or 2nd, makes a name.
         return not (number.unit or "").isalpha() or (len(number.unit or "") == 3 and not number.digits.isdigit())
