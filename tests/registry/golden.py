@@ -1,6 +1,6 @@
-"""The committed registry, which every release must open: `python -m tests.registry.golden` writes it.
+"""The committed registries, which every release must open: `python -m tests.registry.golden` writes the newest.
 
-Once a format is released, its folder is frozen, and a later format gets a folder beside it.
+Once a format is released, its folder is frozen by its checksums in released.sha256, and the next gets a new folder.
 """
 
 import json
@@ -13,9 +13,10 @@ import vicinal
 from tests.support.data import PENGUINS
 from vicinal import _requests
 from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.record import FORMAT
 
 HERE = Path(__file__).parent
-FOLDER = HERE / "format_1"
+FOLDER = HERE / f"format_{FORMAT}"
 SMALL = {
     "random_forest": {"trees": 5},
     "boosting": {"trees": 5},
@@ -36,8 +37,18 @@ def birds():
     )
 
 
+def in_german(frame):
+    return frame.assign(
+        bill_depth_mm=frame.bill_depth_mm.fillna(-1).map(lambda depth: f"{depth:.2f}".replace(".", ",")),
+        body_mass_g=frame.body_mass_g.map(lambda mass: f"{mass:,.0f} €".replace(",", "."), na_action="ignore"),
+        year=frame.year.dt.strftime("%d.%m.%y"),
+    )
+
+
 def answers(client, model):
     queries = birds()[::10].assign(bill_depth_mm=17.25)
+    if model.name == "german":
+        queries = in_german(queries).assign(island=queries.island.str.upper(), bill_depth_mm=["-1", "17,250"] * 6)
     found = {}
     if model.task != "lookup":
         found = client.predict(model, queries, probabilities=model.task == "classification").to_pandas().to_dict("list")
@@ -67,6 +78,7 @@ def write():
         client.train("updated", birds()[60:], "species", id_column="ring", keep=["year", "sex", "heavy"])
         client.add_rows("updated", birds()[:70], replace=True)
         client.remove_rows("updated", ["R0", "R300"])
+        client.train("german", in_german(birds()), "species", decimal=",", date_order="dmy", missing=[-1])
         client.export_model("penguins:1", FOLDER / "penguins.vicinal")
         recorded = {model.ref: answers(client, model) for model in client.list_models()}
     (FOLDER / "answers.json").write_text(json.dumps(recorded) + "\n")

@@ -15,6 +15,7 @@ from tests.support.servers import Server, wait_for
 from tests.support.sql import count, flip_a_byte, sql
 from vicinal.v1 import model_service_pb2 as api
 from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.record import FORMAT
 from vicinal_server.registry import segments, uploads
 from vicinal_server.registry.database import Database
 from vicinal_server.service import Service
@@ -29,16 +30,18 @@ def test_what_was_released_is_frozen():
         assert hashlib.sha256((golden.HERE / name).read_bytes()).hexdigest() == digest, name
 
 
-def test_the_committed_registry_and_files_give_their_recorded_answers(tmp_path):
-    shutil.copy(golden.FOLDER / "vicinal.db", tmp_path)
-    recorded = json.loads((golden.FOLDER / "answers.json").read_text())
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_the_committed_registries_and_files_give_their_recorded_answers(tmp_path, format):
+    folder = golden.HERE / f"format_{format}"
+    shutil.copy(folder / "vicinal.db", tmp_path)
+    recorded = json.loads((folder / "answers.json").read_text())
     with vicinal.Client.local(tmp_path) as client:
         models = list(client.list_models())
-        assert {model.algorithm for model in models} == set(ALGORITHMS)
+        assert format < FORMAT or {model.algorithm for model in models} == set(ALGORITHMS)
         assert {model.ref for model in models} == set(recorded)
         for model in models:
             golden.assert_same(golden.answers(client, model), recorded[model.ref])
-        imported = client.import_model(golden.FOLDER / "penguins.vicinal", "imported")
+        imported = client.import_model(folder / "penguins.vicinal", "imported")
         golden.assert_same(golden.answers(client, imported), recorded["penguins:1"])
         assert (client.get_model("penguins:1").tags, client.rollback("penguins", "live").version) == ({"a": "b"}, 1)
 
@@ -53,6 +56,13 @@ def test_versions_of_format_1_read_files_as_their_release_did(local, name, tmp_p
             found = local.neighbors(model, path, k=2)
             assert found.ids.tolist() == query["ids"], query["file"]
             assert np.allclose(found.distances, query["distances"], rtol=1e-12), query["file"]
+
+
+def test_an_update_of_a_version_of_format_1_keeps_its_rules(local, name):
+    local.import_model(golden.HERE / "format_1_files" / "text.vicinal", name)
+    model = local.add_rows(name, {"place": "NORTH", "code": "x", "y": "A"})
+    assert model.schema["place"].categories == ["NA", "North", "South", "north", "NORTH"]
+    assert (model.classes[:2], model.schema["place"].format, model.rows_read) == (["A", "a"], None, 1)
 
 
 def test_versions_share_segments_and_deleted_data_leaves_the_database(db):
