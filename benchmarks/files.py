@@ -38,6 +38,7 @@ def peak_of(command):
 def main():
     points = np.random.default_rng(0).normal(size=(20, 50_000)).round(6)
     numeric = pa.table({f"c{at}": column for at, column in enumerate(points)} | {"target": points[0] > 0})
+    duckdb.execute("SET enable_progress_bar = false")
     start_table(
         "A CSV file of 1 GB",
         "Table",
