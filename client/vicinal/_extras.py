@@ -7,7 +7,8 @@ from types import ModuleType
 from vicinal.errors import FailedPrecondition
 
 _NEEDS = {
-    "server": "numba scipy lightgbm sqlalchemy alembic pydantic psutil safetensors grpc_health prometheus_client babel",
+    "server": "numba scipy lightgbm sqlalchemy alembic pydantic psutil safetensors grpc_health prometheus_client babel"
+    " platformdirs",
     "cluster": "distributed",
     "report": "matplotlib jinja2",
 }
