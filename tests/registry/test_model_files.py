@@ -49,7 +49,7 @@ REFUSED = {
     "cut short": (lambda: GOOD()[:-40], "checksum"),
     "extended": (lambda: GOOD() + b"\n", "checksum"),
     "newer file": (lambda: b"VICINAL\x02" + GOOD()[8:], "newer"),
-    "newer manifest": (lambda: file_with(lambda m: m.update(format=2, extra=1)), "newer"),
+    "newer manifest": (lambda: file_with(lambda m: m.update(format=m["format"] + 1, extra=1)), "newer"),
     "unknown algorithm": (lambda: file_with(lambda m: m["record"].update(algorithm="os.system")), "no algorithm"),
     "other segments": (lambda: file_with(segments=[b"junk"]), "inconsistent"),
     "too few classes": (lambda: file_with(lambda m: m["record"]["classes"].pop()), "inconsistent"),

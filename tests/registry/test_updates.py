@@ -67,7 +67,7 @@ def test_a_repeated_id_is_an_error_unless_it_replaces(remote, name):
             "'XL' is not in the column's order",
         ),
         (
-            lambda client, name: client.add_rows(name, {"x": [1], "size": ["S"], "y": ["1"]}),
+            lambda client, name: client.add_rows(name, {"x": [1], "size": ["S"], "y": [1.5]}),
             "type of the model's labels",
         ),
         (lambda client, name: client.add_rows(name, {"x": [1], "size": ["S"], "y": [1]}, replace=True), "no id column"),

@@ -84,8 +84,8 @@ def test_costs_declined_rows_and_unknown_labels(local, name):
     )
     assert [found.metrics[each] for each in ("expected_cost", "rejected", "accuracy")] == [6.25 / 5, 0.2, 0.5]
     assert {each.code for each in found.warnings} == {"missing_target", "unknown_label"}
-    with pytest.raises(vicinal.InvalidArgument, match=r"none of the labels 'a\.'"):
-        local.evaluate(name, {"x": [0], "y": ["a."]})
+    with pytest.raises(vicinal.InvalidArgument, match="none of the labels 'c'"):
+        local.evaluate(name, {"x": [0], "y": ["c"]})
 
 
 @pytest.mark.parametrize("options", [{"algorithm": "svm", "class_weights": "balanced"}, {"costs": {"p": {"q": 4}}}])
