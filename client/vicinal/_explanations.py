@@ -1,10 +1,11 @@
 """What `explain` gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from vicinal._answers import merged_warnings
 from vicinal._data import Source
@@ -37,6 +38,8 @@ class Explanation:
     neighbors: list[list[dict[str, Any]]] | None = field(repr=False)
     paths: list[list[str]] | None = field(repr=False)
     prototypes: list[dict[str, Any]] | None = field(repr=False)
+    _classes: list[Any] = field(repr=False)
+    _inputs: list[pa.Table] = field(repr=False)
     _index: Any = field(default=None, repr=False)
 
     def in_words(self, row: int, most: int = 5) -> str:
@@ -65,12 +68,43 @@ class Explanation:
         return "\n  ".join(lines)
 
     def to_pandas(self) -> Any:
-        """A row of contributions for each row; or, where there are none, a row for each neighbour."""
+        """A row for each row; or, where there are no contributions, a row for each neighbour.
+
+        Each column's contribution stands under its name, and its value under that name with `_value`. Then come
+        `base`, `score` and `prediction`; and for a classifier the `class` that the score is for, and any that it is
+        `against`. Of two classes, that is always the second, so that a sign means the same in every row.
+        """
         import pandas
 
-        if self.contributions is not None:
-            return pandas.DataFrame(self.contributions, index=self._index, columns=self.columns)
-        return pandas.DataFrame([{"query": at, **each} for at, own in enumerate(self.neighbors or ()) for each in own])
+        if self.contributions is None:
+            rows = [{"query": at, **each} for at, own in enumerate(self.neighbors or ()) for each in own]
+            return pandas.DataFrame(rows)
+        fixed = self._for_second_class() if len(self._classes) == 2 and self.unit != "membership" else self
+        inputs = pa.concat_tables(self._inputs)
+        others = {f"{name}_value": inputs[name].to_numpy() for name in self.columns}
+        others |= {"base": fixed.base, "score": fixed.scores, "prediction": self.values}
+        others |= {"class": fixed.labels, "against": fixed.against}
+        columns: dict[str, Any] = dict(zip(self.columns, np.asarray(fixed.contributions).T, strict=True))
+        for name, column in others.items():
+            while name in columns:
+                name += "_"
+            if column is not None:
+                columns[name] = column
+        return pandas.DataFrame(columns, index=self._index)
+
+    def _for_second_class(self) -> "Explanation":
+        """The first class's probability is 1 less the second's, and its log odds or margin are the negative."""
+        assert self.contributions is not None and self.base is not None and self.scores is not None
+        is_first, rows = self.labels == self._classes[0], len(self.values)
+        total = 1 if self.unit == "probability" else 0
+        return replace(
+            self,
+            contributions=np.where(is_first[:, None], -self.contributions, self.contributions),
+            base=np.where(is_first, total - self.base, self.base),
+            scores=np.where(is_first, total - self.scores, self.scores),
+            labels=typed_array([self._classes[1]] * rows),
+            against=None if self.against is None else typed_array([self._classes[0]] * rows),
+        )
 
 
 def to_explanation(replies: Sequence[api.ExplainResponse], source: Source) -> Explanation:
@@ -102,5 +136,7 @@ def to_explanation(replies: Sequence[api.ExplainResponse], source: Source) -> Ex
         neighbors=grounds("neighbors"),
         paths=grounds("path"),
         prototypes=grounds("prototype"),
+        _classes=[read_value(label) for label in first.classes.values],
+        _inputs=[pa.ipc.open_stream(reply.inputs.arrow).read_all() for reply in replies if has_scores],
         _index=source.row_labels,
     )

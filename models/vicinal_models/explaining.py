@@ -1,15 +1,17 @@
 """Why a model answered as it did: each column's contribution to a score, and the model's own grounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from vicinal_models.bayes.generative import Generative
+from vicinal_models.encoding import decode_column
 from vicinal_models.kernels import Array
 from vicinal_models.model import Model
 from vicinal_models.problems import Notice
-from vicinal_models.schema import RawTable, Target
+from vicinal_models.schema import Column, RawTable, Target
 from vicinal_models.scoring import Scorer
 
 # From encoded rows, and for each the row being explained that it was made from.
@@ -32,6 +34,14 @@ class Explained(NamedTuple):
     scores: Array | None
     grounds: list[dict[str, Any]] | None
     notices: list[Notice]
+    # The rows as they were encoded.
+    values: Array
+
+    def inputs(self, columns: Sequence[Column]) -> pa.Table:
+        """The rows as a user would write them. A sequence stands for its length."""
+        plain = (column.model_copy(update={"kind": "numeric"}) if column.channels else column for column in columns)
+        arrays = [decode_column(column, self.values[:, place]) for place, column in enumerate(plain)]
+        return pa.table(arrays, [column.name for column in columns])
 
 
 def trials_for_each_row(model: Model) -> int:
@@ -62,7 +72,7 @@ def explain(model: Model, raw: RawTable) -> Explained:
         rivals = ranked.argmax(axis=1) if is_margin and len(record.classes) > 1 else None
     grounds = predictor.grounds(values, labels, record.columns, Target(answers, record.classes, record.target or ""))
     if predictor.explains == "cases":
-        return Explained(answers, "neighbors", "", labels, None, None, None, grounds, notices)
+        return Explained(answers, "neighbors", "", labels, None, None, None, grounds, notices, values)
 
     unit, score = _scoring(model, labels, rivals)
     if predictor.explains == "paths":
@@ -72,7 +82,7 @@ def explain(model: Model, raw: RawTable) -> Explained:
         method = "evidence" if predictor.explains == "sum" else "perturbation"
         contributions = _shapley(model, values, score, 1 if method == "evidence" else _orders(len(record.columns)))
     scores = score(values, np.arange(len(values)))
-    return Explained(answers, method, unit, labels, rivals, contributions, scores, grounds, notices)
+    return Explained(answers, method, unit, labels, rivals, contributions, scores, grounds, notices, values)
 
 
 def _raw_scores(predictor: Scorer[Any], values: Array) -> Array:

@@ -2,7 +2,8 @@
 
 from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.values import write_map, write_scalar
+from vicinal.wire.tables import write_table
+from vicinal.wire.values import write_map, write_scalar, write_scalars
 from vicinal_models.explaining import explain, trials_for_each_row
 from vicinal_models.neighbors.grounds import MOST_LISTED
 from vicinal_server import answering, messages
@@ -32,6 +33,8 @@ def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse
             write_scalar(getattr(row, field), labels[place])
     if found.contributions is not None and found.scores is not None:
         reply.columns.extend(columns)
+        write_scalars(reply.classes.values, labels)
+        write_table(reply.inputs, tuple(columns), found.inputs(model.record.columns))
         for row, score, (*shares, base) in zip(rows, found.scores.tolist(), found.contributions.tolist(), strict=True):
             row.score, row.base = score, base
             row.contributions.extend(shares)

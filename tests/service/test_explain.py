@@ -21,7 +21,7 @@ def test_a_linear_models_evidence_is_its_coefficients_times_the_distance_from_th
     client.train(name, POINTS, POINTS @ [2, -3, 0] + 5, algorithm="linear")
     found = client.explain(name, np.tile(POINTS, (10, 1)))
     assert np.allclose(found.contributions[-300:], (POINTS - POINTS.mean(axis=0)) * [2, -3, 0])
-    assert (found.method, list(found.to_pandas())) == ("evidence", ["x0", "x1", "x2"])
+    assert (found.method, list(found.to_pandas())[:4]) == ("evidence", ["x0", "x1", "x2", "x0_value"])
 
 
 def test_naive_bayes_evidence_is_each_columns_log_likelihood_ratio(local, name):
@@ -108,3 +108,16 @@ def test_a_report_stands_alone_and_keeps_text_as_text(remote, name, tmp_path, op
     for source in (each["src"] for _, each in tags if "src" in each):
         drawing = ElementTree.fromstring(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
         assert not [each for each in drawing.iter() if each.tag.endswith("script")]
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "naive_bayes", "cart", "boosting", "svm", "mlp"])
+def test_a_frame_of_two_classes_is_for_one_named_class_and_has_the_values(local, name, algorithm):
+    x = np.linspace(-2, 2, 80)
+    rows = {"x": x, "base": ["p", "q"] * 40, "y": np.where(x > 0, "yes", "no")}
+    model = local.train(name, rows, "y", algorithm=algorithm)
+    found = local.explain(model, {"x": ["-1.5", "1.5"], "base": ["P", None]})
+    frame = found.to_pandas()
+    assert (frame["class"].tolist(), frame.prediction.tolist()) == (["yes", "yes"], ["no", "yes"])
+    assert frame.x_value.tolist() == [-1.5, 1.5] and frame.base_value.fillna("").tolist() == ["p", ""]
+    assert frame.x[0] < frame.x[1] and frame.score[0] < frame.score[1]
+    assert np.allclose(frame.x + frame.base + frame.base_, frame.score)

@@ -222,7 +222,7 @@ class UploadResponse(_message.Message):
     def __init__(self, upload_id: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids", "decision", "calibrated", "weight_column", "class_weights", "target_format", "rows_read", "rows_left_out")
+    __slots__ = ("name", "version", "algorithm", "task", "params", "schema", "target", "classes", "id_column", "metrics", "validation", "details", "warnings", "rows", "data_hash", "seed", "training_seconds", "vicinal_version", "created", "aliases", "tags", "keep_last", "revision", "keep", "metrics_version", "parent", "added_ids", "added_text_ids", "decision", "calibrated", "weight_column", "class_weights", "target_format", "rows_read", "rows_left_out", "baseline", "spec")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -258,6 +258,13 @@ class Model(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class BaselineEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
@@ -293,6 +300,8 @@ class Model(_message.Message):
     TARGET_FORMAT_FIELD_NUMBER: _ClassVar[int]
     ROWS_READ_FIELD_NUMBER: _ClassVar[int]
     ROWS_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     algorithm: str
@@ -328,7 +337,9 @@ class Model(_message.Message):
     target_format: Format
     rows_read: int
     rows_left_out: _containers.ScalarMap[str, int]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., target_format: _Optional[_Union[Format, _Mapping]] = ..., rows_read: _Optional[int] = ..., rows_left_out: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    baseline: _containers.ScalarMap[str, float]
+    spec: TrainRequest
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., target_format: _Optional[_Union[Format, _Mapping]] = ..., rows_read: _Optional[int] = ..., rows_left_out: _Optional[_Mapping[str, int]] = ..., baseline: _Optional[_Mapping[str, float]] = ..., spec: _Optional[_Union[TrainRequest, _Mapping]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
     __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row", "decision", "interval", "likelihoods")
@@ -489,7 +500,7 @@ class ExplainRequest(_message.Message):
     def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("name", "version", "warnings", "method", "unit", "columns", "rows")
+    __slots__ = ("name", "version", "warnings", "method", "unit", "columns", "rows", "classes", "inputs")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
@@ -497,6 +508,8 @@ class ExplainResponse(_message.Message):
     UNIT_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     warnings: _containers.RepeatedCompositeFieldContainer[_table_pb2.Warning]
@@ -504,7 +517,9 @@ class ExplainResponse(_message.Message):
     unit: str
     columns: _containers.RepeatedScalarFieldContainer[str]
     rows: _containers.RepeatedCompositeFieldContainer[RowExplanation]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., method: _Optional[str] = ..., unit: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[RowExplanation, _Mapping]]] = ...) -> None: ...
+    classes: _table_pb2.ValueList
+    inputs: _table_pb2.Table
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., method: _Optional[str] = ..., unit: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[RowExplanation, _Mapping]]] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., inputs: _Optional[_Union[_table_pb2.Table, _Mapping]] = ...) -> None: ...
 
 class RowExplanation(_message.Message):
     __slots__ = ("prediction", "label", "against", "score", "base", "contributions", "grounds")
