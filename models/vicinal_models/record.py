@@ -69,6 +69,10 @@ class Record(BaseModel):
     weight_format: Format | None = None
     rows_read: NonNegativeInt | None = None
     rows_left_out: dict[str, NonNegativeInt] = {}
+    # What `metrics` would be if every row got the same answer.
+    baseline: dict[str, float] = {}
+    # The settings that the training was asked for, by their names in the API.
+    spec: dict[str, Any] | None = None
 
     def full_width(self) -> int | None:
         """How many columns its training table had, if they had no names."""

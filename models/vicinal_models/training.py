@@ -18,13 +18,14 @@ from vicinal_models.intervals import residuals_state
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import each_piece
 from vicinal_models.problems import InputError
+from vicinal_models.quality.baseline import Headline, headline
 from vicinal_models.quality.columns import leaks, profiles
 from vicinal_models.quality.fingerprints import Fingerprints
 from vicinal_models.quality.review import Review
 from vicinal_models.race import Race
 from vicinal_models.recipe import Recipe
 from vicinal_models.record import VERSION, Record
-from vicinal_models.schema import UNSUPERVISED, Estimate, Table, Target, Task
+from vicinal_models.schema import UNSUPERVISED, Table, Target, Task
 from vicinal_models.selection import Search
 from vicinal_models.state import State
 from vicinal_models.validation import HeldOut, held_out_parts, rest_of, usual_fraction
@@ -67,7 +68,10 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
     if not keeps_rows and task not in UNSUPERVISED:
         review = review._replace(fingerprints=Fingerprints.of(used.values))
     state["review"] = review.to_state()
-    notices += leaks(used.columns, review.profiles[:, -1], target)
+    quality = Headline({}, {}, [])
+    if final:
+        quality = headline(judge, final.truth, final.estimate, review.usual, is_auto=bool(raced))
+    notices += quality.notices + leaks(used.columns, review.profiles[:, -1], target)
     record = Record(
         algorithm=algorithm.name,
         task=task,
@@ -77,7 +81,8 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         classes=list(range(-1, details["clusters"]) if task == "clustering" else target.labels),
         id_column=recipe.id_column,
         keep=list(kept),
-        metrics=judge.metrics(final.truth, Estimate(final.estimate.values)) if final else {},
+        metrics=quality.metrics,
+        baseline=quality.baseline,
         validation=validated.method if validated else "none",
         details=details,
         warnings=notices + fitting.notices + checking.notices,

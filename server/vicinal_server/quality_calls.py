@@ -11,7 +11,8 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal.wire.values import optional, write_scalar, write_scalars
 from vicinal_models.encoding import decode_column
-from vicinal_models.quality.evaluation import Evaluator, Scored, compare, judge_for
+from vicinal_models.quality.baseline import against_baseline
+from vicinal_models.quality.evaluation import Evaluator, Scored, common_policy, compare, judge_for
 from vicinal_models.quality.figures import Figures, assess
 from vicinal_models.quality.fingerprints import Fingerprints
 from vicinal_models.quality.review import Review
@@ -41,7 +42,9 @@ class QualityCalls:
         if len({(record.task, *map(type, record.classes[:1])) for record in records}) > 1:
             raise InvalidArgument("The two versions differ in their task, or in the type of their labels.")
         policy = messages.to_policy(first.decision) if first.HasField("decision") else None
-        evaluators = [Evaluator(each.model, optional(first, "target") or records[0].target, policy) for each in loaded]
+        judged_by = common_policy([record.policy for record in records], policy)
+        target = optional(first, "target") or records[0].target
+        evaluators = [Evaluator(each.model, target, policy, judged_by) for each in loaded]
         rows = 0
         for request in chain([first], rest):
             names, cells = read_table(request.table, rows)
@@ -63,11 +66,10 @@ class QualityCalls:
             reply = api.Evaluation(name=stored.name, version=stored.version)
             if review.held_out:
                 truth, answers = review.held_out
-                _write(
-                    reply,
-                    truth,
-                    assess(judge_for(record.policy, review.labels, review.usual), truth, answers, review.usual),
-                )
+                judge = judge_for(record.policy, review.labels, review.usual)
+                figures = assess(judge, truth, answers, review.usual)
+                _write(reply, truth, figures)
+                reply.warnings.extend(messages.warnings(against_baseline(judge, truth, figures, record)))
             for column, (*values, strength) in zip(record.columns, review.profiles.tolist(), strict=True):
                 profile = reply.profiles.add(name=column.name, strength=strength)
                 typical = [None] * 3 if column.channels else decode_column(column, np.array(values)).to_pylist()

@@ -50,7 +50,10 @@ class JudgingCalls(Calls):
         costs: Costs = None,
         reject_cost: float | None = None,
     ) -> Comparison:
-        """Whether one version is really better than another, by a paired test on the same labelled rows."""
+        """Whether one version is really better than another, by a paired test on the same labelled rows.
+
+        Both are judged by the priors and costs that either stores. If those differ, give the ones to use.
+        """
         policy = decision(priors, costs, reject_cost)
         return to_comparison(self._evaluate(first, data, target, against=text_of(second), decision=policy))
 

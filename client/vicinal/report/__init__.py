@@ -42,6 +42,8 @@ def render(
         model=model,
         facts=facts_of(model),
         quality=quality,
+        # The scores that are shown bring their own warning about the baseline.
+        warnings=quality.warnings + [each for each in model.warnings if each.code != "no_better_than_baseline"],
         on_file=on_file,
         pictures=[picture for picture in pictures if picture],
         structure=structure,

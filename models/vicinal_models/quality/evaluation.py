@@ -1,18 +1,21 @@
 """Scoring a model on a caller's labelled rows, which come in parts; and comparing two on the same rows."""
 
 import math
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from vicinal_formats.categories import plain_name
 from vicinal_models.decision import Policy, Rule
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
 from vicinal_models.labels import MAX_CLASSES, NoTargets, read_known_target
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, check_size, listing, quote, suggest
+from vicinal_models.quality.baseline import against_baseline
 from vicinal_models.quality.figures import Figures, assess
 from vicinal_models.quality.fingerprints import Fingerprints, hashes_of
 from vicinal_models.raw_column import RawColumn
@@ -31,9 +34,34 @@ def judge_for(policy: Policy, labels: list[Label], shares: Array) -> Judge:
     return Judge(None if rule is None or rule.is_plain else rule)
 
 
+def common_policy(stored: Sequence[Policy], given: Policy | None) -> Policy:
+    """The priors and costs by which to judge some versions: those that are given, or else that any of them stores."""
+    common = Policy()
+    for policy in ((given or Policy()).over(each).in_force() for each in stored):
+        for part in Policy.model_fields:
+            own, other = _essence(policy, part), _essence(common, part)
+            if own is not None and other is not None and own != other:
+                raise InputError(
+                    f"The two versions store different `{part}`, so they have no common measure. "
+                    f"Give the `{part}` by which to compare them."
+                )
+        common = policy.over(common)
+    return common
+
+
+def _essence(policy: Policy, part: str) -> object:
+    """A part of a policy, in a form that is equal for all the ways of writing it."""
+    value = getattr(policy, part)
+    if not isinstance(value, dict):
+        return value
+    if part == "priors":
+        return {plain_name(label): round(share / sum(value.values()), 12) for label, share in value.items()}
+    entries = ((truth, decided, cost) for truth, row in value.items() for decided, cost in row.items())
+    return {(plain_name(truth), plain_name(to), cost) for truth, to, cost in entries if cost != float(truth != to)}
+
+
 class Scored(NamedTuple):
     judge: Judge
-    policy: Policy
     truth: Target
     answers: Estimate
     figures: Figures
@@ -42,13 +70,15 @@ class Scored(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, model: Model, target: str | None, policy: Policy | None) -> None:
+    """The model decides by its own rule, as `policy` changes it. Its decisions are priced by `judged_by`."""
+
+    def __init__(self, model: Model, target: str | None, policy: Policy | None, judged_by: Policy) -> None:
         record = model.record
         if record.task in UNSUPERVISED:
             raise InputError("This model was trained with no target, so there is nothing to score it by.")
         self._model, self._target = model, target or record.target or ""
         self._rule = None if policy is None else model.rule(policy)
-        self._policy = (policy or Policy()).over(record.policy).in_force()
+        self._policy = judged_by
         # Labels that the model lacks join at the end.
         self._places = {label: place for place, label in enumerate(record.classes)}
         self._parts: list[tuple[Array, Estimate, Array]] = []
@@ -114,7 +144,9 @@ class Evaluator:
             )
             notices.insert(0, Notice("training_rows", message, None, None, round(seen * len(truth.values))))
         judge = judge_for(self._policy, list(truth.labels), usual)
-        return Scored(judge, self._policy, truth, answers, assess(judge, truth, answers, usual), seen, notices)
+        figures, record = assess(judge, truth, answers, usual), self._model.record
+        notices += against_baseline(judge, truth, figures, record)
+        return Scored(judge, truth, answers, figures, seen, notices)
 
 
 class Paired(NamedTuple):
@@ -129,17 +161,21 @@ class Paired(NamedTuple):
 
 
 def compare(first: Scored, second: Scored) -> Paired:
-    """By expected cost where both have the same costs; else by errors, where a declined row is one; or by squares."""
+    """By expected cost, where there are priors or costs; else by errors, or by squared errors."""
     special = import_module("scipy.special")
-    pair, weights, rule = (first, second), np.ones(len(first.truth.values)), first.judge.rule
+    pair, weights = (first, second), np.ones(len(first.truth.values))
+    # The same policy, each for its own model's classes.
+    rule, other_rule = first.judge.rule, second.judge.rule
     if not first.truth.classes:
         loss, losses = (
             "squared_error",
             [np.clip(each.answers.values - each.truth.values, -1e70, 1e70) ** 2 for each in pair],
         )
-    elif rule and rule.has_risk and first.policy == second.policy:
-        by_row = [each.judge.by_row(each.truth, each.answers.values)["expected_cost"] for each in pair]
-        loss, losses, weights = "expected_cost", [own for own, _ in by_row], by_row[0][1]
+    elif rule and other_rule:
+        loss, weights = "expected_cost", rule.ratios[first.truth.values] if rule.has_priors else weights
+        losses = [
+            own.losses(each.truth.values, each.answers.values) for own, each in [(rule, first), (other_rule, second)]
+        ]
     else:
         loss, losses = "error_rate", [(each.answers.values != each.truth.values).astype(float) for each in pair]
     gaps, rows = (losses[0] - losses[1]) * weights / (weights.mean() or 1), len(weights)
