@@ -46,13 +46,21 @@ def facts_of(model: "Model") -> dict[str, Any]:
         "priors": model.priors,
         "costs": {f"{truth}:{to}": cost for truth, row in (model.costs or {}).items() for to, cost in row.items()},
         "reject cost": model.reject_cost is not None and as_text(model.reject_cost),
-        "quality": model.metrics and f"{as_text(model.metrics)} ({model.validation}{inherited})",
+        "quality": model.metrics and f"{quality_of(model)}; from {model.validation}{inherited}",
         "aliases": model.aliases,
         "tags": model.tags,
         "retention": model.keep_last and f"the newest {model.keep_last} versions",
         "created": model.created,
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def quality_of(model: "Model") -> str:
+    """Each metric beside its baseline."""
+    return ", ".join(
+        f"{name}={as_text(value)}" + (f" (baseline {as_text(model.baseline[name])})" if name in model.baseline else "")
+        for name, value in model.metrics.items()
+    )
 
 
 def _rows_in_words(model: "Model") -> str | None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from vicinal._describing import as_html
+from vicinal._specs import to_spec
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
 from vicinal.wire.decisions import read_by_class, read_costs
@@ -39,6 +40,9 @@ class Column:
 class Model:
     """One version. `schema` has the columns that it needs, by name and in order.
 
+    `baseline` has what `metrics` would be if every row got the same answer. `spec` has the settings that it was
+    trained with, as the arguments of `train`.
+
     `rows_read` counts the rows that its training or `add_rows` was given, and `rows_left_out` those that were not
     used, by the reason.
     """
@@ -49,8 +53,10 @@ class Model:
     task: str
     params: dict[str, Any]
     metrics: dict[str, float]
+    baseline: dict[str, float]
     aliases: list[str]
     warnings: list[DataWarning] = field(repr=False)
+    spec: dict[str, Any] = field(repr=False)
     schema: dict[str, Column] = field(repr=False)
     target: str | None = field(repr=False)
     target_format: dict[str, Any] | None = field(repr=False)
@@ -165,6 +171,8 @@ def to_model(message: api.Model) -> Model:
         task=message.task,
         params=read_map(message.params),
         metrics=dict(sorted(message.metrics.items())),
+        baseline=dict(sorted(message.baseline.items())),
+        spec=to_spec(message.spec, labels),
         aliases=list(message.aliases),
         warnings=[to_warning(warning) for warning in message.warnings],
         schema={each.name: _to_column(each) for each in message.schema},

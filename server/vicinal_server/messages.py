@@ -17,6 +17,7 @@ from vicinal_models.problems import Notice, listing, quote, suggest
 from vicinal_models.recipe import Recipe
 from vicinal_models.record import Record
 from vicinal_models.schema import Column, Kind, Task
+from vicinal_server import specs
 from vicinal_server.registry.aliases import Move
 from vicinal_server.registry.keys import Key
 from vicinal_server.registry.queue import Job
@@ -25,7 +26,7 @@ from vicinal_server.registry.versions import Entry
 _CATEGORIES_SHOWN = 1000
 _MOST_REASONS, _LONGEST_REASON = 10, 60
 _PLAIN_FIELDS = (
-    *("algorithm", "task", "target", "id_column", "keep", "metrics", "validation", "rows"),
+    *("algorithm", "task", "target", "id_column", "keep", "metrics", "baseline", "validation", "rows"),
     *("data_hash", "seed", "training_seconds", "vicinal_version", "weight_column", "rows_read", "rows_left_out"),
 )
 
@@ -118,6 +119,7 @@ def from_record(record: Record) -> api.Model:
         )
     write_decision(message.decision, **record.policy.model_dump())
     write_by_class(message.class_weights, record.class_weights)
+    message.spec.CopyFrom(specs.of_record(record))
     message.calibrated = record.calibration is not None
     write_map(message.params, record.params)
     write_map(message.details, record.details)

@@ -176,3 +176,11 @@ def test_show_prints_the_formats_and_what_became_of_the_rows(cli, name, tmp_path
     assert "format 1 price: decimal comma, '.' between thousands, in €" in lines
     assert "format 2 day: dates as %d.%m.%Y" in lines
     assert json.loads(cli("show", name, "--json"))["schema"]["day"]["format"]["date_order"] == "dmy"
+
+
+def test_retrain_keeps_the_settings_and_shows_the_baseline(cli, name):
+    cli("train", name, PENGUINS, "--target", "sex", "--param", "k=3", "--cost", "male:female=2", "--alias", "live")
+    shown = cli("retrain", f"{name}@live", PENGUINS, "--param", "weights=distance", "--alias", "live")
+    assert f"{name}:2" in shown and "male:female=2" in shown and "roc_auc=0.9" in shown and "(baseline 0.5)" in shown
+    assert json.loads(cli("show", f"{name}@live", "--json"))["spec"]["params"] == {"k": 3, "weights": "distance"}
+    assert "(baseline 0.5)" in cli("models", name)

@@ -248,3 +248,10 @@ def test_the_sdk_loads_none_of_the_servers_libraries(tmp_path):
         "print({'numba', 'sqlalchemy', 'pydantic'} & set(sys.modules))"
     )
     assert run_script(tmp_path, script) == "set()\n"
+
+
+def test_listings_are_sequences(client, name):
+    assert client.list_models(tags={"no": "such"}) == [] == client.list_jobs(name)
+    model = client.train(name, LINE, "y")
+    found = client.list_models(name)
+    assert (len(found), found[0], list(found), len(client.list_jobs(name))) == (1, model, [model], 1)

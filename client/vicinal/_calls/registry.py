@@ -24,10 +24,10 @@ class RegistryCalls(Calls):
         algorithm: str | None = None,
         task: str | None = None,
         tags: Mapping[str, str] | None = None,
-    ) -> Iterator[Model]:
+    ) -> list[Model]:
         """The versions that match every filter given, by name and then oldest first."""
         message = request(api.ListModelsRequest, name=name, algorithm=algorithm, task=task, tags=tag_texts(tags))
-        return map(to_model, self._pages("ListModels", message, "models"))
+        return [to_model(model) for model in self._pages("ListModels", message, "models")]
 
     def delete_model(self, ref: Ref, *, all: bool = False, force: bool = False) -> list[int]:
         """Delete a fixed version or, with `all`, every version of a name. Returns the versions deleted.
@@ -40,7 +40,7 @@ class RegistryCalls(Calls):
     def set_alias(self, ref: Ref, alias: str, *, expected: int | Ref | None = None, force: bool = False) -> AliasMove:
         """Point `alias` at a version, if it is now at version `expected` (0: if it does not exist).
 
-        A move that would break the alias's callers needs `force`.
+        A move that would break the alias's callers, or drop its priors or costs, needs `force`.
         """
         message = request(api.SetAliasRequest, ref=text_of(ref), alias=alias, expected=_version(expected), force=force)
         return to_move(self._write("SetAlias", message, message.ref))

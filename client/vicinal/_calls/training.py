@@ -1,6 +1,6 @@
 """The calls that make versions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from vicinal._data import parts, training_table, with_column
 from vicinal._jobs import Job
 from vicinal._records import Algorithm, Model, to_algorithm, to_model
 from vicinal._requests import by_class, decision, request, tag_texts, train_request
+from vicinal._specs import changed
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import Expected, read_options
+from vicinal.files.options import Expected, File, read_options
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import Cells, Names, write_table
 from vicinal.wire.values import write_scalars
@@ -26,6 +27,24 @@ class TrainingCalls(Calls):
         except KeyboardInterrupt:
             job.cancel()
             raise
+
+    def retrain(self, ref: Ref, data: Any, **changes: Any) -> Model:
+        """Train a new version on `data`, with the settings of `ref`: its `spec`.
+
+        `changes` are arguments of `train`, and take the place of those settings. `params` change one by one, and
+        None removes one. No alias moves, unless `alias` names it.
+        """
+        name, settings = self._settings_like(ref, data, changes)
+        return self.train(name, data, **settings)
+
+    def _settings_like(self, ref: Ref, data: Any, changes: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        model = self.get_model(ref)
+        settings = changed(model.spec, _options_of(data) | dict(changes))
+        is_from_first_release = all(column.format is None for column in model.schema.values())
+        for setting, words in [("group_column", "in whole groups"), ("time_column", "each later than")]:
+            if is_from_first_release and words in model.validation and setting not in changes:
+                raise InvalidArgument(f"{model.ref} was validated by a `{setting}`, but did not store it. Name it.")
+        return settings.pop("name", model.name), settings
 
     def start_training(
         self,
@@ -72,7 +91,9 @@ class TrainingCalls(Calls):
         features = features if features is None or isinstance(features, str) else list(features)
         if features == []:
             raise InvalidArgument("`features` is empty. Name some columns, or leave it out to use all.")
-        options = read_options(decimal, date_order, missing)
+        # A file's own options are settings too, which `retrain` must find in the spec.
+        given = read_options(decimal, date_order, missing).as_dict()
+        options = _options_of(data) | given
         named = [*(features or ()), *(keep or ()), *(column_types or ()), *filter(None, (id_column, group_column))]
         table, target, source = training_table(data, target, features, lambda: Expected(list(map(str, named))))
         if isinstance(weights, Mapping) or (isinstance(weights, str) and weights == "balanced"):
@@ -106,7 +127,7 @@ class TrainingCalls(Calls):
             calibrate=calibrate,
             weight_column=weights,
             class_weights=by_class(class_weights),
-            **options.as_dict(),
+            **options,
             rows_skipped=source.rows_skipped(),
         )
         self._attach(message, tuple(table.column_names), table)
@@ -135,9 +156,10 @@ class TrainingCalls(Calls):
     def get_job(self, id: str) -> Job:
         return self._job(self._transport.call("GetJob", request(api.JobRequest, id=id)))
 
-    def list_jobs(self, name: str | None = None, *, state: str | None = None) -> Iterator[Job]:
+    def list_jobs(self, name: str | None = None, *, state: str | None = None) -> list[Job]:
         """The last week's jobs, newest first."""
-        return map(self._job, self._pages("ListJobs", request(api.ListJobsRequest, name=name, state=state), "jobs"))
+        message = request(api.ListJobsRequest, name=name, state=state)
+        return [self._job(job) for job in self._pages("ListJobs", message, "jobs")]
 
     def list_algorithms(self) -> list[Algorithm]:
         reply = self._transport.call("ListAlgorithms", api.ListAlgorithmsRequest())
@@ -159,3 +181,8 @@ class TrainingCalls(Calls):
             write_table(message.table, names, table)
         else:
             message.upload_id = self._upload(upload_part, len(pieces))
+
+
+def _options_of(data: Any) -> dict[str, Any]:
+    """How a file says that its text is to be read."""
+    return read_options(data.decimal, data.date_order, data.missing).as_dict() if isinstance(data, File) else {}

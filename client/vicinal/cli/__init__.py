@@ -30,6 +30,7 @@ def _build() -> Any:
         demo.demo,
         serve.serve,
         training.train,
+        training.retrain,
         answers.predict,
         answers.neighbors,
         quality.explain,

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal._describing import as_text
+from vicinal._describing import as_text, quality_of
 from vicinal.cli.connection import connected
 from vicinal.cli.options import Json, Name, Ref, Tags, pairs
 from vicinal.cli.output import print_json, print_model, print_table
@@ -31,13 +31,16 @@ def models(
     as_json: Json = False,
 ) -> None:
     """List model versions."""
-    found = list(client.list_models(name, algorithm=algorithm, task=task, tags=pairs(tags, "--tag")))
+    found = client.list_models(name, algorithm=algorithm, task=task, tags=pairs(tags, "--tag"))
     if as_json:
         print_json(found)
         return
     print_table(
         ("model", "algorithm", "rows", "quality", "created", "aliases", "tags"),
-        [(each.ref, each.algorithm, each.rows, each.metrics, each.created, each.aliases, each.tags) for each in found],
+        [
+            (each.ref, each.algorithm, each.rows, quality_of(each), each.created, each.aliases, each.tags)
+            for each in found
+        ],
     )
 
 
@@ -132,7 +135,7 @@ def set_alias(
     ref: Ref,
     alias: Alias,
     expected: Expected = None,
-    force: Annotated[bool, Option("--force", help="Even if that would break the alias's callers.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if that breaks callers, or drops priors or costs.")] = False,
     as_json: Json = False,
 ) -> None:
     """Point an alias at a version."""

@@ -106,6 +106,39 @@ def train(
     print_json(job) if as_json else print(job.id)
 
 
+@connected
+@reading
+def retrain(
+    client: "vicinal.Client",
+    ref: Ref,
+    file: "vicinal.File",
+    algorithm: Annotated[str | None, Option(help="Another algorithm, with its default parameters.")] = None,
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Change one. Repeat for more.")] = None,
+    priors: Priors = None,
+    costs: Costs = None,
+    reject_cost: RejectCost = None,
+    group_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
+    time_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out only later rows.")] = None,
+    seed: int | None = None,
+    alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
+    tags: Tags = None,
+    as_json: Json = False,
+) -> None:
+    """Train a new version from a file, with the settings of an earlier one."""
+    changes = {
+        "algorithm": algorithm,
+        "params": _params(pairs(param, "--param")),
+        **decision(priors, costs, reject_cost),
+        "group_column": group_column,
+        "time_column": time_column,
+        "seed": seed,
+        "alias": alias,
+        "tags": pairs(tags, "--tag"),
+    }
+    given = {name: value for name, value in changes.items() if value is not None}
+    print_model(client.retrain(ref, file, **given), as_json)
+
+
 def _params(given: dict[str, str]) -> dict[str, Any]:
     """column_weights.age=2 sets one entry of a mapping."""
     params: dict[str, Any] = {}

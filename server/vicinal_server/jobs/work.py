@@ -14,7 +14,7 @@ from vicinal.wire.tables import Cells, Names, read_table, to_arrow
 from vicinal_models.base import Context, Executor
 from vicinal_models.record import Manifest, pack_model
 from vicinal_models.training import train
-from vicinal_server import messages, model_file, updates
+from vicinal_server import messages, model_file, specs, updates
 from vicinal_server.cache import ModelCache
 from vicinal_server.refs import Ref, check_name, check_tags, check_text
 from vicinal_server.registry import aliases, queue, removal, segments, uploads, versions
@@ -81,6 +81,7 @@ def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report
     with _executor(cluster) as executor:
         context = Context(request.seed, report, executor=executor).part(_READ, _MADE)
         record, state = train(messages.to_recipe(request), _joined(parts)[0], context)
+    record.spec = specs.to_stored(request, record)
     return _Made(request.name, *pack_model(record, state), request.tags, request.alias, request.actor)
 
 

@@ -154,7 +154,13 @@ def _breaking_changes(old: Record, new: Record) -> list[str]:
         changes.append(f"its columns come in another order, {listing(will_be)}, so unnamed ones would be misread")
     retyped = [name for name in will_be if was.get(name, will_be[name]) != will_be[name]]
     changes += [f"column {quote(name)} changes from {was[name]} to {will_be[name]}" for name in retyped[:5]]
-    return changes + _changed_formats(old, new)[:5]
+    changes += _changed_formats(old, new)[:5]
+    dropped = [part for part, value in old.policy if value is not None and getattr(new.policy, part) is None]
+    if dropped and old.task == new.task:
+        changes.append(
+            f"it decides without the stored {' and '.join(f'`{part}`' for part in dropped)}, which `retrain` keeps"
+        )
+    return changes
 
 
 def _changed_formats(old: Record, new: Record) -> list[str]:
