@@ -1,12 +1,11 @@
 import os
-import re
 import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import vicinal
-from tests.support.data import ROOT, SHARED, public_table
+from tests.support.data import SHARED, public_table
 from tests.support.postgres import NoPostgres, any_postgres
 from tests.support.servers import Server
 
@@ -14,17 +13,6 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-def pytest_configure(config):
-    """Numba's cache misses an edit to a helper in another module, so such an edit clears it."""
-    if hasattr(config, "workerinput"):
-        return
-    sources = [source for source in (ROOT / "models").rglob("*.py") if re.search("@step|intrinsic", source.read_text())]
-    edited = max(source.stat().st_mtime for source in sources)
-    for index in (ROOT / "models").rglob("*.nbi"):
-        if index.stat().st_mtime < edited:
-            index.unlink()
 
 
 def unavailable(reason):

@@ -5,12 +5,13 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from vicinal_models.kernel_cache import KernelCache, is_cacheable
 
 T = TypeVar("T")
 Array = NDArray[Any]
@@ -28,9 +29,8 @@ _pool = ThreadPoolExecutor(THREADS, thread_name_prefix="vicinal-kernel")
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is serial and releases the GIL."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
-    # Where no folder is writable, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    if is_cacheable(function):
+        compiled._cache = KernelCache(function)
     return compiled
 
 

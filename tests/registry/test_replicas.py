@@ -163,7 +163,8 @@ def test_a_database_that_cannot_be_used_is_an_error_without_the_password(url):
 
 
 def test_it_serves_where_no_cache_can_be_written(tmp_path):
-    # This leaves Numba no place for a cache, as in a read-only install with no home folder.
-    env = os.environ | {"HOME": "/nonexistent", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    # No folder can be made below a file, even by root. So it is as in a read-only install with no home folder.
+    (tmp_path / "file").touch()
+    env = os.environ | {"HOME": str(tmp_path / "file"), "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": ""}
     with Server(f"sqlite:///{tmp_path}/db", env=env) as server, server.client() as client:
         assert client.predict(client.train("m", LINE, "y"), [[0]]).values[0] == "low"

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
+# Those of the processor that Numba compiles for, which need not be this one. Cached kernels go by the same.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Twelve accumulators fill the registers: of 16 floats with AVX-512, and of 8 or fewer elsewhere.
-TILE_POINTS = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+TILE_POINTS = 32 if "+avx512f" in _FEATURES.split(",") else 16
 TILE_QUERIES = 6
 
 _FLOATS = ir.VectorType(ir.FloatType(), TILE_POINTS)
