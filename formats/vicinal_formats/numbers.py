@@ -79,7 +79,8 @@ class Number(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> Number | None:
-    text = text.translate(TO_ASCII).strip()
+    # In 12.- and 12,- the dash stands for no cents, and is no minus.
+    text = re.sub(r"(?<=[0-9])([.,])-+", r"\g<1>0", text.translate(TO_ASCII).strip())
     parts = _split(text)
     if parts is None:
         return _accounting_zero(text)

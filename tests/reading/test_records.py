@@ -114,6 +114,7 @@ def test_a_first_row_with_a_typo_or_gaps_is_not_taken_for_units(local, name, fil
     with pytest.raises(vicinal.InvalidArgument, match="'oops' is not a number"):
         local.train(name, file("x,z,y\noops,,c\n1.5,2,a\n3.5,4,b\n"), "y")
     assert local.train(name, file("x,z,y\n-,-,a\n1,2,b\n3,4,b\n"), "y").rows == 3
+    assert local.train(name, file("|x|y|\n|---|---|\n|1|a|\n|2|b|\n"), "y").rows_left_out == {"units": 1}
     assert local.train(name, file("size,x,y\nm,,a\ns,1,b\nl,2,b\n"), "y").rows == 3
 
 

@@ -136,4 +136,6 @@ def _are_units(row: Row, below: list[Row]) -> bool:
     above_figures = [cell for place, cell in cells.items() if are_figures(_column(below, place)[:30])]
     if any(_is_unit(cell) and cell not in MISSING_MARKS for cell in above_figures):
         return True
-    return len(above_figures) > 1 and all(map(_is_dash, cells.values()))
+    # A lone dash may be a missing value.
+    is_rule = len(above_figures) > 1 or any(cell not in MISSING_MARKS for cell in above_figures)
+    return is_rule and all(map(_is_dash, cells.values()))
