@@ -33,8 +33,8 @@ class Loaded:
         lineage = model.record.lineage
         self.trained = lineage.trained if lineage else stored.version
         self.last_used = time.monotonic()
-        # Unknown at first, so the first call runs on a thread.
-        self.seconds_per_row = float("inf")
+        # The seconds that a call takes, by its `Demand`. The first of each runs on a thread.
+        self.costs: dict[object, float] = {}
         # Predict and Neighbors replies begin with the same fields.
         head = api.PredictResponse(name=stored.name, version=stored.version)
         write_scalars(head.classes.values, model.record.classes)

@@ -17,6 +17,7 @@ from vicinal_models.record import Record
 from vicinal_models.schema import RawTable
 from vicinal_server import answering
 from vicinal_server.cache import Loaded
+from vicinal_server.demand import Demand, demand_of
 from vicinal_server.inference.protocol import reply_of
 from vicinal_server.inference.tensors import read_tensor, write_tensor
 
@@ -31,9 +32,11 @@ def ref_of(name: str, version: str) -> str:
     return f"{name}{':' if version.isdecimal() else '@'}{version}" if version else name
 
 
-def _is_quick(request: Any, loaded: Loaded) -> bool:
+def _demand(request: Any, size: int) -> Demand:
     shape = request.inputs[0].shape if request.inputs else ()
-    return answering.are_quick(shape[0] if shape else 0, loaded)
+    # Only whether there are any, so that callers cannot make up kinds without end.
+    kind = "ModelInfer", len(shape) == 1, bool(request.outputs), bool(request.parameters)
+    return demand_of(kind, shape[0] if shape else 0, size)
 
 
 def _infer(request: Any, loaded: Loaded) -> Any:
@@ -67,7 +70,7 @@ def _infer(request: Any, loaded: Loaded) -> Any:
     return reply
 
 
-INFER = answering.Question(lambda request: (ref_of(request.model_name, request.model_version), 0), _is_quick, _infer)
+INFER = answering.Question(lambda request: (ref_of(request.model_name, request.model_version), 0), _demand, _infer)
 
 
 def labelled(values: Array, record: Record, may_decline: bool) -> Array:
