@@ -3,14 +3,16 @@
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal_models import pacing
 from vicinal_models.kernel_cache import KernelCache, is_cacheable
 
 T = TypeVar("T")
@@ -23,7 +25,21 @@ THREADS = max(1, int(os.environ.get("VICINAL_THREADS") or _CORES))
 
 _HELPER = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_pool = ThreadPoolExecutor(THREADS, thread_name_prefix="vicinal-kernel")
+# What a served call's piece should take. It bounds how long other calls wait, and how long abandoned work goes on.
+PIECE_SECONDS = 0.025
+
+_pool: ThreadPoolExecutor
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(THREADS, thread_name_prefix="vicinal-kernel")
+
+
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of the pool's threads, and may have its lock in a held state.
+    os.register_at_fork(after_in_child=_start_pool)
 
 
 def kernel(function: Function) -> Function:
@@ -53,28 +69,92 @@ def aligned(shape: tuple[int, ...], kind: type = np.float64) -> Array:
 
 
 def spread(work: Callable[[int, int], object], count: int, piece: int) -> None:
-    """Call `work(start, stop)` for each piece of `range(count)`, on this thread and any idle ones."""
+    """Call `work(start, stop)` for each piece of `range(count)`, on this thread and any idle ones.
+
+    There is a checkpoint before each piece.
+    """
     if count <= piece:
+        pacing.checkpoint()
         work(0, count)
+    else:
+        _share(_Pieces(work, count, piece))
+
+
+def spread_by_time(work: Callable[[int, int], object], count: int, piece: int, *, first: int, unit: int) -> None:
+    """Like `spread`, for work whose cost is hard to foresee and whose results do not depend on the pieces.
+
+    In a served call, pieces start at the size `first`, and then follow the measured time. They are multiples of
+    `unit`, and at most `piece`.
+    """
+    if count <= min(first, piece) or pacing.current.pace is pacing.UNPACED:
+        spread(work, count, piece)
         return
-    starts = iter(range(0, count, piece))
-    lock = threading.Lock()
 
-    def take_pieces() -> None:
-        while True:
-            with lock:
-                start = next(starts, None)
-            if start is None:
-                return
-            work(start, min(start + piece, count))
+    def fitted(size: float) -> int:
+        return min(max(int(size) // unit, 1) * unit, piece)
 
-    helpers = [_pool.submit(take_pieces) for _ in range(min(THREADS, -(-count // piece)) - 1)]
+    def timed(start: int, stop: int) -> None:
+        started = time.perf_counter()
+        work(start, stop)
+        growth = PIECE_SECONDS / max(time.perf_counter() - started, 1e-6)
+        pieces.size = fitted((stop - start) * min(growth, 4))
+
+    pieces = _Pieces(timed, count, fitted(first))
+    _share(pieces)
+
+
+class _Pieces:
+    """A range that threads work through, `size` at a time."""
+
+    def __init__(self, work: Callable[[int, int], object], count: int, size: int) -> None:
+        self._work, self._count, self.size = work, count, size
+        self._next, self._lock = 0, threading.Lock()
+
+    def left(self) -> int:
+        return -(-(self._count - self._next) // self.size)
+
+    def take_one(self) -> bool:
+        """Do the next piece. Returns whether there was one."""
+        with self._lock:
+            start = self._next
+            stop = self._next = min(start + self.size, self._count)
+        if start == stop:
+            return False
+        try:
+            self._work(start, stop)
+        except BaseException:
+            self.drop_rest()
+            raise
+        return True
+
+    def drop_rest(self) -> None:
+        with self._lock:
+            self._next = self._count
+
+
+def _share(pieces: _Pieces) -> None:
+    """Work through the pieces. Helpers leave when another call needs their core, and are called again afterwards."""
+    pace, helpers = pacing.current.pace, list[Future[None]]()
     try:
-        take_pieces()
-    finally:
+        while pieces.left():
+            pace.checkpoint()
+            for helper in [each for each in helpers if each.done()]:
+                helpers.remove(helper)
+                helper.result()
+            if pace.has_spare_core():
+                wanted = min(THREADS, pieces.left()) - 1 - len(helpers)
+                helpers += [_pool.submit(pace.assist, pieces.take_one) for _ in range(wanted)]
+            pieces.take_one()
         for helper in helpers:
             if not helper.cancel():
+                # The helper's last piece may be long, and another call may need this thread's core meanwhile.
+                while pace is not pacing.UNPACED and wait([helper], PIECE_SECONDS).not_done:
+                    pace.checkpoint()
                 helper.result()
+    except BaseException:
+        pieces.drop_rest()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
 
 
 def each_piece(work: Callable[[int, int], T], count: int, piece: int) -> list[T]:

@@ -1,6 +1,5 @@
 """Predict and Neighbors on a loaded model, from request to reply."""
 
-import time
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -10,14 +9,16 @@ import pyarrow as pa
 from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.answers import Answer, write_answer
-from vicinal.wire.tables import Cells, read_table, write_table
+from vicinal.wire.tables import Cells, Loop, read_table, write_table
 from vicinal.wire.values import optional
 from vicinal_models.decision import Rule
 from vicinal_models.model import Prediction
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.problems import Notice
 from vicinal_models.schema import RawTable
 from vicinal_server import messages
 from vicinal_server.cache import Loaded
+from vicinal_server.demand import QUICK_ROWS, Demand, demand_of, form_and_rows, rounded_up
 
 R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
 
@@ -25,8 +26,7 @@ R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
 MAX_REPLY_CELLS = 2**23
 
 _ROW_MASK = 2**31 - 1
-_QUICK_ROWS = 256
-_QUICK_SECONDS = 0.0003
+_STORED_ROWS_AT_ONCE = 1024
 
 
 class Question(NamedTuple):
@@ -34,8 +34,8 @@ class Question(NamedTuple):
 
     # The reference, and the registry's revision that it must be resolved at.
     ref_of: Callable[[Any], tuple[str, int]]
-    # Whether answering costs so little that handing it to a thread would cost more than it spares.
-    is_quick: Callable[[Any, Loaded], bool]
+    # From the request and its size in bytes.
+    demand: Callable[[Any, int], Demand]
     # The reply may be shared with other calls, and must not be changed.
     answer: Callable[[Any, Loaded], Any]
 
@@ -43,20 +43,18 @@ class Question(NamedTuple):
 ref_and_revision = attrgetter("ref", "min_revision")
 
 
-def are_quick(rows: int, loaded: Loaded) -> bool:
-    return 0 < rows <= _QUICK_ROWS and rows * loaded.seconds_per_row < _QUICK_SECONDS
+def _predict_demand(request: api.PredictRequest, size: int) -> Demand:
+    form, rows = form_and_rows(request.table, size)
+    has = request.HasField
+    return demand_of(
+        ("Predict", form, request.probabilities, request.likelihoods, has("interval"), has("decision")), rows, size
+    )
 
 
-def _is_quick(request: api.PredictRequest | api.NeighborsRequest, loaded: Loaded) -> bool:
-    table = request.table
-    shape = table.matrix.shape
-    # An Arrow table counts 0 rows here: its size is not known until it is read.
-    rows = shape[0] if shape else len(table.rows)
-    if isinstance(request, api.NeighborsRequest):
-        if request.rows or request.HasField("radius"):
-            return False
-        rows *= 1 + max(request.k, 0) // 16
-    return are_quick(rows, loaded)
+def _neighbors_demand(request: api.NeighborsRequest, size: int) -> Demand:
+    form, rows = form_and_rows(request.table, size)
+    k, has_radius = rounded_up(request.k) if request.HasField("k") else None, request.HasField("radius")
+    return demand_of(("Neighbors", form, k, request.rows, has_radius), rows, size, not (has_radius or request.rows))
 
 
 def predicted(
@@ -67,14 +65,13 @@ def predicted(
     interval: float | None,
     likelihoods: bool,
 ) -> Prediction:
-    started, model = time.perf_counter(), loaded.model
+    model = loaded.model
     if probabilities or likelihoods:
         check_reply(len(raw.cells), len(model.record.classes) * (probabilities + likelihoods))
     rule = None if decision is None else _rule(decision, loaded)
     found = model.predict(raw, probabilities, rule, interval, likelihoods)
     if loaded.tally:
         loaded.tally.add(found.encoded, found.estimate.values, found.notices)
-    _note_cost(loaded, len(raw.cells), started)
     return found
 
 
@@ -90,7 +87,9 @@ def _predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse
     reply = loaded.plain_replies.get(key)
     if reply is None:
         answer = {"values": values, "probabilities": shares, "ids": ids, **extras}
-        reply = _reply(api.PredictResponse, loaded, raw.cells, answer, notices)
+        # A call that is stopped on the event loop runs again, so it may not stop now that its rows are tallied.
+        loop: Loop = with_checkpoints if len(values) > QUICK_ROWS else iter
+        reply = _reply(api.PredictResponse, loaded, raw.cells, answer, notices, loop)
         if is_plain:
             loaded.plain_replies[key] = reply
     return reply
@@ -98,7 +97,7 @@ def _predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse
 
 def raw_table(request: Any) -> RawTable:
     first_row = request.first_row & _ROW_MASK
-    return RawTable(*read_table(request.table, first_row), first_row)
+    return RawTable(*read_table(request.table, first_row, with_checkpoints), first_row)
 
 
 def _rule(decision: api.Decision, loaded: Loaded) -> Rule:
@@ -109,24 +108,30 @@ def _rule(decision: api.Decision, loaded: Loaded) -> Rule:
 
 
 def _neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsResponse:
-    started, model, raw = time.perf_counter(), loaded.model, raw_table(request)
+    model, raw = loaded.model, raw_table(request)
     cells = raw.cells
     k, radius = optional(request, "k"), optional(request, "radius")
     width = len(model.record.columns) + len(model.record.keep) + 2 if request.rows else 1
     check_reply(len(cells), model.neighbor_count(k, radius) * width)
     answer = model.neighbors(raw, k, radius, request.rows)._asdict()
     rows, notices = answer.pop("rows"), answer.pop("notices")
-    reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices)
+    reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices, with_checkpoints)
     if rows is not None:
-        is_arrow = isinstance(cells, pa.Table)
-        stored = rows if is_arrow else [list(row) for row in zip(*rows.to_pydict().values(), strict=True)]
-        write_table(reply.rows, tuple(rows.column_names), stored)
-    _note_cost(loaded, len(cells), started)
+        _write_stored_rows(reply, rows, isinstance(cells, pa.Table))
     return reply
 
 
-PREDICT = Question(ref_and_revision, _is_quick, _predict)
-NEIGHBORS = Question(ref_and_revision, _is_quick, _neighbors)
+def _write_stored_rows(reply: api.NeighborsResponse, rows: pa.Table, as_arrow: bool) -> None:
+    if as_arrow:
+        write_table(reply.rows, tuple(rows.column_names), rows)
+        return
+    write_table(reply.rows, tuple(rows.column_names), [])
+    for part in with_checkpoints(rows.to_batches(_STORED_ROWS_AT_ONCE)):
+        write_table(reply.rows, None, [list(row) for row in zip(*part.to_pydict().values(), strict=True)])
+
+
+PREDICT = Question(ref_and_revision, _predict_demand, _predict)
+NEIGHBORS = Question(ref_and_revision, _neighbors_demand, _neighbors)
 
 
 def check_reply(rows: int, width: int) -> None:
@@ -136,17 +141,10 @@ def check_reply(rows: int, width: int) -> None:
         )
 
 
-def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, notices: list[Notice]) -> R:
+def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, notices: list[Notice], loop: Loop) -> R:
     reply = kind.FromString(loaded.reply_head)
     present = {name: array for name, array in answer.items() if array is not None}
-    write_answer(reply, form, present, loaded.model.record.classes)
+    write_answer(reply, form, present, loaded.model.record.classes, loop)
     if notices:
         reply.warnings.extend(messages.warnings(notices))
     return reply
-
-
-def _note_cost(loaded: Loaded, rows: int, started: float) -> None:
-    if 0 < rows <= _QUICK_ROWS:
-        # It falls at once and rises slowly, since most slow calls were only interrupted.
-        cost, usual = (time.perf_counter() - started) / rows, loaded.seconds_per_row
-        loaded.seconds_per_row = cost if cost < usual else 0.9 * usual + 0.1 * cost

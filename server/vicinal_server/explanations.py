@@ -6,8 +6,10 @@ from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map, write_scalar, write_scalars
 from vicinal_models.explaining import explain, trials_for_each_row
 from vicinal_models.neighbors.grounds import MOST_LISTED
+from vicinal_models.pacing import with_checkpoints
 from vicinal_server import answering, messages
 from vicinal_server.cache import Loaded
+from vicinal_server.demand import Demand, demand_of, form_and_rows
 
 MAX_REPLY_CELLS = 2**20
 MAX_TRIALS, MAX_TRIAL_CELLS = 2**20, 2**29
@@ -25,22 +27,29 @@ def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse
     found = explain(model, raw)
     reply = api.ExplainResponse(name=loaded.ref.name, version=loaded.ref.version, method=found.method, unit=found.unit)
     reply.warnings.extend(messages.warnings(found.notices))
-    for answer in found.answers.tolist():
+    for answer in with_checkpoints(found.answers.tolist()):
         write_scalar(reply.rows.add().prediction, answer if not labels else labels[answer] if answer >= 0 else None)
     rows = reply.rows[:]
     for field, places in [("label", found.labels), ("against", found.rivals)]:
-        for row, place in zip(rows, () if places is None else places.tolist(), strict=False):
+        for row, place in zip(with_checkpoints(rows), () if places is None else places.tolist(), strict=False):
             write_scalar(getattr(row, field), labels[place])
     if found.contributions is not None and found.scores is not None:
         reply.columns.extend(columns)
         write_scalars(reply.classes.values, labels)
         write_table(reply.inputs, tuple(columns), found.inputs(model.record.columns))
-        for row, score, (*shares, base) in zip(rows, found.scores.tolist(), found.contributions.tolist(), strict=True):
+        for row, score, (*shares, base) in zip(
+            with_checkpoints(rows), found.scores.tolist(), found.contributions.tolist(), strict=True
+        ):
             row.score, row.base = score, base
             row.contributions.extend(shares)
-    for row, grounds in zip(rows, found.grounds or (), strict=False):
+    for row, grounds in zip(with_checkpoints(rows), found.grounds or (), strict=False):
         write_map(row.grounds, grounds)
     return reply
 
 
-EXPLAIN = answering.Question(answering.ref_and_revision, lambda *_: False, _explain)
+def _demand(request: api.ExplainRequest, size: int) -> Demand:
+    form, rows = form_and_rows(request.table, size)
+    return demand_of(("Explain", form), rows, size, is_steady=False)
+
+
+EXPLAIN = answering.Question(answering.ref_and_revision, _demand, _explain)

@@ -16,7 +16,7 @@ import pyarrow as pa
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1 import table_pb2
 from vicinal.wire.arrow import write_ipc
-from vicinal.wire.tables import Cells
+from vicinal.wire.tables import Cells, Loop
 from vicinal.wire.values import Array, read_array, read_value, write_array, write_scalar, write_scalars
 
 Answer = dict[str, Any]
@@ -28,7 +28,7 @@ PER_NEIGHBOUR = ("ids", "distances", "targets")
 _PER_PREDICTION = ("probabilities", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
 
 
-def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any]) -> None:
+def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any], loop: Loop = iter) -> None:
     if isinstance(form, np.ndarray):
         if "rejected" in answer:
             # Not -1, which many languages would take for the last class.
@@ -46,21 +46,21 @@ def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any
         reply.arrow = write_ipc(pa.table(columns))
     elif isinstance(reply, api.PredictResponse):
         ids = answer.get("ids")
-        others = [(name, answer[name].tolist()) for name in _PER_PREDICTION if name in answer]
-        for row, value in enumerate(answer["values"].tolist()):
-            prediction = reply.predictions.add(**{name: each[row] for name, each in others})
+        others = [(name, answer[name]) for name in _PER_PREDICTION if name in answer]
+        for row, value in loop(enumerate(answer["values"].tolist())):
+            prediction = reply.predictions.add(**{name: each[row].tolist() for name, each in others})
             write_scalar(prediction.value, value if not labels else labels[value] if value >= 0 else None)
             if ids is not None:
                 write_scalar(prediction.id, ids[row])
     else:
         counts = answer["counts"].tolist() if "counts" in answer else [answer["ids"].shape[1]] * len(form)
-        ids, distances, targets = (np.ravel(answer.get(name, ())).tolist() for name in PER_NEIGHBOUR)
-        targets = [labels[target] for target in targets] if labels else targets
-        for query, (start, stop) in enumerate(pairwise(accumulate(counts, initial=0))):
-            found = reply.neighbors.add(distances=distances[start:stop])
+        ids, distances, targets = (np.ravel(answer.get(name, ())) for name in PER_NEIGHBOUR)
+        for query, (start, stop) in loop(enumerate(pairwise(accumulate(counts, initial=0)))):
+            found = reply.neighbors.add(distances=distances[start:stop].tolist())
             found.truncated = "truncated" in answer and bool(answer["truncated"][query])
-            write_scalars(found.ids, ids[start:stop])
-            write_scalars(found.targets, targets[start:stop])
+            write_scalars(found.ids, ids[start:stop].tolist())
+            own = targets[start:stop].tolist()
+            write_scalars(found.targets, [labels[target] for target in own] if labels else own)
 
 
 def _narrowed(array: Array, classes: int) -> Array:

@@ -14,6 +14,8 @@ from vicinal_formats.metadata import MIXED, ORIGIN, number_as_text
 
 MAX_COLUMNS = 20_000
 
+_MOST_HEADERS_PEEKED = 128
+
 _PLAIN_TYPES = (
     pa.types.is_floating,
     pa.types.is_integer,
@@ -140,20 +142,47 @@ def read_ipc(data: bytes, *, validate: bool = True) -> pa.Table:
     return table
 
 
+def declared_rows(data: bytes) -> int | None:
+    """A stream's rows, from its headers alone. None if it is invalid, or has too many headers to read in a moment."""
+    rows = 0
+    try:
+        for number, message in enumerate(pa.ipc.MessageReader.open_stream(data)):
+            if number == _MOST_HEADERS_PEEKED:
+                return None
+            if message.type == "record batch":
+                header = message.metadata.to_pybytes()
+                if length := _field(header, _batch(header), 0):  # RecordBatch.length
+                    rows += struct.unpack_from("<Q", header, length)[0]
+    except (pa.ArrowException, OSError, UnicodeError, struct.error):
+        return None
+    return rows
+
+
 def _is_compressed(message: pa.ipc.Message) -> bool:
     """PyArrow inflates without limit and does not tell beforehand, so look in the flatbuffer header."""
     if message.type not in ("record batch", "dictionary"):
         return False
     header = message.metadata.to_pybytes()
-
-    def follow(table: int, field: int) -> int:
-        fields = table - struct.unpack_from("<i", header, table)[0]
-        if 4 + 2 * field >= struct.unpack_from("<H", header, fields)[0]:
-            return 0
-        offset: int = struct.unpack_from("<H", header, fields + 4 + 2 * field)[0]
-        return offset and table + offset + int(struct.unpack_from("<I", header, table + offset)[0])
-
-    batch = follow(struct.unpack_from("<I", header)[0], 2)  # Message.header
+    batch = _batch(header)
     if message.type == "dictionary":
-        batch = follow(batch, 1)  # DictionaryBatch.data
-    return follow(batch, 3) != 0  # RecordBatch.compression
+        batch = _follow(header, batch, 1)  # DictionaryBatch.data
+    return _follow(header, batch, 3) != 0  # RecordBatch.compression
+
+
+def _batch(header: bytes) -> int:
+    return _follow(header, struct.unpack_from("<I", header)[0], 2)  # Message.header
+
+
+def _field(header: bytes, table: int, field: int) -> int:
+    """Where a field of a flatbuffer's table is, or 0 if it is absent."""
+    fields = table - struct.unpack_from("<i", header, table)[0]
+    if 4 + 2 * field >= struct.unpack_from("<H", header, fields)[0]:
+        return 0
+    offset: int = struct.unpack_from("<H", header, fields + 4 + 2 * field)[0]
+    return offset and table + offset
+
+
+def _follow(header: bytes, table: int, field: int) -> int:
+    """Where the table is that a field points to, or 0 if it is absent."""
+    place = _field(header, table, field)
+    return place and place + int(struct.unpack_from("<I", header, place)[0])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,8 @@ from vicinal.wire.values import UNSET, Array, read_array, read_value, write_arra
 
 Names = tuple[str, ...] | None
 Cells: TypeAlias = list[list[Any]] | Array | pa.Table
+# It wraps a loop over plain rows, which is slow enough that a server must be able to interrupt it.
+Loop = Callable[[Iterable[Any]], Iterable[Any]]
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 # For one message. Arrow can declare far more cells than it has bytes.
@@ -37,7 +39,7 @@ def write_table(message: table_pb2.Table, names: Names, cells: Cells) -> None:
         write_array(message.matrix, cells)
 
 
-def read_table(message: table_pb2.Table, first_row: int = 0) -> tuple[Names, Cells]:
+def read_table(message: table_pb2.Table, first_row: int = 0, loop: Loop = iter) -> tuple[Names, Cells]:
     names: Names = tuple(message.columns[:]) or None
     rows, arrow, has_matrix = message.rows, message.arrow, message.HasField("matrix")
     if bool(rows) + bool(arrow) + has_matrix != 1:
@@ -56,7 +58,7 @@ def read_table(message: table_pb2.Table, first_row: int = 0) -> tuple[Names, Cel
     elif rows:
         width = len(names or rows[0].values)
         check_size(len(rows), width)
-        cells = [_read_row(row.values, first_row + index, names, width) for index, row in enumerate(rows)]
+        cells = [_read_row(row.values, first_row + index, names, width) for index, row in loop(enumerate(rows))]
     else:
         cells = read_ipc(arrow)
         check_size(*cells.shape)

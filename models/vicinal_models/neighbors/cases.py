@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal_models.batches import NO_SERIALS, Batch, merged
-from vicinal_models.kernels import THREADS, Array, spread
+from vicinal_models.kernels import PIECE_SECONDS, THREADS, Array, spread, spread_by_time
 from vicinal_models.neighbors import lists
 from vicinal_models.neighbors.group import Group
 from vicinal_models.neighbors.index import NO_LIMITS, IndexName
 from vicinal_models.neighbors.space import Space
+from vicinal_models.pacing import checkpoint
 
 # `use(which, starts, points, distances, first_slots, outcomes, ...)` is handed neighbourhoods, some queries
 # at a time and perhaps from several threads. Query `which[i]` has the points and distances from `starts[i]`
@@ -24,6 +25,8 @@ from vicinal_models.neighbors.space import Space
 Use = Callable[..., None]
 
 _SMALL_GROUP = 1024
+# A scan reads every point once for each piece, so its pieces are slow with fewer queries than this.
+_SCANNED_TOGETHER = 24
 _ONE_QUERY = np.zeros(1, np.int64)
 
 
@@ -109,7 +112,9 @@ class Cases:
             for query in range(start, stop):
                 distances = np.concatenate([group.index.to_all(points[query])[each] for group, each in pairs])
                 self.space.finish(distances)
+                checkpoint()
                 order = np.argsort(distances)
+                checkpoint()
                 found = np.array([0, len(order)]), order.astype(np.int32), distances[order]
                 use(np.array([query]), *found, first_slots, outcomes, *arguments)
 
@@ -128,6 +133,7 @@ class Cases:
         )
         each = [cases._nearest(points[tied], k, radius, False) for cases in alone]
         for place, query in enumerate(tied):
+            checkpoint()
             parts = [(part, first, part.counts[place]) for part, first in zip(each, self._first_handles, strict=False)]
             handles = np.concatenate([part.keys[place, :count] + first for part, first, count in parts])
             distances = np.concatenate([part.distances[place, :count] for part, _, count in parts])
@@ -164,7 +170,7 @@ class Cases:
         order = _ONE_QUERY if len(points) == 1 else main.order(points)
 
         def work(start: int, stop: int) -> None:
-            while start < stop:
+            while True:
                 which, findings = order[start:stop], []
                 limits = NO_LIMITS if radius == np.inf else np.full(len(which), self.space.limit(radius))
                 for group in self.groups:
@@ -177,8 +183,18 @@ class Cases:
                     findings.append((starts, found, distances))
                 use(which, findings)
                 start += len(which)
+                if start >= stop:
+                    return
+                checkpoint()
 
-        spread(work, len(points), main.piece(len(points), k, THREADS))
+        if not len(points):
+            return
+        # With a large k, keeping the nearest takes longer than reading the points.
+        unit = max(1, min(_SCANNED_TOGETHER, 100 * _SCANNED_TOGETHER // k)) if self._index == "scan" else 1
+        # At worst a query measures every point, at about a nanosecond for three cells.
+        worst_seconds = 1e-9 * (self.count * points.shape[1] / 3 + 100 * k)
+        first = max(unit, int(PIECE_SECONDS / worst_seconds))
+        spread_by_time(work, len(points), main.piece(len(points), k, THREADS), first=first, unit=unit)
 
     def _by_group(self, handles: Array) -> Iterator[tuple[Group, Array, Array]]:
         """Each group, which of the handles are its, and their rows in it."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.neighbors.voting import weight_of
+from vicinal_models.pacing import checkpoint
 from vicinal_models.schema import Target
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def voters(model: "CaseBased[Any]", values: Array, target: Target, most: int) ->
     found = model.nearest(values, min(model.k + _ROOM_FOR_TIES, most), as_ids=False)
     grounds = []
     for row, (keys, distances, targets) in enumerate(zip(*found[:3], strict=True)):
+        checkpoint()
         votes = _votes(distances, model.k, model.rule)
         if votes[-1] and len(votes) < most:
             keys, distances, targets = (

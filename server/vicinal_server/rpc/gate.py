@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from vicinal.errors import Cancelled, Overloaded, VicinalError
+from vicinal.errors import Cancelled, Overloaded, Unavailable, VicinalError
+from vicinal_models.pacing import Stopped
 from vicinal_server.access.keyring import Keyring
 from vicinal_server.failures import for_caller
 from vicinal_server.monitoring.calls import Call, Watcher
@@ -79,6 +80,8 @@ async def abort(context: Any, error: BaseException) -> NoReturn:
     if not isinstance(error, Exception) or context.cancelled() or context.done():
         CALL.get().failure = Cancelled("The caller gave up.")
         raise asyncio.CancelledError
+    if isinstance(error, Stopped):
+        error = Unavailable("This call waited for the work of another, whose caller gave up. Try again.")
     failure = CALL.get().failure = for_caller(error)
     code = grpc.StatusCode[failure.code]
     where = {key: str(value) for key in ("column", "row") if (value := getattr(failure, key)) is not None}

@@ -1,8 +1,11 @@
 """One serving process: it listens, reports its health, and drains when told to stop."""
 
 import asyncio
+import gc
+import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +27,10 @@ from vicinal_server.service import API, SERVICES, Service
 from vicinal_server.settings import Settings
 
 _READINESS = ("", "readiness", API.full_name)
+# How long a thread that runs Python may keep the event loop waiting for the GIL. A call needs the GIL many times.
+_SWITCH_SECONDS = 0.0002
+# After the drain: for the callers who follow jobs to be told so, and then for the process to tidy up.
+_FAREWELL_SECONDS, _EXIT_SECONDS = 0.25, 1.0
 
 
 def run(settings: Settings, announce: Callable[[int], None]) -> None:
@@ -33,6 +40,7 @@ def run(settings: Settings, announce: Callable[[int], None]) -> None:
         import uvloop
 
         new_loop = uvloop.new_event_loop
+    sys.setswitchinterval(_SWITCH_SECONDS)
     service = Service(settings)
     try:
         _check_keys(service, settings)
@@ -126,15 +134,36 @@ async def _serve(service: Service, settings: Settings, announce: Callable[[int],
     await checks.set("liveness", health_pb2.HealthCheckResponse.SERVING)
     await set_ready(False)
     await server.start()
-    try:
+
+    async def get_ready() -> None:
         await asyncio.to_thread(service.routes.preload)
         await asyncio.to_thread(service.runner.prepare)
+        # A full collection holds the GIL while it visits every object, and most of those live as long as the process.
+        gc.collect()
+        gc.freeze()
         await set_ready(True)
         announce(port)
-        await stopping.wait()
+
+    starting, signalled = asyncio.create_task(get_ready()), asyncio.create_task(stopping.wait())
+    try:
+        await asyncio.wait([starting, signalled], return_when=asyncio.FIRST_COMPLETED)
+        if not starting.cancel():
+            starting.result()
+        await signalled
         log.info("Stopping: calls and jobs under way have %g s to end.", settings.drain_seconds)
         await set_ready(False)
         await asyncio.sleep(settings.drain_delay)
     finally:
         grace = settings.drain_seconds
-        await asyncio.gather(server.stop(grace + 1), asyncio.to_thread(service.stop_jobs, grace))
+        await asyncio.gather(server.stop(grace + _FAREWELL_SECONDS), asyncio.to_thread(service.stop_jobs, grace))
+    _exit_soon()
+
+
+def _exit_soon() -> None:
+    """Python waits for its threads, and one that loads a model cannot be interrupted.
+
+    Nothing is lost by ending it: no caller is left, and each write is one transaction.
+    """
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()

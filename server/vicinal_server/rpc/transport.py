@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from typing import Any
 
 import grpc
@@ -14,20 +15,18 @@ from vicinal.errors import Cancelled, InvalidArgument
 from vicinal_server.access.guard import Guard, discreetly
 from vicinal_server.answering import Question
 from vicinal_server.monitoring.calls import Call
-from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, abort
+from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, MAX_STREAMS, abort
 from vicinal_server.rpc.threads import Computing, on
 from vicinal_server.service import QUESTIONS, SERVICES, Service
 
 Parse = Callable[[bytes], Any]
-
-_SMALL_BYTES = 2**16
 
 
 class Transport:
     """Calls that may wait for SQL have their own threads, so that a slow database delays no loaded model."""
 
     def __init__(self, service: Service, max_calls: int) -> None:
-        self._service, self._computing = service, Computing()
+        self._service, self._computing = service, Computing(max_calls, max_calls + MAX_STREAMS)
         self._waiting = ThreadPoolExecutor(MAX_OTHER_CALLS + max_calls, thread_name_prefix="vicinal-call")
 
     def add_to(self, server: grpc.aio.Server) -> None:
@@ -44,18 +43,18 @@ class Transport:
         if name in ("ServerLive", "ServerReady"):
             return grpc.unary_unary_rpc_method_handler(_at_once(self._service.calls[name]))
         if method.client_streaming:
-            return grpc.stream_unary_rpc_method_handler(self._stream_in(parse))
+            return grpc.stream_unary_rpc_method_handler(self._stream_in(parse, computes=name == "Evaluate"))
         if method.server_streaming:
             return grpc.unary_stream_rpc_method_handler(self._stream_out(parse))
         return grpc.unary_unary_rpc_method_handler(self._unary(parse))
 
     def _answering(self, question: Question, parse: Parse, may_refuse: bool = True) -> Any:
-        routes, (ref_of, is_quick, answer) = self._service.routes, question
+        computing = self._computing
+        routes, (ref_of, demand_of, answer) = self._service.routes, question
 
         async def handle(data: bytes, context: Any) -> Any:
             try:
-                call, is_small = CALL.get(), len(data) < _SMALL_BYTES
-                request = parse(data)
+                call, request = CALL.get(), parse(data)
                 ref, revision = ref_of(request)
                 if call.caller.is_scoped:
                     call.caller.check_model(ref)
@@ -63,10 +62,15 @@ class Transport:
                     with discreetly(call.caller):
                         loaded = await on(self._waiting, lambda: routes.look_up(ref))
                 call.model = loaded.ref.name
-                if is_small and is_quick(request, loaded):
-                    return answer(request, loaded).SerializeToString()
-                return await self._computing.run(
-                    lambda: answer(request, loaded).SerializeToString(), len(data), may_refuse=may_refuse
+                demand = demand_of(request, len(data))
+                if (reply := computing.at_once(answer, request, loaded, demand)) is not None:
+                    return reply
+                return await computing.run(
+                    lambda: answer(request, loaded).SerializeToString(),
+                    loaded,
+                    demand,
+                    len(data),
+                    may_refuse=may_refuse,
                 )
             except BaseException as error:
                 await abort(context, error)
@@ -94,12 +98,17 @@ class Transport:
 
         return handle
 
-    def _stream_in(self, parse: Parse) -> Any:
+    def _stream_in(self, parse: Parse, *, computes: bool) -> Any:
+        """A call that `computes` takes turns on the cores with the batches, and stops when its caller leaves."""
+
         async def handle(_: Any, context: Any) -> Any:
             loop, over, guard = asyncio.get_running_loop(), threading.Event(), self._guard(context)[1]
+            turn = self._computing.turn_of_its_own()
 
             def requests() -> Iterator[Any]:
                 while not over.is_set():
+                    # A slow sender holds no core.
+                    turn.rest()
                     reading = asyncio.run_coroutine_threadsafe(context.read(), loop)
                     while not (over.is_set() or wait([reading], 0.1).done):
                         pass
@@ -110,12 +119,17 @@ class Transport:
                         return
                 raise Cancelled("The upload was abandoned.")
 
+            def run() -> Any:
+                with turn.on_this_thread() if computes else nullcontext():
+                    return guard.call(requests()).SerializeToString()
+
             try:
-                return await on(self._waiting, lambda: guard.call(requests()).SerializeToString())
+                return await on(self._waiting, run)
             except BaseException as error:
                 await abort(context, error)
             finally:
                 over.set()
+                turn.stop()
 
         return handle
 
