@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from vicinal._cancelling import Cancellation, in_flight
 from vicinal._data import Source, parts
 from vicinal._progress import progress_bar
 from vicinal._records import DataWarning, to_warning
@@ -197,11 +198,18 @@ def gather(ask: Callable[[str, Cells, int], Reply], ref: str, source: Source) ->
             # Answers for a radius vary in size, and are limited by the most that they could have.
             most_rows = min(most_rows, len(first))
 
+        # If one part fails, or the caller gives up, the parts in flight are cancelled rather than awaited.
+        cancellation = Cancellation()
+
         def answer_part(part: tuple[int, Cells]) -> Gathered:
-            return one_reply(ask(pinned, part[1], part[0]))
+            return one_reply(cancellation.run(partial(ask, pinned, part[1], part[0])))
 
         rest = list(parts(cells, len(first), most_rows))
-        with ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool, progress_bar(f"Asking {pinned}") as show:
+        with (
+            ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool,
+            in_flight(cancellation.cancel),
+            progress_bar(f"Asking {pinned}") as show,
+        ):
             for more in (pool.map if len(rest) > 1 else map)(answer_part, rest):
                 answers.append(more.answer)
                 warnings = merged_warnings(warnings + more.warnings)

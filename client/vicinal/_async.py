@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from vicinal._answers import Prediction
 from vicinal._calls.base import Ref
+from vicinal._cancelling import Cancellation
 from vicinal._client import Client
 from vicinal._jobs import Job
 from vicinal._records import Model
 from vicinal._security import FilePath
-from vicinal.errors import DeadlineExceeded
+from vicinal.errors import Cancelled, DeadlineExceeded
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -95,8 +97,12 @@ class AsyncClient:
     def _open(self, client: Client) -> None:
         self._client, self._threads = client, ThreadPoolExecutor(_CALLS_AT_ONCE, thread_name_prefix="vicinal-client")
 
-    def _run(self, work: Callable[[], T]) -> "asyncio.Future[T]":
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+    def _run(self, work: Callable[[], T], cancellation: Cancellation | None = None) -> "asyncio.Future[T]":
+        """Do the work on a thread. Cancelling the future cancels its RPCs."""
+        own = cancellation or Cancellation()
+        future = asyncio.get_running_loop().run_in_executor(self._threads, own.run, work)
+        future.add_done_callback(lambda _: own.cancel() if future.cancelled() else None)
+        return future
 
     async def __aenter__(self) -> Self:
         return self
@@ -106,11 +112,15 @@ class AsyncClient:
 
     async def train(self, name: str, data: Any, target: Any, **options: Any) -> Model:
         """Cancelling the task cancels the job."""
-        starting = asyncio.ensure_future(self.start_training(name, data, target, **options))
+        upload = Cancellation()
+        starting = self._run(partial(self._client.start_training, name, data, target, **options), upload)
         try:
-            return await (await asyncio.shield(starting)).wait()
+            return await AsyncJob(await asyncio.shield(starting), self._run).wait()
         except asyncio.CancelledError:
-            await (await starting).cancel()
+            upload.cancel()
+            # If the upload was cut short, there is no job.
+            with suppress(Cancelled):
+                await self._run((await starting).cancel)
             raise
 
     async def start_training(self, name: str, data: Any, target: Any, **options: Any) -> AsyncJob:
@@ -130,7 +140,9 @@ class AsyncClient:
     ) -> Listing[Prediction]:
         if isinstance(batches, AsyncIterable):
             batches = _blocking(aiter(batches), asyncio.get_running_loop())
-        return Listing(self._client.predict_stream(ref, batches, **options), self._run)
+        # One RPC gives all the answers, so cancelling the wait for any of them ends it.
+        run = partial(self._run, cancellation=Cancellation())
+        return Listing(self._client.predict_stream(ref, batches, **options), run)
 
     close = _awaited(Client.close)
     predict = _awaited(Client.predict)

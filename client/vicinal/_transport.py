@@ -11,8 +11,17 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2
 
+from vicinal._cancelling import CANCELLATION, in_flight
 from vicinal._security import Security
-from vicinal.errors import FailedPrecondition, InvalidArgument, Overloaded, Unavailable, VicinalError, error_for
+from vicinal.errors import (
+    Cancelled,
+    FailedPrecondition,
+    InvalidArgument,
+    Overloaded,
+    Unavailable,
+    VicinalError,
+    error_for,
+)
 from vicinal.v1 import model_service_pb2 as api
 
 T = TypeVar("T")
@@ -68,6 +77,14 @@ class _Replica:
             )
 
 
+def _result(rpc: Any) -> Any:
+    with in_flight(rpc.cancel):
+        try:
+            return rpc.result()
+        except grpc.FutureCancelledError:
+            raise Cancelled("The call was cancelled.") from None
+
+
 class Remote:
     """Takes the replicas in turn. Every request is safe to repeat, since writes carry a request id."""
 
@@ -85,18 +102,19 @@ class Remote:
 
     def call(self, method: str, request: Any) -> Any:
         timeout = None if method in ("ImportModel", "AddRows") else self._timeout
-        return self._retrying(method, lambda rpc: rpc(request, timeout, self._metadata))
+        # A blocking RPC is quicker, but cannot be cancelled. One that starts a job must end, to tell which job that is.
+        if CANCELLATION.get() is None or method == "StartTraining":
+            return self._retrying(method, lambda rpc: rpc(request, timeout, self._metadata))
+        return self._retrying(method, lambda rpc: _result(rpc.future(request, timeout, self._metadata)))
 
     def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:
-        return self._retrying(method, lambda rpc: rpc(requests(), None, self._metadata))
+        return self._retrying(method, lambda rpc: _result(rpc.future(requests(), None, self._metadata)))
 
     def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
         def attempt(rpc: Any) -> T:
             replies = rpc(request, None, self._metadata)
-            try:
+            with in_flight(replies.cancel):
                 return use(replies)
-            finally:
-                replies.cancel()
 
         return self._retrying(method, attempt)
 
@@ -112,11 +130,10 @@ class Remote:
 
         replies = self._next_replica().methods[method](sent(), None, self._metadata)
         try:
-            yield from replies
+            with in_flight(replies.cancel):
+                yield from replies
         except grpc.RpcError as error:
             raise self._translated(error) from None
-        finally:
-            replies.cancel()
         for fault in faults:
             raise fault
 
@@ -134,14 +151,19 @@ class Remote:
             replica.channel.close()
 
     def _retrying(self, method: str, attempt: Callable[[Any], T]) -> T:
-        failures, first_failure = 0, 0.0
+        failures, first_failure, cancellation = 0, 0.0, CANCELLATION.get()
         while True:
+            if cancellation:
+                cancellation.check()
             replica, started = self._next_replica(), time.monotonic()
             try:
                 result = attempt(replica.methods[method])
             except grpc.RpcError as error:
+                if cancellation:
+                    cancellation.check()
                 failure = self._translated(error)
-                if error.code() not in _PASSING:
+                # The status alone does not tell: CANCELLED is also how a job that was cancelled ends its call.
+                if not isinstance(failure, Unavailable):
                     raise failure from None
             else:
                 self._has_connected = True
@@ -158,7 +180,8 @@ class Remote:
                     patience = self._timeout or math.inf
                 if now - first_failure >= patience:
                     raise failure
-                time.sleep(min(0.5, 0.01 * 2 ** min(failures, 6)) * random.uniform(0.5, 1))
+                pause = cancellation.check if cancellation else time.sleep
+                pause(min(0.5, 0.01 * 2 ** min(failures, 6)) * random.uniform(0.5, 1))
 
     def _next_replica(self) -> _Replica:
         replicas = self._replicas
