@@ -4,7 +4,7 @@ import argparse
 import tempfile
 
 from benchmarks.timing import row, start_table
-from benchmarks.trials import faults, kills, overload, scale
+from benchmarks.trials import faults, kills, overload, scale, sharing
 from tests.support.postgres import LocalPostgres
 
 BOTH = ("SQLite", "PostgreSQL")
@@ -17,6 +17,8 @@ TRIALS = {
     overload.overload: (["SQLite"], None, 600),
     overload.limits: (["SQLite"], 2, 10),
     overload.revocation: (BOTH, 2, 20),
+    sharing.abandoned: (["SQLite"], 20_000, 1_000_000),
+    sharing.fairness: (["SQLite"], 0.5, 5),
     scale.training_beside_serving: (["SQLite"], None, 10),
     scale.small_cache: (BOTH, 100, 1000),
     scale.many_versions: (BOTH, 1000, 10_000),

@@ -30,7 +30,7 @@ _READINESS = ("", "readiness", API.full_name)
 # How long a thread that runs Python may keep the event loop waiting for the GIL. A call needs the GIL many times.
 _SWITCH_SECONDS = 0.0002
 # After the drain: for the callers who follow jobs to be told so, and then for the process to tidy up.
-_FAREWELL_SECONDS, _EXIT_SECONDS = 0.25, 1.0
+_FAREWELL_SECONDS = _EXIT_SECONDS = 0.2
 
 
 def run(settings: Settings, announce: Callable[[int], None]) -> None:
@@ -155,15 +155,17 @@ async def _serve(service: Service, settings: Settings, announce: Callable[[int],
         await asyncio.sleep(settings.drain_delay)
     finally:
         grace = settings.drain_seconds
+        deadline = loop.time() + grace
         await asyncio.gather(server.stop(grace + _FAREWELL_SECONDS), asyncio.to_thread(service.stop_jobs, grace))
-    _exit_soon()
+    _exit_within(max(deadline - loop.time(), _EXIT_SECONDS))
 
 
-def _exit_soon() -> None:
-    """Python waits for its threads, and one that loads a model cannot be interrupted.
+def _exit_within(seconds: float) -> None:
+    """End the process, if it has not ended by itself in that time.
 
+    Python waits for its threads, and one that loads a model cannot be interrupted.
     Nothing is lost by ending it: no caller is left, and each write is one transaction.
     """
-    timer = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    timer = threading.Timer(seconds, os._exit, [0])
     timer.daemon = True
     timer.start()
