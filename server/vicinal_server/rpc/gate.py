@@ -1,6 +1,7 @@
 """The one way in. It checks a call's key and whether there is room for it, before its message is read."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -18,6 +19,10 @@ from vicinal_server.service import QUESTIONS
 MAX_STREAMS = 1000
 # Enough for every queued job to have a caller waiting on it, with some to spare.
 MAX_OTHER_CALLS = 256
+
+# Refusals past this rate are delayed, by at most `_LONGEST_DELAY`, while few enough are held to take little memory.
+_REFUSALS_PER_SECOND, _REFUSALS_AT_ONCE, _LONGEST_DELAY = 200, 20, 1.0
+_MOST_HELD, _MOST_HELD_BYTES = 2000, 64 * 2**20
 
 CALL: ContextVar[Call] = ContextVar("call")
 
@@ -40,6 +45,8 @@ class Gate(grpc.aio.ServerInterceptor):
         self._lanes = dict.fromkeys(QUESTIONS, _Lane(max_calls, "predictions"))
         self._lanes["PredictStream"] = _Lane(MAX_STREAMS, "streams")
         self._others = _Lane(MAX_OTHER_CALLS, "calls to the registry")
+        self._next_refusal = 0.0
+        self._held = self._held_bytes = 0
 
     async def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
         path, handler = handler_call_details.method, await continuation(handler_call_details)
@@ -64,6 +71,31 @@ class Gate(grpc.aio.ServerInterceptor):
         # The handler runs in this task, which ends however the call does.
         asyncio.current_task().add_done_callback(leave)  # type: ignore[union-attr]
         return handler
+
+    async def turn_away(self, context: Any, error: Overloaded, size: int) -> NoReturn:
+        """Refuse a question whose message of `size` bytes has been read, after a delay if there is a flood of them.
+
+        Callers that retry at once would otherwise keep the event loop busy refusing, and every other call waiting.
+        """
+        now = time.monotonic()
+        earliest = now - _REFUSALS_AT_ONCE / _REFUSALS_PER_SECOND
+        self._next_refusal = min(max(self._next_refusal, earliest) + 1 / _REFUSALS_PER_SECOND, now + _LONGEST_DELAY)
+        delay = self._next_refusal - now
+        if (remaining := context.time_remaining()) is not None:
+            # In time for the caller to learn the cause, and to try elsewhere.
+            delay = min(delay, remaining / 2)
+        if delay > 0 and self._held < _MOST_HELD and self._held_bytes + size <= _MOST_HELD_BYTES:
+            call = CALL.get()
+            call.failure, lane = error, self._lanes[call.method]
+            # Meanwhile its room is free for another call.
+            lane.free += 1
+            self._held, self._held_bytes = self._held + 1, self._held_bytes + size
+            try:
+                await asyncio.sleep(delay)
+            finally:
+                lane.free -= 1
+                self._held, self._held_bytes = self._held - 1, self._held_bytes - size
+        await abort(context, error)
 
     def _refusing(self, call: Call, error: VicinalError) -> Any:
         async def refuse(_: Any, context: Any) -> None:

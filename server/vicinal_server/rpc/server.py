@@ -101,8 +101,9 @@ def _enable_reflection(server: grpc.aio.Server) -> None:
 
 
 async def _serve(service: Service, settings: Settings, announce: Callable[[int], None]) -> None:
+    gate = Gate(service.keyring, settings.max_calls, _watcher(service, settings))
     server = grpc.aio.server(
-        interceptors=[Gate(service.keyring, settings.max_calls, _watcher(service, settings))],
+        interceptors=[gate],
         options=[
             # Quick calls queue inside gRPC's core, where only these bound their wait. It refuses with CANCELLED.
             ("grpc.server.max_pending_requests", settings.max_calls),
@@ -115,7 +116,7 @@ async def _serve(service: Service, settings: Settings, announce: Callable[[int],
             ("grpc.keepalive_time_ms", 60_000),
         ],
     )
-    Transport(service, settings.max_calls).add_to(server)
+    Transport(service, gate, settings.max_calls).add_to(server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     _enable_reflection(server)

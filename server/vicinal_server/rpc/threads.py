@@ -9,14 +9,17 @@ import math
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from vicinal.errors import Overloaded
 from vicinal_models import pacing
 from vicinal_models.kernels import THREADS
 from vicinal_server.cache import Loaded
-from vicinal_server.demand import QUICK_ROWS, Demand
+from vicinal_server.demand import QUICK_ROWS, Demand, rounded_up
 from vicinal_server.rpc.cores import Cores, Turn
+from vicinal_server.rpc.parsing import Parse
 
 # A call runs on the event loop if a thread would cost more than it spares. It is moved off if it overruns.
 _QUICK_SECONDS, _QUICK_BYTES, _OVERRUN_SECONDS = 0.0003, 2**16, 0.002
@@ -51,6 +54,9 @@ class _Backlog:
     def __init__(self, usual_seconds: float) -> None:
         self.calls, self.usual_seconds = 0, usual_seconds
 
+    def note(self, seconds: float) -> None:
+        self.usual_seconds = 0.8 * self.usual_seconds + 0.2 * seconds if self.usual_seconds else seconds
+
 
 class Computing:
     """It is made and used on the event loop's thread."""
@@ -82,40 +88,37 @@ class Computing:
         loaded.costs[demand] = 0.9 * usual + 0.1 * seconds if usual < seconds < _OVERRUN_SECONDS else seconds
         return reply
 
+    async def parse_large(self, parse: Parse, data: bytes, *, may_refuse: bool) -> Any:
+        """A large request. It is parsed on the event loop if that proves quick, as it does for a matrix or Arrow."""
+        self._on_loop.started = time.perf_counter()
+        with suppress(pacing.Stopped):
+            return parse(data)
+        turn = Turn(self._batch_cores, self._batch_cores, ("parse", rounded_up(len(data))))
+        return await self._in_turn(lambda: parse(data), turn, len(data), None, is_batch=True, may_refuse=may_refuse)
+
     async def run(self, work: Callable[[], Any], loaded: Loaded, demand: Demand, size: int, *, may_refuse: bool) -> Any:
-        """Do the work on a thread, in its turn. If this is cancelled, the work stops at its next checkpoint."""
+        """Answer a question on a thread, and record its cost."""
+        usual = loaded.costs.get(demand)
+        is_small = _is_small(demand, usual)
         # A flow's calls are of a like size, so that a short batch does not queue behind a long one.
-        flow, usual = (loaded.ref.name, demand), loaded.costs.get(demand)
-        cores = self._small_cores if _is_small(demand, usual) else self._batch_cores
-        backlog, is_batch = (
-            self._backlogs.get(flow) or _Backlog(usual or 0.0),
-            demand.rows > _FEW_ROWS or cores is self._batch_cores,
-        )
+        turn = Turn(self._small_cores if is_small else self._batch_cores, self._batch_cores, (loaded.ref.name, demand))
+        measured, is_batch = partial(_measured, work, turn, loaded, demand), not is_small or demand.rows > _FEW_ROWS
+        return await self._in_turn(measured, turn, size, usual, is_batch=is_batch, may_refuse=may_refuse)
+
+    async def _in_turn(
+        self, work: Callable[[], Any], turn: Turn, size: int, usual: float | None, *, is_batch: bool, may_refuse: bool
+    ) -> Any:
+        """Admit the work, and do it when it gets a core. If this is cancelled, it stops at its next checkpoint."""
+        backlog = self._backlogs.get(turn.flow) or _Backlog(usual or 0.0)
         if may_refuse and not self._has_room(backlog, size, is_batch):
             raise Overloaded("The server has more work waiting than it can do soon. Try again.")
-        turn, outcome = Turn(cores, self._batch_cores, flow), Future[Any]()
-
-        def on_thread() -> None:
-            if not outcome.set_running_or_notify_cancel():
-                turn.rest()
-                return
-            try:
-                with turn.on_this_thread():
-                    result = _measured(work, turn, loaded, demand)
-            except pacing.Stopped:
-                # Nobody waits for it. Kept, its traceback would hold the work's arrays until a collection.
-                outcome.set_result(None)
-            except BaseException as error:
-                outcome.set_exception(error)
-            else:
-                outcome.set_result(result)
-
-        self._backlogs[flow] = backlog
+        self._backlogs[turn.flow] = backlog
         self._count(backlog, size, is_batch, 1)
         try:
-            turn.begin(lambda: self._threads.submit(on_thread))
+            outcome = Future[Any]()
+            turn.begin(partial(self._threads.submit, _work_into, outcome, work, turn))
             result = await asyncio.wrap_future(outcome)
-            backlog.usual_seconds += (0.2 if backlog.usual_seconds else 1) * (turn.held_seconds - backlog.usual_seconds)
+            backlog.note(turn.held_seconds)
             return result
         except asyncio.CancelledError:
             turn.stop()
@@ -123,7 +126,7 @@ class Computing:
         finally:
             self._count(backlog, size, is_batch, -1)
             if not backlog.calls:
-                del self._backlogs[flow]
+                del self._backlogs[turn.flow]
 
     def turn_of_its_own(self) -> Turn:
         """For a call that has a thread already. It queues for a core at its first checkpoint."""
@@ -155,6 +158,22 @@ def _is_small(demand: Demand, usual: float | None) -> bool:
     if usual is None:
         return has_few_rows
     return usual < (_FEW_ROWS_SECONDS if has_few_rows else _TINY_SECONDS)
+
+
+def _work_into(outcome: "Future[Any]", work: Callable[[], Any], turn: Turn) -> None:
+    if not outcome.set_running_or_notify_cancel():
+        turn.rest()
+        return
+    try:
+        with turn.on_this_thread():
+            result = work()
+    except pacing.Stopped:
+        # Nobody waits for it. Kept, its traceback would hold the work's arrays until a collection.
+        outcome.set_result(None)
+    except BaseException as error:
+        outcome.set_exception(error)
+    else:
+        outcome.set_result(result)
 
 
 def _measured(work: Callable[[], Any], turn: Turn, loaded: Loaded, demand: Demand) -> Any:

@@ -8,24 +8,23 @@ from contextlib import nullcontext
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from vicinal.errors import Cancelled, InvalidArgument
+from vicinal.errors import Cancelled, Overloaded
 from vicinal_server.access.guard import Guard, discreetly
 from vicinal_server.answering import Question
 from vicinal_server.monitoring.calls import Call
-from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, MAX_STREAMS, abort
+from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, MAX_STREAMS, Gate, abort
+from vicinal_server.rpc.parsing import PIECE_BYTES, Parse, parser
 from vicinal_server.rpc.threads import Computing, on
 from vicinal_server.service import QUESTIONS, SERVICES, Service
-
-Parse = Callable[[bytes], Any]
 
 
 class Transport:
     """Calls that may wait for SQL have their own threads, so that a slow database delays no loaded model."""
 
-    def __init__(self, service: Service, max_calls: int) -> None:
+    def __init__(self, service: Service, gate: Gate, max_calls: int) -> None:
+        self._gate = gate
         self._service, self._computing = service, Computing(max_calls, max_calls + MAX_STREAMS)
         self._waiting = ThreadPoolExecutor(MAX_OTHER_CALLS + max_calls, thread_name_prefix="vicinal-call")
 
@@ -35,7 +34,7 @@ class Transport:
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
 
     def _handler(self, method: Any) -> Any:
-        name, parse = method.name, _parser(GetMessageClass(method.input_type))
+        name, parse = method.name, parser(GetMessageClass(method.input_type))
         if name in QUESTIONS:
             return grpc.unary_unary_rpc_method_handler(self._answering(QUESTIONS[name], parse))
         if name == "PredictStream":
@@ -54,7 +53,11 @@ class Transport:
 
         async def handle(data: bytes, context: Any) -> Any:
             try:
-                call, request = CALL.get(), parse(data)
+                call = CALL.get()
+                if len(data) <= PIECE_BYTES:
+                    request = parse(data)
+                else:
+                    request = await computing.parse_large(parse, data, may_refuse=may_refuse)
                 ref, revision = ref_of(request)
                 if call.caller.is_scoped:
                     call.caller.check_model(ref)
@@ -72,6 +75,8 @@ class Transport:
                     len(data),
                     may_refuse=may_refuse,
                 )
+            except Overloaded as error:
+                await self._gate.turn_away(context, error, len(data))
             except BaseException as error:
                 await abort(context, error)
 
@@ -165,13 +170,3 @@ def _at_once(call: Callable[[Any], Any]) -> Any:
         return call(None).SerializeToString()
 
     return handle
-
-
-def _parser(kind: Any) -> Parse:
-    def parse(data: bytes) -> Any:
-        try:
-            return kind.FromString(data)
-        except DecodeError:
-            raise InvalidArgument(f"The request is not a valid {kind.DESCRIPTOR.name}.") from None
-
-    return parse
