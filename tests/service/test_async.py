@@ -1,11 +1,14 @@
 """AsyncClient, and prediction streams."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import vicinal
 from tests.support.models import LINE, slow
+from tests.support.servers import Server, wait_for
 
 
 def test_it_has_every_call_of_the_client():
@@ -55,3 +58,23 @@ def test_a_stream_answers_in_order_until_a_fault(client, name):
         assert next(stream).values == ["low"]
         with pytest.raises(vicinal.InvalidArgument, match=words):
             next(stream)
+
+
+@pytest.mark.parametrize("call", ["import", "add_rows"])
+def test_a_call_whose_job_is_cancelled_is_not_retried(tmp_path, name, call):
+    """The server runs no jobs, so the call waits until its job is cancelled. A retrying client would never end."""
+    db, points = f"sqlite:///{tmp_path}/vicinal.db", np.random.default_rng(0).normal(size=(400_000, 4))
+    with vicinal.Client.local(tmp_path) as local:
+        local.train(name, points[:20], points[:20, 0], params={"k": 1}, validation=None)
+        local.export_model(name, tmp_path / "model")
+    with (
+        ThreadPoolExecutor(1) as pool,
+        Server(db, job_workers=0) as server,
+        server.client(retry_seconds=600) as client,
+    ):
+        if call == "import":
+            waiting = pool.submit(client.import_model, tmp_path / "model")
+        else:
+            waiting = pool.submit(client.add_rows, name, points, points[:, 0])
+        wait_for(lambda: list(client.list_jobs(state="queued")))[0].cancel()
+        assert isinstance(waiting.exception(60), vicinal.Cancelled)
