@@ -9,6 +9,7 @@ import numpy as np
 
 from vicinal_models.encoding import decode_column
 from vicinal_models.kernels import Array, kernel
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.problems import listing
 from vicinal_models.schema import Column, Target
 from vicinal_models.trees.form import ANY_NUMBER, CARRIES_ON, LEAF, LEFT, RIGHT, Trees, is_categorical
@@ -119,7 +120,7 @@ def paths(trees: Trees, columns: Sequence[Column], target: Target, values: Array
         return [(own, child, own.words(columns[trees.columns[node]])) for own, child in tree.branches(node)]
 
     found = []
-    for row in values.tolist():
+    for row in map(np.ndarray.tolist, with_checkpoints(values)):
         node, path = 0, []
         while (place := trees.columns[node]) != LEAF:
             stop = -1, f"no rule for this {columns[place].name}"

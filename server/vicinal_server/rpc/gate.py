@@ -21,7 +21,7 @@ MAX_STREAMS = 1000
 MAX_OTHER_CALLS = 256
 
 # Refusals past this rate are delayed, by at most `_LONGEST_DELAY`, while few enough are held to take little memory.
-_REFUSALS_PER_SECOND, _REFUSALS_AT_ONCE, _LONGEST_DELAY = 200, 20, 1.0
+_REFUSALS_PER_SECOND, _REFUSALS_AT_ONCE, _LONGEST_DELAY = 50, 20, 1.0
 _MOST_HELD, _MOST_HELD_BYTES = 2000, 64 * 2**20
 
 CALL: ContextVar[Call] = ContextVar("call")
