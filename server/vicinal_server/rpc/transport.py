@@ -11,8 +11,10 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 
 from vicinal.errors import Cancelled, Overloaded
+from vicinal.wire.names import name_of
 from vicinal_server.access.guard import Guard, discreetly
 from vicinal_server.answering import Question
+from vicinal_server.demand import rounded_up
 from vicinal_server.monitoring.calls import Call
 from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, MAX_STREAMS, Gate, abort
 from vicinal_server.rpc.parsing import PIECE_BYTES, Parse, parser
@@ -110,6 +112,14 @@ class Transport:
             loop, over, guard = asyncio.get_running_loop(), threading.Event(), self._guard(context)[1]
             turn = self._computing.turn_of_its_own()
 
+            def ready(data: bytes) -> Any:
+                request = guard.checked(parse(data))
+                if computes:
+                    # It may now wait for its model to load, and must hold no core meanwhile.
+                    turn.rest()
+                    turn.flow = "Evaluate", name_of(request.ref), rounded_up(len(data))
+                return request
+
             def requests() -> Iterator[Any]:
                 while not over.is_set():
                     # A slow sender holds no core.
@@ -118,7 +128,7 @@ class Transport:
                     while not (over.is_set() or wait([reading], 0.1).done):
                         pass
                     if reading.done() and reading.result() is not grpc.aio.EOF:
-                        yield guard.checked(parse(reading.result()))
+                        yield ready(reading.result())
                     # A cancelled stream also reads as ended, a moment before this handler is cancelled.
                     elif not over.wait(0.02):
                         return
