@@ -123,6 +123,10 @@ class AsyncClient:
                 await self._run((await starting).cancel)
             raise
 
+    async def retrain(self, ref: Ref, data: Any, **changes: Any) -> Model:
+        name, settings = await self._run(partial(self._client._settings_like, ref, data, changes))
+        return await self.train(name, data, **settings)
+
     async def start_training(self, name: str, data: Any, target: Any, **options: Any) -> AsyncJob:
         return AsyncJob(await self._run(partial(self._client.start_training, name, data, target, **options)), self._run)
 
@@ -130,10 +134,11 @@ class AsyncClient:
         return AsyncJob(await self._run(partial(self._client.get_job, id)), self._run)
 
     def list_jobs(self, name: str | None = None, **filters: Any) -> Listing[AsyncJob]:
-        return Listing((AsyncJob(job, self._run) for job in self._client.list_jobs(name, **filters)), self._run)
+        jobs = _when_first_asked(partial(self._client.list_jobs, name, **filters))
+        return Listing((AsyncJob(job, self._run) for job in jobs), self._run)
 
     def list_models(self, name: str | None = None, **filters: Any) -> Listing[Model]:
-        return Listing(self._client.list_models(name, **filters), self._run)
+        return Listing(_when_first_asked(partial(self._client.list_models, name, **filters)), self._run)
 
     def predict_stream(
         self, ref: Ref, batches: Iterable[Any] | AsyncIterable[Any], **options: Any
@@ -169,6 +174,11 @@ class AsyncClient:
     list_keys = _awaited(Client.list_keys)
     revoke_key = _awaited(Client.revoke_key)
     is_ready = _awaited(Client.is_ready)
+
+
+def _when_first_asked(fetch: Callable[[], Iterable[T]]) -> Iterator[T]:
+    """So that the call is made on a thread, and not on the event loop."""
+    yield from fetch()
 
 
 def _blocking(items: AsyncIterator[T], loop: asyncio.AbstractEventLoop) -> Iterator[T]:

@@ -11,6 +11,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal.wire.values import optional, write_scalar, write_scalars
 from vicinal_models.encoding import decode_column
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.quality.baseline import against_baseline
 from vicinal_models.quality.evaluation import Evaluator, Scored, common_policy, compare, judge_for
 from vicinal_models.quality.figures import Figures, assess
@@ -47,7 +48,7 @@ class QualityCalls:
         evaluators = [Evaluator(each.model, target, policy, judged_by) for each in loaded]
         rows = 0
         for request in chain([first], rest):
-            names, cells = read_table(request.table, rows)
+            names, cells = read_table(request.table, rows, with_checkpoints)
             table, rows = to_arrow(names, cells), rows + len(cells)
             for evaluator in evaluators:
                 evaluator.add(table, names is not None)

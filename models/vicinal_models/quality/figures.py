@@ -8,6 +8,7 @@ import numpy as np
 from vicinal_models.decision import REJECTED
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.sampling import evenly
 from vicinal_models.schema import Estimate, Target
 
@@ -119,7 +120,7 @@ def _add_probabilities(figures: Figures, truth: Target, weights: Array, probabil
     if len(present) > 1:
         scored = present[1:] if truth.classes == 2 else present
         areas, influences = [], np.zeros(len(weights))
-        for label in scored.tolist():
+        for label in with_checkpoints(scored.tolist()):
             area, influence = _area(probabilities[:, label], truth.values == label, weights)
             areas.append(area)
             influences += influence / len(scored)
