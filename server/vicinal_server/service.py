@@ -69,6 +69,7 @@ class Service:
 
     def stop_jobs(self, grace: float = 0) -> None:
         """Give running jobs `grace` seconds, and then send their watchers elsewhere."""
+        self.database.hurry(grace)
         self.runner.close(grace)
         self._closed.set()
 

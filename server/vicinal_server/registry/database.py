@@ -1,8 +1,11 @@
 """Connections, transactions and migrations, alike on SQLite and PostgreSQL."""
 
+import math
+import re
+import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,56 +13,58 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, exc
 
 from vicinal.errors import DataLoss, FailedPrecondition, InvalidArgument, ResourceExhausted, Unavailable, VicinalError
+from vicinal_server.registry.forking import no_fork
 
 _WAIT_SECONDS = 30
+# Longer than a wait for the lock, so that a server that is alive gives its own reason first.
+_SILENCE_SECONDS = _WAIT_SECONDS + 5
 _LOCK = 0x56494349  # any number, the same for every replica
-_POSTGRESQL_OPTIONS = {
-    "connect_timeout": 3,
-    "keepalives_idle": 10,
-    "keepalives_interval": 2,
-    "tcp_user_timeout": 20_000,
-}
+_OLDEST_SQLITE = (3, 35)  # the first with RETURNING
+_POOL = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _WAIT_SECONDS}
+# By SQLSTATE, for the faults that are in how PostgreSQL was set up.
+_GRANT = "Make Vicinal's role the database's owner, or grant it USAGE and CREATE on the schema and use of its tables."
+_CURES = {"42501": _GRANT, "3F000": _GRANT, "22P05": "Use a database that was created with ENCODING 'UTF8'."}
 _alembic_is_global = threading.Lock()
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        address = _parse(url)
-        self.is_sqlite = address.get_backend_name() == "sqlite"
-        self.shown = address.set(query={}).render_as_string(hide_password=True)
-        options: dict[str, Any] = {"timeout": _WAIT_SECONDS, "isolation_level": None}
-        if not self.is_sqlite:
-            # No prepared statements, so that PgBouncer may stand between.
-            unset = {key: value for key, value in _POSTGRESQL_OPTIONS.items() if key not in address.query}
-            options = unset | {"prepare_threshold": None}
-        self._engine = sa.create_engine(
-            address,
-            connect_args=options,
-            hide_parameters=True,
-            pool_pre_ping=not self.is_sqlite,
-            pool_size=5,
-            max_overflow=10,
-            pool_timeout=_WAIT_SECONDS,
-        )
+        self.is_sqlite = re.match(r"postgres(ql)?(\+\w+)?://", url) is None
         self._writing = threading.Lock()
-        if self.is_sqlite:
-            sa.event.listen(self._engine, "connect", _set_up_sqlite)
+        self._hurry_at = math.inf
+        try:
+            self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, self._patience)
+        except (exc.ArgumentError, ValueError):
+            raise InvalidArgument(
+                "The database must be a SQLite file, as in sqlite:///vicinal.db, "
+                "or PostgreSQL, as in postgresql://user:password@host/database."
+            ) from None
+        self.shown = self._engine.url.set(query={}).render_as_string(hide_password=True)
 
     def close(self) -> None:
-        self._engine.dispose()
+        with no_fork():
+            self._engine.dispose()
+
+    def hurry(self, after: float) -> None:
+        """From `after` seconds on, wait only briefly for PostgreSQL, so that it cannot hold up a shutdown."""
+        self._hurry_at = min(self._hurry_at, time.monotonic() + after)
+
+    def _patience(self) -> float:
+        return _SILENCE_SECONDS if time.monotonic() < self._hurry_at else 1
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """Each statement sees what is committed when it starts. Also commits a lone write."""
         try:
-            with self._engine.begin() as connection:
+            with no_fork(), self._engine.begin() as connection:
                 yield connection
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             raise self._explained(error) from None
         except exc.DatabaseError as error:
-            if type(error) is not exc.DatabaseError:
-                raise
-            raise self._explained(error) from None
+            # Other kinds are faults in a statement, and so in Vicinal. Connecting runs no statement.
+            if type(error) is exc.DatabaseError or _code_of(error) in _CURES or error.statement is None:
+                raise self._explained(error) from None
+            raise
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -71,6 +76,7 @@ class Database:
                 # A replica that freezes with the lock loses it.
                 connection.exec_driver_sql(
                     f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS // 2}s';"
+                    f"SET LOCAL statement_timeout = '{_SILENCE_SECONDS}s';"
                     f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock({_LOCK})"
                 )
             yield connection
@@ -120,9 +126,9 @@ class Database:
                 command.upgrade(config, "head")
 
     def _explained(self, error: Exception) -> VicinalError:
-        cause = getattr(error, "orig", error)
-        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
-        reason = str(cause).partition("\n")[0]
+        code, reason = _code_of(error), str(getattr(error, "orig", error)).partition("\n")[0]
+        if code in _CURES:
+            return FailedPrecondition(f"The database refused: {reason}. {_CURES[code]}")
         if code in ("SQLITE_FULL", "53100") or "No space left" in reason:
             return ResourceExhausted("The database's disk is full. Nothing was changed. Free some space.")
         if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")):
@@ -137,19 +143,31 @@ def now(connection: Connection) -> sa.ColumnElement[float]:
     return sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
 
 
-def _parse(url: str) -> sa.URL:
-    try:
-        address = sa.make_url(url)
-    except (exc.ArgumentError, ValueError):
-        address = sa.URL.create("unknown")
-    if address.get_backend_name() in ("postgres", "postgresql"):
-        return address.set(drivername="postgresql+psycopg")
-    if address.get_backend_name() == "sqlite" and address.database not in (None, "", ":memory:"):
-        return address.set(drivername="sqlite")
-    raise InvalidArgument(
-        "The database must be a SQLite file, as in sqlite:///vicinal.db, "
-        "or PostgreSQL, as in postgresql://user:password@host/database."
-    )
+def _code_of(error: Exception) -> str:
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+
+
+def _postgresql_engine(url: str, patience: Callable[[], float]) -> sa.Engine:
+    # Importing psycopg takes a while, which users of SQLite are spared.
+    from vicinal_server.registry import postgresql
+
+    return postgresql.create_engine(postgresql.parse(url), patience, **_POOL)
+
+
+def _sqlite_engine(url: str) -> sa.Engine:
+    address = sa.make_url(url)
+    if address.get_backend_name() != "sqlite" or address.database in (None, "", ":memory:"):
+        raise ValueError("not a SQLite file")
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise FailedPrecondition(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Vicinal needs 3.35 or later. Upgrade the system's "
+            "SQLite, use a Python that brings its own (as uv's and conda's do), or serve on PostgreSQL."
+        )
+    options = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    engine = sa.create_engine(address.set(drivername="sqlite"), connect_args=options, **_POOL)
+    sa.event.listen(engine, "connect", _set_up_sqlite)
+    return engine
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
