@@ -16,6 +16,7 @@ from vicinal_models.state import SEGMENT_BYTES
 from vicinal_models.stored_rows import Read, batches_of
 from vicinal_models.tally import Tally
 from vicinal_server import allocator
+from vicinal_server.monitoring.tallies import Tallies
 from vicinal_server.refs import Ref
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
@@ -48,8 +49,7 @@ class Loaded:
 class ModelCache:
     def __init__(self, database: Database, budget: int, *, keeps_tallies: bool = False) -> None:
         self.budget, self.loads, self._keeps_tallies = budget, 0, keeps_tallies
-        # They outlive evictions. Versions of a name that have the same columns and classes share one.
-        self._tallies: dict[tuple[str, tuple[str, ...], tuple[str, ...]], Tally] = {}
+        self.tallies = Tallies(lambda ref: ref in self._loaded)
         self._database = database
         self._loaded: dict[Ref, Loaded] = {}
         self._loading: dict[Ref, Future[Loaded]] = {}
@@ -82,8 +82,12 @@ class ModelCache:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def tallies(self) -> list[tuple[str, Tally]]:
-        return [(key[0], tally) for key, tally in self._tallies.copy().items()]
+    def all(self) -> list[Loaded]:
+        """Every loaded model. It takes no lock, so a forked child can ask its parent's cache."""
+        return list(self._loaded.copy().values())
+
+    def add(self, loaded: Loaded) -> None:
+        self._make_room(0, loaded)
 
     def versions_of(self, name: str) -> dict[int, Loaded]:
         with self._lock:
@@ -96,6 +100,8 @@ class ModelCache:
             for ref in list(self._loaded) if refs is None else refs:
                 self._evict(ref)
             freed = before - self.used
+        if refs is None:
+            self.tallies.clear()
         if freed > SEGMENT_BYTES:
             allocator.give_back()
 
@@ -111,16 +117,13 @@ class ModelCache:
             else:
                 model = Model.load(manifest, read)
             model.warm()
-            loaded = Loaded(stored, model, self._tally(stored.name, model) if self._keeps_tallies else None)
+            tally = self.tallies.of(Ref(stored.name, stored.version), model.record) if self._keeps_tallies else None
+            loaded = Loaded(stored, model, tally)
             return loaded
         finally:
             self._make_room(-working_room, loaded)
             if working_room:
                 allocator.give_back()
-
-    def _tally(self, name: str, model: Model) -> Tally:
-        shape = tuple(column.name for column in model.record.columns), tuple(map(str, model.record.classes))
-        return self._tallies.setdefault((name, *shape), Tally(*shape))
 
     def _ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> Loaded | None:
         """The nearest loaded version that this one can be made from."""

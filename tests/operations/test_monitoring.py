@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 from prometheus_client.parser import text_string_to_metric_families
 
 import vicinal
+from tests.support.models import LINE, constant
 from tests.support.servers import Server, free_port, wait_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
@@ -36,13 +37,13 @@ def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
     expected = {
         ("vicinal_call_seconds_count", "OK", "Predict", "m"): 2,
         ("vicinal_call_seconds_count", "INVALID_ARGUMENT", "Predict", "m"): 1,
-        ("vicinal_rows_total", "m"): 4,
-        ("vicinal_decisions_total", "a", "m"): 1,
-        ("vicinal_decisions_total", "m", odd): 2,
-        ("vicinal_declined_total", "m"): 1,
-        ("vicinal_missing_values_total", "m", "x"): 1,
-        ("vicinal_missing_values_total", "m", "tree"): 1,
-        ("vicinal_unseen_categories_total", "m", "tree"): 1,
+        ("vicinal_rows_total", "1", "m"): 4,
+        ("vicinal_decisions_total", "1", "a", "m"): 1,
+        ("vicinal_decisions_total", "1", "m", odd): 2,
+        ("vicinal_declined_total", "1", "m"): 1,
+        ("vicinal_missing_values_total", "1", "m", "x"): 1,
+        ("vicinal_missing_values_total", "1", "m", "tree"): 1,
+        ("vicinal_unseen_categories_total", "1", "m", "tree"): 1,
         ("vicinal_cache_versions",): 1,
         ("vicinal_jobs_ended_total", "succeeded"): 1,
         ("vicinal_jobs", "queued"): 0,
@@ -52,26 +53,74 @@ def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
     assert not any("absent" in key for key in found)
 
 
+def test_a_deletion_on_any_replica_takes_its_series_away(db):
+    port = free_port()
+
+    def labels():
+        return {label for key in scraped(port) for label in key[1:]}
+
+    with Server(db, metrics_port=port) as server, Server(db) as other, server.client() as client:
+        for label in ("first", "second"):
+            client.predict(client.train("gone", constant(label), "y"), [[0]])
+        client.predict(client.train("kept", constant("third"), "y"), [[0]])
+        assert labels() >= {"gone", "first", "second"}
+        with other.client() as elsewhere:
+            elsewhere.delete_model("gone:1")
+        assert labels() & {"first", "second"} == {"second"}
+        client.delete_model("gone", all=True)
+        wait_for(lambda: "DeleteModel" in labels())
+        assert labels() & {"gone", "second", "kept", "third"} == {"kept", "third"}
+
+
+def test_a_stream_of_updates_does_not_multiply_the_series(tmp_path):
+    port = free_port()
+    with Server(f"sqlite:///{tmp_path}/v.db", metrics_port=port) as server, server.client() as client:
+        client.train("m", LINE, "y")
+        for _ in range(40):
+            client.predict(client.add_rows("m", LINE), [[0]])
+        versions = [key[1] for key in scraped(port) if key[0] == "vicinal_rows_total"]
+    assert "41" in versions and len(versions) < 25
+
+
 class Collector(trace_service_pb2_grpc.TraceServiceServicer):
     def __init__(self):
-        self.spans = []
+        self.spans, self.resource = [], None
 
     def Export(self, request, context):
+        self.resource = request.resource_spans[0].resource
         self.spans += [span for each in request.resource_spans for scope in each.scope_spans for span in scope.spans]
         return trace_service_pb2.ExportTraceServiceResponse()
 
 
-def test_a_call_joins_its_callers_trace(tmp_path):
+def attributes(owner):
+    return {each.key: each.value.string_value for each in owner.attributes}
+
+
+@pytest.mark.parametrize(
+    ("variables", "service"),
+    [
+        ({}, "vicinal"),
+        ({"OTEL_SERVICE_NAME": "scores"}, "scores"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "service.name=scores"}, "scores"),
+    ],
+)
+def test_a_call_joins_its_callers_trace(tmp_path, variables, service):
     collector, listener = Collector(), grpc.server(ThreadPoolExecutor(1))
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, listener)
     endpoint = f"http://127.0.0.1:{listener.add_insecure_port('127.0.0.1:0')}"
     listener.start()
-    quick = os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "50"}
-    with Server(f"sqlite:///{tmp_path}/v.db", otlp_endpoint=endpoint, env=quick) as server:
+    env = os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "50"} | variables
+    with Server(f"sqlite:///{tmp_path}/v.db", otlp_endpoint=endpoint, env=env) as server:
         with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError):
             parent = [("traceparent", f"00-{'ab' * 16}-{'cd' * 8}-01")]
             ModelServiceStub(channel).Predict(api.PredictRequest(ref="private"), metadata=parent)
         (span,) = wait_for(lambda: collector.spans)
     listener.stop(0)
-    assert (span.name, span.trace_id.hex(), span.status.message) == ("Predict", "ab" * 16, "NOT_FOUND")
+    method = "vicinal.v1.ModelService/Predict"
+    assert (span.name, span.trace_id.hex()) == (method, "ab" * 16)
+    assert attributes(collector.resource)["service.name"] == service
+    expected = {"rpc.system.name": "grpc", "rpc.method": method, "rpc.status_code": "NOT_FOUND"}
+    assert attributes(span).items() >= expected.items()
+    # NOT_FOUND is the caller's error.
+    assert span.status.code == span.status.STATUS_CODE_UNSET
     assert "private" not in str(span)

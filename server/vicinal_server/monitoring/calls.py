@@ -18,6 +18,8 @@ _CHANGES = {
     *("Train", "StartTraining", "CancelJob", "ImportModel", "AddRows", "RemoveRows", "SetTags"),
     *("SetAlias", "Rollback", "RemoveAlias", "DeleteModel", "SetRetention", "CreateKey", "RevokeKey"),
 }
+# After these the model may not exist, and a model's series go with it.
+_TIMED_WITHOUT_MODEL = {"DeleteModel", "StartTraining", "CancelJob"}
 _NOBODY = Caller("", [])
 
 
@@ -57,7 +59,8 @@ class Watcher:
         failure, now = call.failure, time.perf_counter()
         code = failure.code if failure else "OK"
         if self._metrics:
-            self._metrics.timer(call.method, call.model, code)(now - call.started)
+            model = "" if call.method in _TIMED_WITHOUT_MODEL else call.model
+            self._metrics.timer(call.method, model, code)(now - call.started)
         if self._traces:
             self._traces.end(call.span, call.model, code)
         # A line for each of a flood of refusals would add to the overload.

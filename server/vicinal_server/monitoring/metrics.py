@@ -1,18 +1,22 @@
 """Prometheus metrics. docs/operations.md lists them."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import prometheus_client
+import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from vicinal.errors import FailedPrecondition, VicinalError
+from vicinal_server.refs import Ref
 from vicinal_server.registry import queue
+from vicinal_server.registry.tables import names, versions
 from vicinal_server.service import Service
 
+_DATABASE_SECONDS = 2
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 _TALLIES = {
     "rows": ("Rows answered.", ()),
@@ -28,10 +32,13 @@ class Metrics(Collector):
         self._service = service
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = prometheus_client.CollectorRegistry()
-        seconds = prometheus_client.Histogram(
-            "vicinal_call_seconds", "Calls.", ("method", "model", "code"), buckets=_BUCKETS, registry=registry
+        self._seconds = prometheus_client.Histogram(
+            "vicinal_call_seconds", "Calls.", ("method", "model", "code"), buckets=_BUCKETS, registry=None
         )
-        self.timer: Callable[..., Callable[[float], None]] = cache(lambda *labels: seconds.labels(*labels).observe)
+        self._timers: dict[tuple[str, str, str], Callable[[float], None]] = {}
+        self._lock = threading.Lock()
+        # The database is asked on a thread, so that a scrape can go on without its answer.
+        self._asking = ThreadPoolExecutor(1, thread_name_prefix="vicinal-metrics")
         prometheus_client.ProcessCollector(registry=registry)
         registry.register(self)
         try:
@@ -39,17 +46,18 @@ class Metrics(Collector):
         except OSError as error:
             raise FailedPrecondition(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
 
+    def timer(self, method: str, model: str, code: str) -> Callable[[float], None]:
+        labels = method, model, code
+        if (observe := self._timers.get(labels)) is None:
+            with self._lock:
+                observe = self._timers[labels] = self._seconds.labels(*labels).observe
+        return observe
+
     def collect(self) -> Iterator[Metric]:
         service, models = self._service, self._service.cache
-        sums: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        for model, tally in models.tallies():
-            for name, labels, count in tally.counts():
-                sums[name][model, *labels] += count
-        for name, (meaning, labels) in _TALLIES.items():
-            family = CounterMetricFamily(f"vicinal_{name}", meaning, labels=["model", *labels])
-            for values, count in sums[name].items():
-                family.add_metric(values, count)
-            yield family
+        unfinished = _soon(self._asking.submit(self._catch_up))
+        yield from self._seconds.collect()
+        yield from self._tallies()
         yield GaugeMetricFamily("vicinal_cache_bytes", "Memory that loaded models hold.", models.used)
         yield GaugeMetricFamily("vicinal_cache_budget_bytes", "Memory that they may hold.", models.budget)
         yield GaugeMetricFamily("vicinal_cache_versions", "Versions loaded.", len(models))
@@ -60,8 +68,50 @@ class Metrics(Collector):
             ended.add_metric([state], service.runner.ended[state])
         yield ended
         jobs = GaugeMetricFamily("vicinal_jobs", "Unfinished jobs, over all replicas.", labels=["state"])
-        with suppress(VicinalError), service.database.read() as connection:
-            for state, count in queue.unfinished(connection).items():
-                jobs.add_metric([state], count)
+        for state, count in (unfinished or {}).items():
+            jobs.add_metric([state], count)
         yield jobs
-        yield GaugeMetricFamily("vicinal_database_up", "Whether the database answers.", bool(jobs.samples))
+        yield GaugeMetricFamily("vicinal_database_up", "Whether the database answers.", unfinished is not None)
+
+    def _tallies(self) -> Iterator[Metric]:
+        sums: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for ref, tally in self._service.cache.tallies.all().items():
+            for name, labels, count in tally.counts():
+                sums[name][ref.name, str(ref.version), *labels] += count
+        for name, (meaning, labels) in _TALLIES.items():
+            family = CounterMetricFamily(f"vicinal_{name}", meaning, labels=["model", "version", *labels])
+            for values, count in sums[name].items():
+                family.add_metric(values, count)
+            yield family
+
+    def _catch_up(self) -> dict[str, int]:
+        """Drop the series of what any replica has deleted, and count the unfinished jobs."""
+        tallies = self._service.cache.tallies
+        # Listed before the database is read, so that a new model is not taken for a deleted one.
+        tallied, timed = tallies.all().keys(), self._timers.copy()
+        with self._service.database.read() as connection:
+            unfinished = queue.unfinished(connection)
+            models, refs = _existing(connection, {ref.version for ref in tallied})
+        tallies.forget(tallied - refs)
+        with self._lock:
+            for method, model, code in timed:
+                if model and model not in models:
+                    del self._timers[method, model, code]
+                    self._seconds.remove(method, model, code)
+        return unfinished
+
+
+def _existing(connection: sa.Connection, numbers: set[int | None]) -> tuple[set[str], set[Ref]]:
+    """The names that have a version, and the versions that have one of these numbers."""
+    in_use = sa.select(names.c.name).where(sa.exists().where(versions.c.name == names.c.name))
+    numbered = sa.select(versions.c.name, versions.c.version).where(versions.c.version.in_(numbers))
+    return set(connection.scalars(in_use)), {Ref(*row) for row in connection.execute(numbered)}
+
+
+def _soon(answer: Future[dict[str, int]]) -> dict[str, int] | None:
+    """The database's answer, or None if it fails or is late."""
+    try:
+        return answer.result(_DATABASE_SECONDS)
+    except (VicinalError, TimeoutError):
+        answer.cancel()
+        return None

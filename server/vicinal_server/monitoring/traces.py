@@ -3,25 +3,40 @@
 from collections.abc import Mapping
 from typing import Any
 
+from grpc_reflection.v1alpha import reflection_pb2
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from vicinal_server.service import SERVICES
+
+_FULL_NAMES = {
+    method.name: f"{service.full_name}/{method.name}"
+    for service in (*SERVICES, *reflection_pb2.DESCRIPTOR.services_by_name.values())
+    for method in service.methods
+}
+# By OpenTelemetry's conventions for gRPC, the other codes are the caller's errors and not the server's.
+_SERVER_ERRORS = {"UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
 
 
 class Traces:
     def __init__(self, endpoint: str) -> None:
-        self._provider = TracerProvider(resource=Resource.create({"service.name": "vicinal"}))
+        # OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES come last, and so win.
+        resource = Resource.create({"service.name": "vicinal"}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
         self._tracer = self._provider.get_tracer("vicinal")
 
     def start(self, method: str, headers: Mapping[str, Any]) -> trace.Span:
-        facts = {"rpc.system": "grpc", "rpc.method": method}
-        return self._tracer.start_span(method, propagate.extract(headers), trace.SpanKind.SERVER, facts)
+        name = _FULL_NAMES[method]
+        facts = {"rpc.system.name": "grpc", "rpc.method": name}
+        return self._tracer.start_span(name, propagate.extract(headers), trace.SpanKind.SERVER, facts)
 
     def end(self, span: trace.Span, model: str, code: str) -> None:
-        span.set_attributes({"vicinal.model": model, "vicinal.code": code})
-        if code != "OK":
-            span.set_status(trace.StatusCode.ERROR, code)
+        span.set_attributes({"vicinal.model": model, "rpc.status_code": code})
+        if code in _SERVER_ERRORS:
+            span.set_attribute("error.type", code)
+            span.set_status(trace.StatusCode.ERROR)
         span.end()
