@@ -10,6 +10,7 @@ import queue
 import subprocess
 import sys
 import threading
+import weakref
 from typing import IO, Any
 
 # Work is spread over Vicinal's own threads, and BLAS threads would only contend with them.
@@ -28,6 +29,7 @@ class Child:
             env=os.environ | ONE_BLAS_THREAD | variables | {"PYTHONPATH": search_path},
             start_new_session=True,
         )
+        _children.add(self)
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True, name="vicinal-child").start()
 
@@ -76,3 +78,16 @@ class Parent:
 def _write(pipe: IO[bytes], message: Any) -> None:
     pipe.write(json.dumps(message).encode() + b"\n")
     pipe.flush()
+
+
+def _close_inherited_pipes() -> None:
+    """A fork's copy of a pipe would keep the child at its other end alive, after its parent has gone."""
+    for child in _children:
+        pipe: Any = child.process.stdin
+        # Below the buffer, whose lock another thread may have held at the fork.
+        pipe.raw.close()
+
+
+_children: weakref.WeakSet[Child] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited_pipes)

@@ -1,5 +1,7 @@
 """The transport of `Client.local`: the service, called directly."""
 
+import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,15 +31,43 @@ def on_database(url: str) -> "Local":
 
 
 class Local:
+    """A fork leaves the service's threads and workers with the parent, so a child starts a service of its own."""
+
     def __init__(self, settings: Settings) -> None:
-        self._service = Service(settings)
+        self._settings, self._is_closed = settings, False
+        self._is_inherited, self._lock = False, threading.Lock()
+        self._start()
+        _clients.add(self)
+
+    def _start(self) -> None:
+        self._service = Service(self._settings)
         # Also when the client is dropped, or the interpreter exits.
-        self.close = weakref.finalize(self, self._service.close)
+        self._stop = weakref.finalize(self, self._service.close)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._stop()
+
+    def note_fork(self) -> None:
+        """In a child: leave the parent's service alone. Most children never call, so they start nothing yet."""
+        self._stop.detach()
+        self._is_inherited, self._lock = True, threading.Lock()
+
+    def _start_after_fork(self) -> None:
+        with self._lock:
+            if self._is_inherited:
+                # Loaded models stay in memory that is shared with the parent.
+                models = self._service.cache.all()
+                self._start()
+                self._service.routes.adopt(models)
+                self._is_inherited = False
 
     def call(self, method: str, request: Any) -> Any:
-        if not self.close.alive:
+        if self._is_closed:
             raise FailedPrecondition("This client has been closed.")
         try:
+            if self._is_inherited:
+                self._start_after_fork()
             return self._service.calls[method](request)
         except VicinalError:
             raise
@@ -54,4 +84,14 @@ class Local:
         return (self.call(method.removesuffix("Stream"), request) for request in requests)
 
     def is_ready(self) -> bool:
-        return self.close.alive
+        return not self._is_closed
+
+
+def _note_fork() -> None:
+    for client in _clients:
+        client.note_fork()
+
+
+_clients: weakref.WeakSet[Local] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

@@ -97,6 +97,13 @@ class Routes:
             self._cache.drop([each.ref for each in kin[:-_KIN_KEPT] if each.ref not in routed])
         return loaded
 
+    def adopt(self, models: list[Loaded]) -> None:
+        """Take over models that another service loaded. None answers before it has been seen to exist."""
+        for loaded in models:
+            self._cache.add(loaded)
+            with self._lock:
+                self._checked[loaded.ref.name] = -1
+
     def catch_up(self, name: str, revision: int, *, deleted: bool = True) -> None:
         """Serve by a name's state at `revision` or later. Aliases go first: they may need what is deleted."""
         with self._lock:
