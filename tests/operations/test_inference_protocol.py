@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tritonclient.grpc as triton
+from google.protobuf.unknown_fields import UnknownFieldSet
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -112,3 +113,50 @@ def test_text_in_a_tensor_is_read_by_its_columns_format(peer, remote, name, coun
     row = {"x": "2.300", "day": "03/04/2026", "place": "SOUTH"}
     reply = peer.infer(name, inputs(**{key: np.array([text] * count, object) for key, text in row.items()}))
     assert reply.as_numpy("prediction").tolist() == [7.5] * count and not reply.get_response().parameters
+
+
+def test_metadata_has_no_field_that_clients_disagree_on(peer, remote, name):
+    remote.train(name, LINE, "y")
+    about = peer.get_model_metadata(name)
+    # Triton's message ends at field 5. KServe and MLServer each have a field 6, of different types.
+    assert not len(UnknownFieldSet(about))
+    # Field 4 of MLServer's TensorMetadata is a map of parameters, as it is in an InferOutputTensor.
+    tensor = service_pb2.ModelInferResponse.InferOutputTensor.FromString(about.outputs[0].SerializeToString())
+    found = {key: value.string_param for key, value in tensor.parameters.items()}
+    assert found == {"algorithm": "knn", "version": "1", "classes": '["high", "low"]'}
+    reply = peer.infer(name, inputs(x=np.zeros(1)), outputs=[triton.InferRequestedOutput("probabilities")])
+    assert reply.get_output("probabilities").parameters["classes"].string_param == found["classes"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"parameters": {"reject_costs": 0.1}}, "'reject_costs' of the request is not supported"),
+        ({"parameters": {"reject_cost": True}}, "must be a number"),
+        ({"parameters": {"content_type": "base64"}}, "content_type 'base64'"),
+        ({"priority": 1}, "'priority'"),
+        ({"timeout": 1000}, "'timeout'"),
+        ({"sequence_id": 7}, "'sequence_"),
+        ({"outputs": [triton.InferRequestedOutput("prediction", class_count=2)]}, "'classification' of output"),
+        ({"inputs": [triton.InferInput("x", [1], "FP64").set_shared_memory("region", 8)]}, "of input 'x'"),
+    ],
+)
+def test_a_parameter_that_would_be_ignored_is_refused(peer, remote, name, options, words):
+    remote.train(name, LINE, "y")
+    with pytest.raises(InferenceServerException, match=words):
+        peer.infer(name, **{"inputs": inputs(x=np.zeros(1))} | options)
+
+
+def test_what_stock_clients_send_unasked_is_understood(server, remote, name):
+    remote.train(name, {"x": [0.0] * 4, "kind": ["a", "b", None, None], "y": list("abcc")}, "y", params={"k": 1})
+    number = {"name": "x", "datatype": "FP64", "shape": [2, 1], "contents": {"fp64_contents": [0, 0]}}
+    text = {"name": "kind", "datatype": "BYTES", "shape": [2, 1], "contents": {"bytes_contents": [b'"b"', b"null"]}}
+    number["parameters"] = {"content_type": {"string_param": "np"}, "binary_data_size": {"int64_param": 16}}
+    text["parameters"] = {"content_type": {"string_param": "pd_json"}}
+    request = service_pb2.ModelInferRequest(model_name=name, inputs=[number, text])
+    request.parameters["content_type"].string_param = "pd"
+    request.parameters["triton_enable_empty_final_response"].bool_param = False
+    with grpc.insecure_channel(server.address) as channel:
+        reply = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
+    expected = remote.predict(name, {"x": [0.0, 0], "kind": ["b", None]}).values.tolist()
+    assert [each.decode() for each in reply.outputs[0].contents.bytes_contents] == expected and not reply.parameters

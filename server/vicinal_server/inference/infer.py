@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.arrow import column_of, table_of
 from vicinal.wire.tables import check_names, check_size
 from vicinal.wire.values import Array
@@ -18,6 +17,7 @@ from vicinal_models.schema import RawTable
 from vicinal_server import answering
 from vicinal_server.cache import Loaded
 from vicinal_server.demand import Demand, demand_of
+from vicinal_server.inference.parameters import read_options
 from vicinal_server.inference.protocol import reply_of
 from vicinal_server.inference.tensors import read_tensor, write_tensor
 
@@ -40,9 +40,9 @@ def _demand(request: Any, size: int) -> Demand:
 
 
 def _infer(request: Any, loaded: Loaded) -> Any:
+    decision, interval = read_options(request)
     raws, wanted = request.raw_input_contents[:], [output.name for output in request.outputs[:]]
     raw = _table(request.inputs[:], raws, loaded.model.record)
-    decision, interval = _options(request.parameters) if request.parameters else (None, None)
     meant = [_OUTPUTS.get(name, name) for name in wanted]
     found = answering.predicted(
         loaded, raw, "probabilities" in meant, decision, interval, "log_evidence" in meant or "log_likelihoods" in meant
@@ -60,6 +60,8 @@ def _infer(request: Any, loaded: Loaded) -> Any:
                 known = listing([*outputs, *["probabilities"] * bool(loaded.model.record.classes)])
                 raise InvalidArgument(f"There is no output {quote(name)}. There are: {known}.")
             write_tensor(reply, name, outputs[own], bool(raws))
+            if own == "probabilities":
+                reply.outputs[-1].parameters["classes"].string_param = json.dumps(loaded.model.record.classes)
         if found.notices:
             reply.parameters["warnings"].string_param = json.dumps([each.message for each in found.notices])
         if is_plain:
@@ -80,20 +82,6 @@ def labelled(values: Array, record: Record, may_decline: bool) -> Array:
     if may_decline or isinstance(record.classes[0], str):
         return np.array([*map(str, record.classes), ""], object)[values]
     return np.array(record.classes)[values]
-
-
-def _options(parameters: Any) -> tuple[api.Decision | None, float | None]:
-    def number(name: str) -> float | None:
-        if name not in parameters:
-            return None
-        given = parameters[name]
-        try:
-            return float(getattr(given, given.WhichOneof("parameter_choice") or "string_param"))
-        except ValueError:
-            raise InvalidArgument(f"The parameter {quote(name)} must be a number.") from None
-
-    reject_cost = number("reject_cost")
-    return None if reject_cost is None else api.Decision(reject_cost=reject_cost), number("interval")
 
 
 def _table(inputs: list[Any], raws: list[bytes], record: Record) -> RawTable:

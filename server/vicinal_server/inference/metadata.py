@@ -44,22 +44,16 @@ class MetadataCalls:
             stored = versions.read(connection, Ref.parse(ref_of(request.name, request.version)))
             numbers = versions.numbers_from(connection, stored.name, 1)[0]
         record = stored.manifest().record
-        reply = reply_of("ModelMetadata")(
-            name=stored.name,
-            versions=map(str, sorted(numbers)),
-            platform="vicinal",
-            properties={
-                "algorithm": record.algorithm,
-                "version": str(stored.version),
-                "classes": json.dumps(record.classes),
-            },
-        )
+        reply = reply_of("ModelMetadata")(name=stored.name, versions=map(str, sorted(numbers)), platform="vicinal")
         for column in record.columns:
             shape = [-1, -1, column.channels] if column.channels else [-1]
             reply.inputs.add(name=column.name, datatype=_DATATYPES.get(column.kind, "BYTES"), shape=shape)
         declines = record.policy.reject_cost is not None
         kind = labelled(np.zeros(1, int if record.classes else float), record, declines).dtype
-        reply.outputs.add(name="prediction", datatype=NAMES[kind], shape=[-1])
+        about = reply.outputs.add(name="prediction", datatype=NAMES[kind], shape=[-1]).parameters
+        about["algorithm"].string_param = record.algorithm
+        about["version"].string_param = str(stored.version)
+        about["classes"].string_param = json.dumps(record.classes)
         if record.task == "classification":
             reply.outputs.add(name="probabilities", datatype="FP64", shape=[-1, len(record.classes)])
         if declines or record.policy.costs:

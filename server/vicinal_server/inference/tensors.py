@@ -1,5 +1,6 @@
 """Tensors, with raw or typed contents, to and from arrays. BYTES are text, in arrays of objects."""
 
+import json
 import math
 import struct
 from typing import Any
@@ -10,6 +11,7 @@ from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.wire.tables import MAX_CELLS
 from vicinal.wire.values import Array
 from vicinal_models.problems import quote, suggest
+from vicinal_server.inference.parameters import holds_json
 
 _TYPES: dict[str, tuple[np.dtype[Any], str]] = {
     "BOOL": (np.dtype(bool), "bool_contents"),
@@ -35,13 +37,24 @@ def read_tensor(tensor: Any, raw: bytes | None) -> Array:
     try:
         if datatype == "BYTES":
             texts = getattr(tensor.contents, field) if raw is None else _split(raw, count)
-            return np.array([text.decode() for text in texts], object).reshape(shape)
+            decode = _json_text if holds_json(tensor) else bytes.decode
+            return np.array([decode(text) for text in texts], object).reshape(shape)
         if raw is None:
             return np.array(getattr(tensor.contents, field)[:], dtype).reshape(shape)
         return np.frombuffer(raw, dtype).reshape(shape)
     except (ValueError, OverflowError, struct.error):
         kind = "UTF-8 texts" if datatype == "BYTES" else f"{datatype} values"
         raise InvalidArgument(f"Input {quote(tensor.name)} must hold {count:,} {kind}, for its shape.") from None
+
+
+def _json_text(cell: bytes) -> str:
+    """The text in a JSON string. Null is a missing value, as empty text is."""
+    if cell == b"null":
+        return ""
+    if not cell.startswith(b'"'):
+        raise ValueError
+    # A lone surrogate is valid JSON, but no UTF-8.
+    return json.loads(cell).encode().decode()
 
 
 def _split(raw: bytes, count: int) -> list[bytes]:
