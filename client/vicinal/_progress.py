@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from vicinal._terminal import escaped, unguarded
+
 _QUIET_SECONDS = 0.5
 
 
@@ -22,8 +24,10 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
                 from rich.markup import escape
                 from rich.progress import Progress
 
-                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-                bar.add_task(escape(label), total=1)
+                console = Console(file=unguarded(sys.stderr))
+                # Rich would send the answers on standard output to its console, past the guard on them.
+                bar = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
+                bar.add_task(escape(escaped(label)), total=1)
             if bar is not None:
                 bar.update(bar.task_ids[0], completed=fraction)
 

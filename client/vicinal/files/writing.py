@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal._terminal import guarded
 from vicinal.errors import InvalidArgument
 
 _FORMULA = r"^([=@\t\r]|[+-].)"
@@ -28,7 +29,7 @@ def whole_or_not_at_all(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         # A device or a pipe is written to, and not replaced.
         if target.exists() and not target.is_file():
             with target.open("wb") as file:
-                yield file
+                yield guarded(file)
             return
         with TemporaryDirectory(prefix=".vicinal-", dir=target.resolve().parent) as folder:
             with Path(folder, "partial").open("wb") as file:
@@ -51,7 +52,7 @@ def write_tables(tables: Iterable[pa.Table], output: Any, format: str | None = N
             with whole_or_not_at_all(output) as file:
                 _WRITERS[format](iter(tables), file)
         else:
-            _WRITERS[format](iter(tables), output)
+            _WRITERS[format](iter(tables), guarded(output))
     except pa.ArrowException as error:
         raise InvalidArgument(f"The output cannot be written as {format}: {error}") from None
 
