@@ -8,6 +8,7 @@ import typer
 
 from vicinal import __version__
 from vicinal._imports import do_without
+from vicinal._terminal import guard_standard_streams
 from vicinal.cli import answers, demo, jobs, keys, quality, registry, serve, training
 from vicinal.errors import VicinalError
 
@@ -70,7 +71,16 @@ def _read_environment(command: Any) -> None:
         _read_environment(inner)
 
 
+def _drop_service_links() -> None:
+    """Kubernetes sets NAME_PORT=tcp://... for each Service, as for one named vicinal or vicinal-metrics."""
+    for name, value in list(os.environ.items()):
+        if name.startswith("VICINAL_") and name.endswith("_PORT") and "://" in value:
+            del os.environ[name]
+
+
 def main() -> None:
+    guard_standard_streams()
+    _drop_service_links()
     do_without("pandas")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
