@@ -94,7 +94,14 @@ services:
   trainer:
     <<: *image
     profiles: [cluster]
-    command: ["dask", "worker", "tcp://scheduler:8786", "--nthreads=1", "--no-dashboard"]
+    # With one thread, Dask's own limit would be one core's share of the memory. A task uses all the cores.
+    command:
+      - dask
+      - worker
+      - tcp://scheduler:8786
+      - --nthreads=1
+      - --memory-limit=${VICINAL_TRAINER_MEMORY:-0.4}
+      - --no-dashboard
     scale: 2
     networks: [cluster]
     depends_on: [scheduler]

@@ -1,9 +1,10 @@
 """What an operator can set. `vicinal serve --help` describes each."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
+
+from vicinal_models import container
 
 MIB = 2**20
 
@@ -51,9 +52,4 @@ class Settings:
 
 
 def _memory() -> int:
-    """The host's memory, or the container's share of it."""
-    total = psutil.virtual_memory().total
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
+    return container.memory_bytes(psutil.virtual_memory().total)

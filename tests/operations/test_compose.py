@@ -1,12 +1,16 @@
 """The compose file: in Docker where there is an engine, and as plain processes anywhere."""
 
+import logging
 import os
+import re
 import subprocess
 import sys
 
 import psycopg
 import pytest
 import yaml
+from distributed.system import MEMORY_LIMIT
+from distributed.worker_memory import parse_memory_limit
 
 import vicinal
 from tests.support.data import ROOT
@@ -21,6 +25,13 @@ def test_ports_are_published_on_loopback_and_dask_has_none():
     ports = {name: service.get("ports", []) for name, service in SERVICES.items()}
     assert all(port.startswith("127.0.0.1:") for each in ports.values() for port in each)
     assert {name for name in ports if ports[name]} == {"vicinal", "envoy", "prometheus"}
+
+
+def test_the_dask_workers_share_most_of_the_memory_however_many_cores_there_are():
+    trainer = SERVICES["trainer"]
+    default = re.search(r"--memory-limit=\$\{\w+:-(.+?)\}", " ".join(trainer["command"]))[1]
+    limit = parse_memory_limit(default, nthreads=1, total_cores=64, logger=logging.getLogger())
+    assert 0.5 * MEMORY_LIMIT < trainer["scale"] * limit < MEMORY_LIMIT
 
 
 @pytest.mark.skipif(docker_answers(), reason="the containers themselves are tested")

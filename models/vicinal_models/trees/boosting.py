@@ -11,7 +11,7 @@ from vicinal_models.base import Context, Fitted, Parameters, curve
 from vicinal_models.binning import NO_CUTS, Bins, between
 from vicinal_models.kernels import THREADS, Array, each
 from vicinal_models.moments import Standard
-from vicinal_models.problems import Notice, require
+from vicinal_models.problems import InputError, Notice, require
 from vicinal_models.schema import Column, Table, Target
 from vicinal_models.scoring import Scorer
 from vicinal_models.state import State
@@ -133,7 +133,13 @@ def _boost(
     context: Context,
 ) -> tuple[Any, list[float]]:
     """With `parts`, on the first, until the loss on the second stops falling."""
-    import lightgbm
+    try:
+        import lightgbm
+    except OSError:
+        raise InputError(
+            "boosting needs the OpenMP library on the server, and LightGBM could not load it. Install it: "
+            "`apt-get install libgomp1`, `dnf install libgomp` or `brew install libomp`."
+        ) from None
 
     objective = "multiclass" if target.classes > 2 else "binary" if target.classes else "regression"
     options = {
