@@ -6,18 +6,23 @@ PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
 INFERENCE ?= server/vicinal_server/inference/inference.binpb
 
-.PHONY: demo test lint stubs check-stubs reference bench trials
+.PHONY: demo test test-lowest lint stubs check-stubs reference bench trials
 
 demo: .venv/has-server
 	$(BIN)/vicinal demo
 
 # Two test processes fill two cores, so idle BLAS and OpenMP threads must not spin.
-test: export OPENBLAS_NUM_THREADS = 1
-test: export OMP_WAIT_POLICY = passive
+test test-lowest: export OPENBLAS_NUM_THREADS = 1
+test test-lowest: export OMP_WAIT_POLICY = passive
 test: export JAX_COMPILATION_CACHE_DIR = $(CURDIR)/.venv/jax-cache
 test: export JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS = 0
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ONLY)
+
+# The quick tests, on the oldest releases that pyproject.toml allows. Their kernels are cached apart from the others.
+test-lowest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-lowest/kernels
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest --numprocesses=2 --dist=worksteal $(or $(ONLY),@tests/lowest.txt)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -53,6 +58,13 @@ $(BIN)/pip:
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[server,$*]" && touch $@
+
+# Each lower bound becomes an exact pin, so a bound that cannot be installed beside the others fails here.
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest && .venv-lowest/bin/pip install --quiet uv
+	grep -oE '[][a-z0-9-]+>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/pins.txt
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --constraint .venv-lowest/pins.txt --editable ".[test]"
+	touch $@
 
 # Stubs demand a run time as new as their generator, so the generator is an old one, kept apart.
 .venv-protoc/ready:
