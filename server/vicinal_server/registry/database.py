@@ -61,8 +61,9 @@ class Database:
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             raise self._explained(error) from None
         except exc.DatabaseError as error:
-            # Other kinds are faults in a statement, and so in Vicinal. Connecting runs no statement.
-            if type(error) is exc.DatabaseError or _code_of(error) in _CURES or error.statement is None:
+            is_bad_url = isinstance(error, exc.ProgrammingError) and error.statement is None
+            # Other kinds are faults in a statement, and so in Vicinal.
+            if type(error) is exc.DatabaseError or _code_of(error) in _CURES or is_bad_url:
                 raise self._explained(error) from None
             raise
 
