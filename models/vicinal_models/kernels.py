@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal_models import pacing
+from vicinal_models import container, pacing
 from vicinal_models.kernel_cache import KernelCache, is_cacheable
 
 T = TypeVar("T")
@@ -20,8 +20,7 @@ Array = NDArray[Any]
 # Numba checks the types of compiled calls itself, and treats Python's and NumPy's numbers alike.
 Function = Callable[..., Any]
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = max(1, int(os.environ.get("VICINAL_THREADS") or _CORES))
+THREADS = max(1, int(os.environ.get("VICINAL_THREADS") or container.cores()))
 
 _HELPER = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 

@@ -11,6 +11,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
 from vicinal_models.decision import Rule
 from vicinal_models.model import Model
+from vicinal_models.pacing import UNPACED, paced_by
 from vicinal_models.record import Lineage, Manifest
 from vicinal_models.state import SEGMENT_BYTES
 from vicinal_models.stored_rows import Read, batches_of
@@ -70,7 +71,8 @@ class ModelCache:
             arrival = self._loading.setdefault(ref, Future())
         if is_first:
             try:
-                with self._turns:
+                # Other calls wait for this load, so it goes on even if the one that began it is abandoned.
+                with self._turns, paced_by(UNPACED):
                     arrival.set_result(versions.use_stored(self._database, ref, self._load))
             except BaseException as error:
                 arrival.set_exception(error)
