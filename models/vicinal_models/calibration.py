@@ -39,6 +39,11 @@ class Calibration(BaseModel):
 
         `biased` settles beforehand whether there are biases.
         """
+        if truth.records is not None:
+            # Copies add weight, but no evidence for biases.
+            codes = truth.record_codes()
+            firsts = np.unique(codes, return_index=True)[1]
+            truth, scores = truth.take(firsts)._replace(weights=np.bincount(codes, truth.row_weights())), scores[firsts]
         rows = np.arange(len(scores))
         if not are_probabilities:
             rows = rows[np.isfinite(scores[rows, truth.values])]

@@ -9,6 +9,7 @@ from vicinal_formats.format import Format
 from vicinal_formats.metadata import IS_WEIGHT, with_options
 from vicinal_models.cargo import read_ids, read_kept
 from vicinal_models.column_formats import TableMarks, number_format, table_marks
+from vicinal_models.copies import with_copies
 from vicinal_models.decision import Rule
 from vicinal_models.encoding import Encoder
 from vicinal_models.inference import infer_columns
@@ -77,6 +78,8 @@ def take_in(recipe: Recipe, data: pa.Table) -> Intake:
     kept = {name: read_kept(data, name).take(rows) for name in keep}
     if len(rows) < data.num_rows:
         table = table.take(rows)
+    if recipe.target is not None:
+        target = with_copies(table, target)
     left_out = rows_left_out(outcomes, len(data))
     notices = about_weights + notices + about_columns
     return Intake(

@@ -83,14 +83,27 @@ class Target(NamedTuple):
     # At most one of these, as numbers: validation keeps a group together, and holds out only later times.
     groups: Array | None = None
     times: Array | None = None
+    # A number that each row shares with its copies, which validation keeps together. None if there are no copies.
+    records: Array | None = None
 
     @property
     def classes(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Array) -> "Target":
-        others = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times))
+        others = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times, self.records))
         return Target(self.values[rows], self.labels, self.name, *others)
+
+    def record_codes(self) -> Array:
+        """Each row's record, numbered from 0 in the order in which they first come."""
+        if self.records is None:
+            return np.arange(len(self.values))
+        _, firsts, codes = np.unique(self.records, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[codes]
+
+    def record_count(self) -> int:
+        """The number of rows, with the copies of a record counted once."""
+        return len(self.values if self.records is None else np.unique(self.records))
 
     def row_weights(self) -> Array:
         return np.ones(len(self.values)) if self.weights is None else self.weights

@@ -65,7 +65,13 @@ def rest_of(target: Target, part: Array) -> Array:
     """The rows to fit on while a part is held out."""
     if target.times is not None:
         return np.flatnonzero(target.times < target.times[part].min())
-    return np.delete(np.arange(len(target.values)), part)
+    if target.records is None:
+        return np.delete(np.arange(len(target.values)), part)
+    # A part of whole groups may have copies in other groups, which are then left out of the fit.
+    rest = np.flatnonzero(~np.isin(target.records, target.records[part]))
+    if not len(rest):
+        raise TooFewRows("Every other row is a copy of a held-out one.")
+    return rest
 
 
 def folds(
@@ -93,8 +99,9 @@ def held_out_parts(table: Table, target: Target, validation: Validation, seed: i
     if most < 2 - (target.times is not None):
         raise TooFewRows("There is only one row, group or time.")
     if validation == "auto":
-        count = min(rows if rows <= _LEAVE_ONE_OUT_ROWS else 5, most)
-        validation = count if rows <= _FOLD_ROWS else usual_fraction(rows)
+        records = target.record_count()
+        count = min(records if records <= _LEAVE_ONE_OUT_ROWS else 5, most)
+        validation = count if records <= _FOLD_ROWS and rows <= _FOLDS_UP_TO_ROWS else usual_fraction(rows)
     assert isinstance(validation, int | float)
     if validation > most:
         raise TooFewRows(f"{validation} folds need more rows, groups or times: there are enough for {most}.")
@@ -102,6 +109,8 @@ def held_out_parts(table: Table, target: Target, validation: Validation, seed: i
         parts, manner = _later_parts(target.times, validation), ", each later than the rows fitted on"
     elif target.groups is not None:
         parts, manner = _whole_groups(target, validation, seed), ", in whole groups"
+    elif target.records is not None:
+        parts, manner = _whole_records(table, target, validation, seed), ", with copies kept together"
     else:
         parts, manner = _dealt(stratified(table, target, seed), validation), ""
     method = f"{len(parts)}-fold cross-validation" if len(parts) > 1 else f"{len(parts[0])} held-out rows"
@@ -111,13 +120,20 @@ def held_out_parts(table: Table, target: Target, validation: Validation, seed: i
 def _most_folds(target: Target) -> int:
     if target.times is not None:
         return len(np.unique(target.times)) - 1
-    return len(target.values if target.groups is None else np.unique(target.groups))
+    return target.record_count() if target.groups is None else len(np.unique(target.groups))
 
 
 def _dealt(order: Array, validation: float) -> list[Array]:
     if isinstance(validation, int):
         return [order[fold::validation] for fold in range(validation)]
     return [evenly(order, min(max(round(validation * len(order)), 1), len(order) - 1))]
+
+
+def _whole_records(table: Table, target: Target, validation: float, seed: int) -> list[Array]:
+    """Records are dealt as rows are, and each brings its copies."""
+    order = stratified(table, target, seed)
+    codes = target.take(order).record_codes()
+    return [order[np.isin(codes, part)] for part in _dealt(np.arange(codes.max() + 1), validation)]
 
 
 def _whole_groups(target: Target, validation: float, seed: int) -> list[Array]:

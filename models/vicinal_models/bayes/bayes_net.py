@@ -61,7 +61,7 @@ class BayesNet(Generative[BayesNetParameters]):
         elif params.structure == "learn":
             tick = context.part(0.3, 0.9).counter(8 * len(names))
             graphs = structure.searched(states, sizes, weights, params.max_parents, tick)
-            parents = _better_classifier(*graphs, states, sizes, weights, params.smoothing, context)
+            parents = _better_classifier(*graphs, states, sizes, target, params.smoothing, context)
         else:
             parents = structure.from_edges(params.structure, names)
         _check_sizes(parents, sizes, names)
@@ -105,16 +105,18 @@ def _better_classifier(
     augmented: Parents,
     states: Array,
     sizes: list[int],
-    weights: Array,
+    target: Target,
     smoothing: float,
     context: Context,
 ) -> Parents:
     """BIC rewards explaining all the columns, and may cut the target off from most of them. So the free graph
     gives way if the other is right on clearly more held-out rows: by three deviations, in a sign test.
     """
-    held_out = at_most(min(len(weights) // 4, 2000) + 1, len(weights), context.random(1))
-    rest, columns = weights.copy(), np.ascontiguousarray(states[:-1, held_out])
-    rest[held_out] = 0
+    records = target.record_codes()
+    firsts = np.unique(records, return_index=True)[1]
+    held_out = firsts[at_most(min(len(firsts) // 4, 2000) + 1, len(firsts), context.random(1))]
+    rest = np.where(np.isin(records, records[held_out]), 0.0, target.row_weights())
+    columns = np.ascontiguousarray(states[:-1, held_out])
 
     def is_right(parents: Parents) -> Array:
         if max(sum(_cells(parents, sizes, 1)), (plan := Plan.of(parents, sizes)).work) > MAX_WORK:

@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -40,6 +41,13 @@ class SearchParameters(Parameters):
 
 
 P = TypeVar("P", bound=SearchParameters)
+
+
+class LeftOut(NamedTuple):
+    """For stored rows that are left out in turn: each one's target, and how many rows its record has."""
+
+    targets: Array
+    copies: Array
 
 
 def fitting_k(params: Parameters, k: int, rows: int) -> int:
@@ -116,22 +124,31 @@ class CaseBased(Algorithm[P]):
         return voters(self, values, target, MAX_K)
 
     def predict_each_k(
-        self, values: Array, ks: Sequence[int], probabilities: bool, own: Array | None = None
+        self, values: Array, ks: Sequence[int], probabilities: bool, left_out: LeftOut | None = None
     ) -> list[Estimate]:
-        """The answers for several k, from one search. With `own`, the rows are stored ones, each left out."""
+        """The answers for several k, from one search. With `left_out`, the rows are stored ones, each left out."""
         answers = np.empty((len(ks), len(values)), np.int32 if self.classes else np.float64)
         shares = np.zeros((len(ks), len(values) * probabilities, self.classes))
 
-        def use(which: Array, *found: Array) -> None:
-            if own is not None:
-                found = lists.without_own_rows(which, *found, own)
+        def use(queries: Array, which: Array, *found: Array) -> None:
+            which = queries[which]
+            if left_out is not None:
+                found = lists.without_own_rows(which, *found, *left_out)
             for k, answer, share in zip(ks, answers, shares, strict=True):
                 if self.classes:
                     voting.vote(which, *found, k, self.rule, self._precedence, answer, share)
                 else:
                     voting.average(which, *found, k, self.rule, answer)
 
-        self.neighbourhoods(self.cases.space.points(values), max(ks) + (own is not None), use)
+        points = self.cases.space.points(values)
+        if left_out is None:
+            self.neighbourhoods(points, max(ks), partial(use, np.arange(len(points))))
+        else:
+            # A search must reach past a row's copies. Rows with about as many share one, so that few reach far.
+            reaches = 2 ** np.ceil(np.log2(left_out.copies)).astype(int)
+            for reach in np.unique(reaches).tolist():
+                queries = np.flatnonzero(reaches == reach)
+                self.neighbourhoods(points[queries], max(ks) + reach, partial(use, queries))
         return [
             Estimate(answer, share if probabilities else None) for answer, share in zip(answers, shares, strict=True)
         ]

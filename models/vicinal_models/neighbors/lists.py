@@ -5,6 +5,7 @@ import numpy as np
 from vicinal_models import lanes
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.neighbors.repeats import rows_at, slots_of
+from vicinal_models.scaling import order_free_sum
 
 
 @kernel
@@ -58,26 +59,45 @@ def merge(
 
 @kernel
 def without_own_rows(
-    queries: Array, starts: Array, points: Array, distances: Array, first_slots: Array, outcomes: Array, own: Array
+    queries: Array,
+    starts: Array,
+    points: Array,
+    distances: Array,
+    first_slots: Array,
+    outcomes: Array,
+    own: Array,
+    copies: Array,
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """The findings of queries that are stored rows, with outcomes `own`, had each been left out."""
+    """The findings of queries that are stored rows, with outcomes `own`, had each been left out with its copies.
+
+    `copies` counts each query's rows, itself included. They are among the points that tie for nearest.
+    """
     size = starts[-1]
     new_starts, new_slots = np.zeros(len(starts), np.int64), np.zeros(size + 1, np.int32)
     new_points, new_distances, new_outcomes = np.empty(size, np.int32), np.empty(size), np.empty(size, outcomes.dtype)
-    are_sums, at = outcomes.itemsize == 8, 0
+    are_sums, at, tied_sums = outcomes.itemsize == 8, 0, np.empty(size)
     for index in range(len(starts) - 1):
-        target, itself = own[queries[index]], -1
-        for place in range(starts[index], starts[index + 1]):
-            if distances[place] > distances[starts[index]]:
-                break
-            if outcomes[points[place]] == target or (are_sums and rows_at(first_slots, points[place]) > 1):
-                itself = place
-        for place in range(starts[index], starts[index + 1]):
-            rows, outcome = rows_at(first_slots, points[place]), outcomes[points[place]]
-            if place == itself:
-                rows, outcome = rows - 1, outcome - target if are_sums else outcome
-            if rows:
-                new_points[at], new_distances[at], new_outcomes[at] = at, distances[place], outcome
+        target, to_remove = own[queries[index]], copies[queries[index]]
+        first, stop = starts[index], starts[index + 1]
+        end_of_tie = first
+        while end_of_tie < stop and distances[end_of_tie] == distances[first]:
+            end_of_tie += 1
+        tied_rows = 0
+        for place in range(first, stop):
+            rows, outcome = np.int64(rows_at(first_slots, points[place])), outcomes[points[place]]
+            new_outcomes[at] = outcome
+            if place < end_of_tie and are_sums:
+                # A sum does not tell which rows it holds, so the tied points become one.
+                tied_rows, tied_sums[place] = tied_rows + rows, outcome
+                if place + 1 < end_of_tie:
+                    continue
+                rows = tied_rows - to_remove
+                new_outcomes[at] = order_free_sum(tied_sums[first:end_of_tie]) - to_remove * target
+            elif place < end_of_tie and outcome == target:
+                removed = min(rows, to_remove)
+                rows, to_remove = rows - removed, to_remove - removed
+            if rows > 0:
+                new_points[at], new_distances[at] = at, distances[place]
                 new_slots[at + 1] = new_slots[at] + rows
                 at += 1
         new_starts[index + 1] = at

@@ -17,7 +17,9 @@ _GIVES_AWAY, _GIVES_NUMBERS_AWAY = 0.99, 0.998
 
 def profiles(table: Table, target: Target, context: Context) -> Array:
     """For each column: a low, a usual and a high value, and its strength from 0 to 1. NaN where there is none."""
-    rows = context.random(1).choice(len(table.values), min(len(table.values), _ROWS), replace=False)
+    # One row of each record: copies lie side by side in every column, and would make each look strong.
+    firsts = np.arange(len(table.values)) if target.records is None else np.unique(target.records, return_index=True)[1]
+    rows = np.sort(firsts)[context.random(1).choice(len(firsts), min(len(firsts), _ROWS), replace=False)]
     values = np.ascontiguousarray(table.values[rows, : len(table.columns)].T)
     order = np.argsort(values, axis=1)
     values = np.take_along_axis(values, order, 1)
@@ -60,7 +62,7 @@ def _strengths(values: Array, order: Array, is_category: Array, target: Target) 
 
 
 def leaks(columns: Sequence[Column], strengths: Array, target: Target) -> list[Notice]:
-    if len(columns) < 2 or len(target.values) < _FEWEST_ROWS:
+    if len(columns) < 2 or target.record_count() < _FEWEST_ROWS:
         return []
     advice = "If it is known only afterwards, or is made from the target, leave it out with `features`."
     names = [

@@ -40,14 +40,20 @@ class RandomForest(Averaged[ForestParameters]):
 
     @classmethod
     def fit(cls, params: ForestParameters, table: Table, target: Target, context: Context) -> Fitted:
-        """Each tree has its own seed, so threads change nothing. Weights set the rows' chances of being drawn."""
+        """Each tree has its own seed, so threads change nothing. Weights set the rows' chances of being drawn.
+
+        Records are drawn with all their copies, so that a row which is out of a bag has no copy in it.
+        """
         width, wanted = len(table.columns), params.columns or ("sqrt" if target.classes else "third")
         named = {"sqrt": math.isqrt(width), "third": -(-width // 3), "all": width}
         if (tries := wanted if isinstance(wanted, int) else named[wanted]) > width:
             raise InputError(f"`columns` is {tries}, but there are only {width} features.")
         ranks, order = rank(table, target)
         rules = Rules(not target.classes, tries, params.min_rows, params.max_depth or NO_LIMIT, is_exact=False)
-        chances = np.empty(0) if target.weights is None else np.cumsum(target.weights[order])
+        records = target.take(order).record_codes()
+        sizes, chances = np.bincount(records), np.empty(0)
+        if target.weights is not None:
+            chances = np.cumsum(np.bincount(records, target.weights[order]) / sizes)
         random, tick, own = context.random(), context.counter(params.trees), threading.local()
         seeds, watched = (
             random.integers(2**63, size=(params.trees, 2)).tolist(),
@@ -56,7 +62,9 @@ class RandomForest(Averaged[ForestParameters]):
 
         def grow(tree: int) -> tuple[Trees, Array, Array]:
             own.grower = getattr(own, "grower", None) or Grower(ranks, rules, target.classes)
-            counts = _bootstrap(len(order), chances, np.array(seeds[tree][:1], np.uint64))
+            counts = _bootstrap(len(sizes), chances, np.array(seeds[tree][:1], np.uint64))
+            if target.records is not None:
+                counts = counts[records]
             grown = own.grower.grow(counts, seeds[tree][1])
             nodes = len(grown.trees.columns) * params.trees
             check_size(nodes, "The forest's nodes", "Raise `min_rows`, or lower `trees` or `max_depth`.", MAX_NODES)

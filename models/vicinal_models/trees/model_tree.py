@@ -64,7 +64,7 @@ class ModelTree(Scorer[ModelTreeParameters]):
         def fitted(rows: Array, prior: Array) -> _Node:
             own = matrix[rows]
             problem = LeastSquares.of(tiling.of_rows(own), targets[rows] - own @ prior, weights[rows])
-            penalty, error = problem.best_penalty()
+            penalty, error = problem._replace(rows=target.take(rows).record_count()).best_penalty()
             slopes, intercept = problem.solve(penalty)
             return _Node(rows, prior + slopes, intercept, error)
 
@@ -91,9 +91,8 @@ class ModelTree(Scorer[ModelTreeParameters]):
             goes_left = split.write(writer, table.columns, table.values[node.rows, split.column])
             left, right = fitted(node.rows[goes_left], node.slopes), fitted(node.rows[~goes_left], node.slopes)
             after = left.error + right.error
-            gains.append(
-                node.error - after - _PRICE * after / min(len(node.rows), weight**2 / (weights[node.rows] ** 2).sum())
-            )
+            independent_rows = min(target.take(node.rows).record_count(), weight**2 / (weights[node.rows] ** 2).sum())
+            gains.append(node.error - after - _PRICE * after / independent_rows)
             stack += [(right, depth + 1), (left, depth + 1)]
         trees = writer.trees()
         fate, lines = fates(trees.columns, np.array(gains, np.float64), 0.0), np.array(equations) * standard.unit
