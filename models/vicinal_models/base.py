@@ -4,6 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -11,9 +12,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vicinal_models.batches import Batch
+from vicinal_models.failures import Failure, attempt
 from vicinal_models.judging import Judge
 from vicinal_models.kernels import Array
-from vicinal_models.problems import InputError, Notice, TooFewRows, quote, suggest
+from vicinal_models.problems import InputError, Notice, quote, suggest
 from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.state import State
 
@@ -199,18 +201,18 @@ class Algorithm(ABC, Generic[P]):
     @classmethod
     def try_candidates(
         cls, candidates: Sequence[P], table: Table, target: Target, held_out: Array, context: Context
-    ) -> list[Estimate | None]:
-        """Each candidate's answers for the held-out rows, or None if it needs more rows. There may be a quicker way."""
-        answers: list[Estimate | None] = []
+    ) -> list[Estimate | Failure]:
+        """Each candidate's answers for the held-out rows, or why it has none. There may be a quicker way."""
+
+        def answer(params: P, own: Context) -> Estimate:
+            predictor = cls.predictor(cls.fit(params, table, target, own), table, target)
+            return predictor.predict(held_out, context.judge.needs_scores)
+
+        answers = []
         for done, params in enumerate(candidates):
-            try:
-                fitted = cls.fit(
-                    params, table, target, context.part(done / len(candidates), (done + 1) / len(candidates))
-                )
-                answers.append(cls.predictor(fitted, table, target).predict(held_out, context.judge.needs_scores))
-            except TooFewRows:
-                answers.append(None)
-            context.report((done + 1) / len(candidates))
+            own = context.part(done / len(candidates), (done + 1) / len(candidates))
+            answers.append(attempt(partial(answer, params), own))
+            own.report(1)
         return answers
 
     @classmethod

@@ -1,5 +1,6 @@
 """From a caller's table and wishes to the checked, typed rows that a training works on."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from vicinal_models.copies import with_copies
 from vicinal_models.decision import Rule
 from vicinal_models.encoding import Encoder
 from vicinal_models.inference import infer_columns
-from vicinal_models.judging import Judge
+from vicinal_models.judging import MOST_CLASSES_FOR_BRIER, Judge
 from vicinal_models.kernels import Array
 from vicinal_models.labels import Outcomes, no_target, read_target, rows_left_out
 from vicinal_models.problems import InputError, Notice, quote, suggest
@@ -22,7 +23,7 @@ from vicinal_models.recipe import Recipe
 from vicinal_models.schema import Column, RawTable, Table, Target, Task, respelled
 from vicinal_models.selection import Search
 from vicinal_models.structure import with_structure
-from vicinal_models.weighting import with_class_weights, with_row_weights
+from vicinal_models.weighting import scaled_up, with_class_weights, with_row_weights
 
 _PLAUSIBLE_CODES = 30
 
@@ -42,6 +43,8 @@ class Intake(NamedTuple):
     weight_column: str | None
     weight_format: Format | None
     rows_left_out: dict[str, int]
+    # The caller's weight that counts as one row.
+    weight_unit: float
 
 
 def take_in(recipe: Recipe, data: pa.Table) -> Intake:
@@ -61,7 +64,9 @@ def take_in(recipe: Recipe, data: pa.Table) -> Intake:
             outcomes = with_row_weights(outcomes, weights._replace(cells=typed), weight_format)
         outcomes = with_structure(outcomes, data, recipe.group_column, recipe.time_column, marks)
     task, target, rows, notices, target_format = outcomes
+    target, row_unit = scaled_up(target)
     target, class_weights = with_class_weights(target, recipe.class_weights)
+    target, class_unit = scaled_up(target)
     judge = _judge(recipe, search, target, class_weights)
 
     columns, cells, about_columns = infer_columns(data, names, recipe.column_types, rows, marks, bool(recipe.features))
@@ -96,6 +101,7 @@ def take_in(recipe: Recipe, data: pa.Table) -> Intake:
         recipe.weight_column,
         weight_format,
         left_out,
+        max(row_unit * class_unit, math.ulp(0)),
     )
 
 
@@ -148,12 +154,16 @@ def _outcomes(recipe: Recipe, data: pa.Table, search: Search, marks: TableMarks)
 
 
 def _judge(recipe: Recipe, search: Search, target: Target, class_weights: Array | None) -> Judge:
+    is_weighted = recipe.weight_column is not None or recipe.class_weights is not None
     if not target.classes:
         if recipe.policy.model_dump(exclude_none=True):
             raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
-        return Judge()
+        return Judge(is_weighted=is_weighted)
     rule = Rule(recipe.policy, target.labels, target.totals())
-    judge = Judge(None if rule.is_plain else rule, class_weights=class_weights)
+    by_brier = target.classes <= MOST_CLASSES_FOR_BRIER
+    judge = Judge(
+        None if rule.is_plain else rule, class_weights=class_weights, by_brier=by_brier, is_weighted=is_weighted
+    )
     return judge.for_algorithm(search.algorithm.has_probabilities, recipe.calibrate)
 
 

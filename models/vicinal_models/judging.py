@@ -1,6 +1,7 @@
 """How good some held-out answers are: the metrics that are reported, and the loss that choices are made by."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,39 @@ from vicinal_models.calibration import Calibration
 from vicinal_models.decision import REJECTED, Rule
 from vicinal_models.kernels import Array
 from vicinal_models.schema import Estimate, Target
+
+# With more classes, every candidate's probabilities for every held-out row would take too much memory.
+MOST_CLASSES_FOR_BRIER = 200
+
+# A class whose errors are free keeps this share of the dearest one's importance, so that the score stays strict.
+_LEAST_IMPORTANCE = 1e-4
+
+
+class Score(NamedTuple):
+    """A candidate's held-out result."""
+
+    # The RMSE, the expected cost, or the error rate.
+    error: float
+    brier: float | None = None
+
+    @property
+    def loss(self) -> float:
+        """What choices are made by. Unlike the error rate, the Brier score moves when a rare class gets likelier."""
+        return self.error if self.brier is None else self.brier
+
+    def entry(self) -> dict[str, float]:
+        """For a model's details."""
+        return {"error": self.error} if self.brier is None else {"error": self.error, "brier": self.brier}
+
+
+def best_of(scores: Sequence[Score]) -> int:
+    """The index of the lowest loss, and of equals the first."""
+    return int(np.argmin([score.loss for score in scores]))
+
+
+def as_curves(scores: Sequence[Score]) -> dict[str, list[float]]:
+    entries = [score.entry() for score in scores]
+    return {name: [entry[name] for entry in entries] for name in entries[0]}
 
 
 class Judge(NamedTuple):
@@ -20,11 +54,15 @@ class Judge(NamedTuple):
     class_weights: Array | None = None
     # Whether the stored calibration has biases, once that is known.
     biased: bool | None = None
+    # Whether choices go by the Brier score, and not by the error.
+    by_brier: bool = False
+    # Whether the caller gave weights. Later rows may then bring their own, even if these were all equal.
+    is_weighted: bool = False
 
     @property
     def needs_scores(self) -> bool:
-        """Whether `loss` needs more than labels."""
-        return self.rule is not None
+        """Whether `score` needs more than labels."""
+        return self.by_brier or self.rule is not None
 
     def for_algorithm(self, has_probabilities: bool, calibrate: bool | None) -> "Judge":
         calibrates = not has_probabilities if calibrate is None else calibrate
@@ -35,14 +73,44 @@ class Judge(NamedTuple):
         weights = truth.row_weights()
         return weights if self.class_weights is None else weights / self.class_weights[truth.values]
 
-    def loss(self, truth: Target, estimate: Estimate) -> float:
+    def score(self, truth: Target, estimate: Estimate) -> Score:
+        brier = _mean(*self._brier_by_row(truth, estimate)) if self.by_brier else None
+        return Score(self.error(truth, estimate), brier)
+
+    def loss_by_row(self, truth: Target, estimate: Estimate) -> tuple[Array, Array]:
+        """For a classifier, the values and the weights that its score's loss is the mean of."""
+        return self._brier_by_row(truth, estimate) if self.by_brier else self._error_by_row(truth, estimate)
+
+    def error(self, truth: Target, estimate: Estimate) -> float:
         """The RMSE; or the expected cost, which with no costs is the share of errors."""
         if not truth.classes:
             return self.metrics(truth, estimate)["rmse"]
+        return _mean(*self._error_by_row(truth, estimate))
+
+    def _error_by_row(self, truth: Target, estimate: Estimate) -> tuple[Array, Array]:
         if self.rule is None:
-            return float(np.average(estimate.values != truth.values, weights=truth.weights))
+            return (estimate.values != truth.values).astype(np.float64), truth.row_weights()
         losses = self.rule.losses(truth.values, self.decisions(truth, estimate))
-        return _mean(losses, truth.row_weights() * self.rule.ratios[truth.values])
+        return losses, truth.row_weights() * self.rule.ratios[truth.values]
+
+    def _brier_by_row(self, truth: Target, estimate: Estimate) -> tuple[Array, Array]:
+        """Half the squared distance from each row's probabilities to its label, and the row's weight.
+
+        Priors and costs reweigh the rows and the probabilities alike. The score so stays proper, and is most
+        sensitive near the probabilities at which the decision changes.
+        """
+        assert estimate.probabilities is not None
+        probabilities, weights = estimate.probabilities.copy(), truth.row_weights()
+        if self.calibrates or not self.has_probabilities:
+            self.calibration(truth, estimate.probabilities).apply(Estimate(estimate.values.copy(), probabilities))
+        probabilities = np.clip(np.nan_to_num(probabilities, copy=False), 0, 1)
+        if self.rule is not None:
+            importances = _importances(self.rule, truth.classes)
+            probabilities *= importances
+            probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-300)
+            weights = weights * importances[truth.values]
+        probabilities[np.arange(len(weights)), truth.values] -= 1
+        return np.einsum("rc,rc->r", probabilities, probabilities) / 2, weights
 
     def metrics(self, truth: Target, estimate: Estimate) -> dict[str, float]:
         weights = truth.row_weights()
@@ -71,10 +139,10 @@ class Judge(NamedTuple):
     def decisions(self, truth: Target, estimate: Estimate) -> Array:
         if estimate.probabilities is None or not (self.rule or self.biased):
             return estimate.values
-        decided = np.empty_like(estimate.values)
+        decided, halves = np.empty_like(estimate.values), truth.record_codes() % 2
         for half in (0, 1):
-            mine, others = slice(half, None, 2), np.arange(1 - half, len(decided), 2)
-            part = Estimate(estimate.values[mine].copy(), estimate.probabilities[mine].copy())
+            mine, others = np.flatnonzero(halves == half), np.flatnonzero(halves != half)
+            part = Estimate(estimate.values[mine], estimate.probabilities[mine])
             if self.calibrates:
                 # On the other half, so that no row is scored by a calibration that saw its label.
                 self.calibration(truth.take(others), estimate.probabilities[others]).apply(part)
@@ -82,6 +150,13 @@ class Judge(NamedTuple):
                 self.rule.decide(part)
             decided[mine] = part.values
         return decided
+
+
+def _importances(rule: Rule, classes: int) -> Array:
+    """How much each class matters: the mean cost of mistaking it, times the change in its prior."""
+    costs = rule.losses(*np.indices((classes, classes))).astype(np.float64)
+    importances = (costs - costs.min(axis=1, keepdims=True)).mean(axis=1) * rule.ratios
+    return np.maximum(importances / importances.max(), _LEAST_IMPORTANCE) if importances.any() else np.ones(classes)
 
 
 def _mean(values: Array, weights: Array) -> float:

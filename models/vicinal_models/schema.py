@@ -91,7 +91,9 @@ class Target(NamedTuple):
         return len(self.labels)
 
     def take(self, rows: Array) -> "Target":
-        others = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times, self.records))
+        others = (
+            None if each is None else each[rows] for each in (self.weights, self.groups, self.times, self.records)
+        )
         return Target(self.values[rows], self.labels, self.name, *others)
 
     def record_codes(self) -> Array:

@@ -25,7 +25,7 @@ def test_auto_k_is_leave_one_out_by_brute_force(weights, levels, classify):
     targets, answer = (signal > 0.4, brute_force.winner) if classify else (signal, brute_force.mean)
     record = fit(points, targets, params={"k": "auto", "weights": weights, "scale": "none"}).record
     curve = record.details["k_curve"]
-    assert curve["k"] == list(range(1, 31)) and record.params["k"] == np.argmin(curve["error"]) + 1
+    assert curve["k"] == list(range(1, 31)) and record.params["k"] == np.argmin(curve["brier" if classify else "error"]) + 1
     for k in (1, 2, 7, 30):
         answers = []
         for row, point in enumerate(points):
@@ -71,7 +71,7 @@ def test_candidates_are_cross_validated_and_the_best_is_kept():
     assert record.params["scale"] == "standard"
     tried = record.details["candidates"]
     assert [each["error"] is None for each in tried] == [False] * 4 + [True] * 2
-    assert min(tried[:4], key=lambda each: each["error"])["params"] == {"k": record.params["k"], "scale": "standard"}
+    assert min(tried[:4], key=lambda each: each["brier"])["params"] == {"k": record.params["k"], "scale": "standard"}
 
 
 def test_any_algorithms_parameters_take_candidates():

@@ -51,7 +51,7 @@ def test_iris(public):
 )
 def test_counts_agree_with_scikit_learn(kind, oracle):
     rng = np.random.default_rng(0)
-    labels, weights = rng.integers(0, 3, 9000), rng.random(9000)
+    labels, weights = rng.integers(0, 3, 9000), 3 * rng.random(9000)
     counts = np.minimum(rng.poisson(rng.random((3, 7))[labels] * 2), 3)
     frame = pd.DataFrame(counts).add_prefix("c").astype(float if kind else "category")
     model = bayes(frame.assign(w=weights), labels, kind or "gaussian", weight_column="w")

@@ -3,15 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vicinal_models.base import Context, Fitted
-from vicinal_models.judging import Judge
+from vicinal_models.failures import Failure, attempt
+from vicinal_models.judging import Judge, Score, as_curves, best_of
 from vicinal_models.kernels import Array
 from vicinal_models.neighbors import column_weights, tangent, voting
-from vicinal_models.neighbors.case_based import MAX_K, CaseBased, fitting_k, settle_index
+from vicinal_models.neighbors.case_based import MAX_K, CaseBased, LeftOut, fitting_k, settle_index
 from vicinal_models.neighbors.knn_parameters import KnnParameters, with_metric_settled
 from vicinal_models.neighbors.space import Space, settle_scale, whitening
 from vicinal_models.problems import InputError, require
@@ -24,6 +26,7 @@ from vicinal_models.state import State
 _LARGEST_AUTO_K = 30
 # How many rows are left out in turn: to choose k, and for the lesser estimates.
 _ROWS_FOR_K, _ROWS_FOR_ESTIMATES = 20_000, 1000
+_PROBABILITIES_FOR_K = 2**24
 
 
 class Knn(CaseBased[KnnParameters]):
@@ -70,18 +73,21 @@ class Knn(CaseBased[KnnParameters]):
             if weights == "gaussian" and params.bandwidth is None:
                 bandwidth = predictor._usual_distance(table.values[evenly(order, _ROWS_FOR_ESTIMATES)])
                 params = params.model_copy(update={"bandwidth": bandwidth})
-            if wanted == "auto" and rows > 1:
+            if wanted == "auto" and target.record_count() > 1:
                 predictor.rule = _rule(weights, params.bandwidth)
-                ks, some = list(range(1, min(_LARGEST_AUTO_K, rows - 1) + 1)), evenly(order, _ROWS_FOR_K)
+                ks = list(range(1, min(_LARGEST_AUTO_K, rows - 1) + 1))
+                cells_per_row = len(ks) * max(target.classes if context.judge.needs_scores else 1, 1)
+                some = evenly(order, min(_ROWS_FOR_K, max(_PROBABILITIES_FOR_K // cells_per_row, _ROWS_FOR_ESTIMATES)))
                 if target.groups is None and target.times is None:
-                    errors = predictor._left_out_losses(table.take(some), target.take(some), ks, context.judge)
+                    scores = predictor._left_out_scores(table, target, some, ks, context.judge)
                 else:
                     # Leaving out one row would leave its group, or its future, to answer for it.
                     each_k = [params.model_copy(update={"k": k, "weights": weights}) for k in ks]
-                    errors = Search(cls, each_k, select_features=False).losses(each_k, table, target, context)
-                    ks = ks[: len(errors := [error for error in errors if error < math.inf])]
-                params = params.model_copy(update={"k": ks[int(np.argmin(errors))]})
-                details["k_curve"] = {"k": ks, "error": errors, "rows": len(some)}
+                    results = Search(cls, each_k, select_features=False).results(each_k, table, target, context)
+                    ks = [k for k, result in zip(ks, results, strict=True) if isinstance(result, Score)]
+                    scores = [result for result in results if isinstance(result, Score)]
+                params = params.model_copy(update={"k": ks[best_of(scores)]})
+                details["k_curve"] = {"k": ks, **as_curves(scores), "rows": len(some)}
         final = {"weights": weights} | ({"k": "all"} if wanted == "all" else {})
         return Fitted(params.model_copy(update=final), state, details)
 
@@ -96,7 +102,7 @@ class Knn(CaseBased[KnnParameters]):
         order = shuffled(table.values, target.values)
         many = evenly(order, 100_000)
         weights = column_weights.by_mutual_information(table.take(many), target.take(many))
-        if params.column_weights == "cross_validation" and len(order) > 1:
+        if params.column_weights == "cross_validation" and target.record_count() > 1:
             some = evenly(order, 2 * _ROWS_FOR_ESTIMATES)
             table, target = table.take(some), target.take(some)
             # The mean over a few k is smoother than any one, and so misleads the search less.
@@ -104,7 +110,8 @@ class Knn(CaseBased[KnnParameters]):
 
             def left_out_loss(weights: Array) -> float:
                 predictor = cls.predictor(Fitted(weighted(weights, index="kdtree"), state, {}), table, target)
-                return sum(predictor._left_out_losses(table, target, ks, context.judge))
+                scores = predictor._left_out_scores(table, target, np.arange(len(some)), ks, context.judge)
+                return sum(score.loss for score in scores)
 
             start = min(weights, np.ones(len(weights)), key=left_out_loss)
             weights = column_weights.by_cross_validation(start, left_out_loss, context.report)
@@ -113,20 +120,25 @@ class Knn(CaseBased[KnnParameters]):
     @classmethod
     def try_candidates(
         cls, candidates: Sequence[KnnParameters], table: Table, target: Target, held_out: Array, context: Context
-    ) -> list[Estimate | None]:
+    ) -> list[Estimate | Failure]:
         """Candidates that differ only in k share one fit and one search."""
         families = defaultdict(list)
         for place, params in enumerate(candidates):
             is_shared = isinstance(params.k, int) and params.k <= len(table.values)
             families[params.model_dump_json(exclude={"k"}) if is_shared else str(place)].append(place)
-        answers: dict[int, Estimate | None] = {}
+
+        def answer_each_k(family: list[KnnParameters], own: Context) -> list[Estimate]:
+            predictor = cls.predictor(cls.fit(family[0], table, target, own), table, target)
+            return predictor.predict_each_k(held_out, [int(each.k) for each in family], context.judge.needs_scores)
+
+        answers: dict[int, Estimate | Failure] = {}
         for places in families.values():
-            first, ks = candidates[places[0]], [candidates[place].k for place in places]
+            family = [candidates[place] for place in places]
             if len(places) == 1:
-                (answers[places[0]],) = super().try_candidates([first], table, target, held_out, context.part(0, 0))
+                (answers[places[0]],) = super().try_candidates(family, table, target, held_out, context.part(0, 0))
+            elif isinstance(estimates := attempt(partial(answer_each_k, family), context.part(0, 0)), Failure):
+                answers |= dict.fromkeys(places, estimates)
             else:
-                predictor = cls.predictor(cls.fit(first, table, target, context.part(0, 0)), table, target)
-                estimates = predictor.predict_each_k(held_out, ks, context.judge.needs_scores)  # type: ignore[arg-type]
                 answers |= dict(zip(places, estimates, strict=True))
             context.report(len(answers) / len(candidates))
         return [answers[place] for place in range(len(candidates))]
@@ -136,11 +148,11 @@ class Knn(CaseBased[KnnParameters]):
         """Cover and Hart (1967): with c classes and Bayes error B, the 1-NN error tends to within
         [B, B (2 - B c / (c - 1))] as the rows grow without limit.
         """
-        if target.classes < 2:
+        if target.classes < 2 or target.record_count() < 2:
             return {}
         some = evenly(shuffled(table.values, target.values), 2 * _ROWS_FOR_ESTIMATES)
         predictor = cls.predictor(fitted, table, target)
-        (error,) = predictor._left_out_losses(table.take(some), target.take(some), [1], Judge())
+        error = predictor._left_out_scores(table, target, some, [1], Judge())[0].error
         worst = (target.classes - 1) / target.classes
         bounds = {"lower": worst * (1 - math.sqrt(max(1 - error / worst, 0))), "upper": min(error, worst)}
         return {"cover_hart": {"one_nn_error": error, "rows": len(some), **bounds, "asymptotic": True}}
@@ -160,9 +172,14 @@ class Knn(CaseBased[KnnParameters]):
         unit = self.cases.space.measure.weights[0]
         return unit * tangent.distances(points, candidates, *self._image_shape)
 
-    def _left_out_losses(self, table: Table, target: Target, ks: Sequence[int], judge: Judge) -> list[float]:
-        estimates = self.predict_each_k(table.values, ks, judge.needs_scores, target.values)
-        return [judge.loss(target, estimate) for estimate in estimates]
+    def _left_out_scores(
+        self, table: Table, target: Target, rows: Array, ks: Sequence[int], judge: Judge
+    ) -> list[Score]:
+        """Each k's score on some `rows` of the stored table, each left out in turn with its copies."""
+        records, truth = target.record_codes(), target.take(rows)
+        left_out = LeftOut(truth.values, np.bincount(records)[records[rows]])
+        estimates = self.predict_each_k(table.values[rows], ks, judge.needs_scores, left_out)
+        return [judge.score(truth, estimate) for estimate in estimates]
 
     def _usual_distance(self, values: Array) -> float:
         distances = self.nearest(values, min(6, self.cases.count), as_ids=False).distances[:, -1]

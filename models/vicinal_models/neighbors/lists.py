@@ -82,7 +82,7 @@ def without_own_rows(
         end_of_tie = first
         while end_of_tie < stop and distances[end_of_tie] == distances[first]:
             end_of_tie += 1
-        tied_rows = 0
+        tied_rows = np.int64(0)
         for place in range(first, stop):
             rows, outcome = np.int64(rows_at(first_slots, points[place])), outcomes[points[place]]
             new_outcomes[at] = outcome

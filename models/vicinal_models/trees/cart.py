@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from vicinal_models.base import Context, Fitted, Parameters
-from vicinal_models.kernels import watched
+from vicinal_models.judging import as_curves, best_of
+from vicinal_models.kernels import Array, watched
 from vicinal_models.problems import InputError
 from vicinal_models.schema import Column, Estimate, Table, Target, Task
 from vicinal_models.trees.base import NO_LIMIT, MaxDepth, MinRows, SingleTree, gains_by_column, importances
@@ -94,22 +95,25 @@ class Cart(SingleTree[CartParameters]):
         if not (useful := grown.gains[grown.gains > 0]).size:
             return 0.0, {}
         strengths = np.geomspace(1.01 * useful.max(), max(useful.min() / 2, 1e-7 * useful.max()), _STRENGTHS_TRIED)
-        parts, by_fold = parts_for_choosing(table, target, context.seed), []
-        for rest, rest_target, held_out, fold in folds(table, target, parts, context):
-
-            def answers(strength: float, tree: Grown, values: Any = held_out) -> Estimate:
-                state = {
-                    "trees": pruned(
-                        tree.trees, table.columns, fates(tree.trees.columns, tree.gains, strength)
-                    )._asdict()
-                }
-                return cls(params, table.columns, target.classes, state).predict(values, context.judge.needs_scores)
-
-            tree = cls._full(params, rest, rest_target, fold)
-            by_fold.append([answers(strength, tree) for strength in strengths.tolist()])
+        parts = parts_for_choosing(table, target, context.seed)
         truth = target.take(np.concatenate(parts))
-        errors = [context.judge.loss(truth, Estimate.joined(own)) for own in zip(*by_fold, strict=True)]
-        return float(strengths[np.argmin(errors)]), {"pruning_curve": {"pruning": strengths.tolist(), "error": errors}}
+        by_fold = [
+            (cls._full(params, rest, rest_target, fold), held_out)
+            for rest, rest_target, held_out, fold in folds(table, target, parts, context.part(0, 0.8))
+        ]
+
+        def answers(tree: Grown, strength: float, values: Array) -> Estimate:
+            trees = pruned(tree.trees, table.columns, fates(tree.trees.columns, tree.gains, strength))
+            predictor = cls(params, table.columns, target.classes, {"trees": trees._asdict()})
+            return predictor.predict(values, context.judge.needs_scores)
+
+        scores, tick = [], context.part(0.8, 1).counter(len(strengths))
+        for strength in strengths.tolist():
+            estimate = Estimate.joined([answers(tree, strength, held_out) for tree, held_out in by_fold])
+            scores.append(context.judge.score(truth, estimate))
+            tick()
+        curve = {"pruning": strengths.tolist(), **as_curves(scores)}
+        return float(strengths[best_of(scores)]), {"pruning_curve": curve}
 
 
 class Id3(SingleTree[Id3Parameters]):

@@ -1,0 +1,148 @@
+"""Copies of a record stay on one side of every split, and rows that only coincide are left alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import brute_force
+from tests.support.models import fit, raw
+from vicinal._data import training_table
+from vicinal_models.intake import take_in
+from vicinal_models.recipe import Recipe
+from vicinal_models.validation import held_out_parts, rest_of, rows_for_stopping
+
+
+def noise(rows=300, seed=0, classify=True):
+    """Nothing but a copy of a row tells its target."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
+    return frame.assign(y=rng.integers(0, 2, rows) if classify else rng.normal(size=rows))
+
+
+def repeated(frame, times):
+    return frame.loc[frame.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def taken_in(frame, target="y", **recipe):
+    intake = take_in(Recipe(target, **recipe), training_table(frame, target, None)[0])
+    return intake.table, intake.target
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"algorithm": "random_forest"},
+        {"algorithm": "random_forest", "validation": 0.5},
+        {"algorithm": "cart"},
+        {"algorithm": "boosting"},
+        {"algorithm": "svm", "params": {"gamma": 50}},
+        {"params": {"k": 1}},
+        {"params": {"k": "auto", "weights": "distance"}},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("times", [2, 1 + np.arange(300) % 4], ids=["twice", "unevenly"])
+def test_copied_coin_flips_score_as_chance_does(options, times):
+    record = fit(repeated(noise(), times), "y", **{"validation": "auto", **options}).record
+    assert record.metrics["accuracy"] == pytest.approx(0.5, abs=0.1)
+    assert min(record.details.get("k_curve", {"error": [1]})["error"]) > 0.4
+    assert record.details.get("cover_hart", {"one_nn_error": 1})["one_nn_error"] > 0.4
+
+
+def test_copies_may_differ_in_an_id():
+    frame = repeated(noise(), 2).assign(customer_id=range(600))
+    for options in ({}, {"id_column": "customer_id"}):
+        record = fit(frame, "y", algorithm="random_forest", validation="auto", **options).record
+        assert record.metrics["accuracy"] < 0.6 and "out of bag" in record.validation
+
+
+@pytest.mark.parametrize("algorithm", ["random_forest", "knn", "cart", "boosting"])
+def test_an_interval_holds_its_share_of_new_rows(algorithm):
+    model = fit(repeated(noise(classify=False), 3), "y", algorithm=algorithm, validation="auto")
+    new = noise(4000, seed=1, classify=False)
+    bounds = model.predict(raw(new), False, interval=0.9).extras
+    assert np.mean((bounds["lower"] <= new.y) & (new.y <= bounds["upper"])) == pytest.approx(0.9, abs=0.04)
+
+
+def test_calibration_learns_that_noise_tells_nothing():
+    model = fit(repeated(noise(), 3), "y", params={"k": 1}, calibrate=True)
+    assert model.predict(raw(noise(seed=1)), True).estimate.probabilities.max() < 0.65
+
+
+def test_a_model_tree_grows_no_branches_on_copied_noise():
+    assert fit(repeated(noise(classify=False), 20), "y", algorithm="model_tree").record.details["leaves"] == 1
+
+
+def test_copies_make_no_column_look_like_a_leak():
+    assert not fit(repeated(noise(60, classify=False), 16), "y").record.warnings
+
+
+@pytest.mark.parametrize("classify", [True, False])
+def test_leaving_one_out_leaves_out_its_copies(classify):
+    frame = noise(40, classify=classify)
+    records = np.repeat(np.arange(40), [50, *(1 + np.arange(39) % 5)])
+    points, targets = frame.to_numpy()[records, :4], frame.y.to_numpy()[records]
+    curve = fit(points, targets, params={"k": "auto", "scale": "none"}).record.details["k_curve"]
+    for k in (1, 4, 30):
+        answers = []
+        for record, point in zip(records, points, strict=True):
+            distances, others = brute_force.distances(points, point)[records != record], targets[records != record]
+            answers.append((brute_force.winner if classify else brute_force.mean)(distances, others.tolist(), k, False))
+        expected = np.mean(answers != targets) if classify else np.sqrt(np.mean((answers - targets) ** 2))
+        assert curve["error"][k - 1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("structure", [{}, {"group_column": "other"}, {"time_column": "other"}], ids=str)
+def test_no_split_parts_a_record_even_across_groups_or_times(structure):
+    frame = repeated(noise(), 2).assign(other=np.random.default_rng(0).integers(0, 50, 600))
+    table, target = taken_in(frame, features=list("abcd"), **structure)
+    splits = [(rest_of(target, part), part) for part in held_out_parts(table, target, 5, 0)[0]]
+    for rest, part in [*splits, rows_for_stopping(table, target, 0)]:
+        assert len(rest) > 50 and not set(frame.a[rest]) & set(frame.a[part])
+        if "group_column" in structure:
+            assert not set(frame.other[rest]) & set(frame.other[part])
+        if "time_column" in structure:
+            first_seen = frame.groupby("a").other.transform("min")
+            assert first_seen[rest].max() < first_seen[part].min()
+
+
+def test_the_folds_ignore_the_order_of_copies_and_their_units():
+    frame = repeated(noise(), 1 + np.arange(300) % 3)
+    one, other = (fit(each, "y", validation=5).record for each in (frame, frame[::-1].assign(a=frame.a * 1000)))
+    assert one.metrics == other.metrics and one.validation == "5-fold cross-validation, with copies kept together"
+
+
+def test_an_oversampled_class_is_noticed():
+    frame = noise()
+    frame["y"] = frame.index < 20
+    assert taken_in(repeated(frame, np.where(frame.y, 14, 1)))[1].record_count() == 300
+
+
+def test_a_coarse_table_that_was_repeated_has_its_own_number_of_records():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (300, 9)), columns=list("abcdefghy"))
+    assert taken_in(frame)[1].records is None
+    assert taken_in(repeated(frame, 3))[1].record_count() == 300
+
+
+def test_the_replicates_of_a_design_are_not_copies():
+    row = np.arange(600)
+    grid = pd.DataFrame({"a": row % 3, "b": row % 4, "c": row % 5})
+    shops = pd.DataFrame({"shop": [f"s{each % 75}" for each in row], "y": np.sin(row % 75)})
+    for frame in (grid.assign(y=grid.sum(axis=1) % 2), grid.assign(y=np.sin(row % 60)), shops):
+        assert taken_in(frame)[1].records is None
+
+
+@pytest.mark.parametrize(
+    ("data", "columns"),
+    [
+        ("house_votes", None),
+        ("titanic", ["Pclass", "Sex"]),
+        ("titanic", ["Pclass", "Sex", "Age"]),
+        ("titanic", ["Pclass", "Sex", "Embarked", "SibSp", "Parch"]),
+        ("mushroom", slice(8)),
+    ],
+)
+def test_rows_that_coincide_in_coarse_columns_are_not_copies(public, data, columns):
+    frame = public(data).to_pandas()
+    features = list(frame)[columns] if isinstance(columns, slice) else columns or ()
+    assert taken_in(frame, "target", features=features)[1].records is None
