@@ -4,7 +4,7 @@ import json
 from importlib.metadata import version
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from vicinal_formats.format import Format
 from vicinal_models.calibration import Calibration
@@ -73,6 +73,8 @@ class Record(BaseModel):
     baseline: dict[str, float] = {}
     # The settings that the training was asked for, by their names in the API.
     spec: dict[str, Any] | None = None
+    # The weight that counts as one row. It is under 1 where the training's weights were scaled up.
+    weight_unit: float = Field(1.0, gt=0, le=1)
 
     def full_width(self) -> int | None:
         """How many columns its training table had, if they had no names."""

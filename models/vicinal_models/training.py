@@ -99,6 +99,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
         policy=recipe.policy.in_force(),
         calibration=calibration,
         weight_column=intake.weight_column,
+        weight_unit=intake.weight_unit,
         class_weights=recipe.class_weights,
         class_totals=target.totals().tolist() if target.classes and not keeps_rows else [],
     )
