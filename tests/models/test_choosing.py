@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from tests.support import brute_force
 from tests.support.models import fit, predict, probabilities
 from vicinal_models.base import Algorithm, Context
+from vicinal_models.decision import Policy, Rule
+from vicinal_models.judging import Judge, best_of
 from vicinal_models.neighbors.knn import Knn, KnnParameters
-from vicinal_models.schema import Column, Table, Target
+from vicinal_models.schema import Column, Estimate, Table, Target
 
 
 def two_useful_columns(rows=600, noise=8, seed=0):
@@ -25,7 +28,10 @@ def test_auto_k_is_leave_one_out_by_brute_force(weights, levels, classify):
     targets, answer = (signal > 0.4, brute_force.winner) if classify else (signal, brute_force.mean)
     record = fit(points, targets, params={"k": "auto", "weights": weights, "scale": "none"}).record
     curve = record.details["k_curve"]
-    assert curve["k"] == list(range(1, 31)) and record.params["k"] == np.argmin(curve["brier" if classify else "error"]) + 1
+    assert (
+        curve["k"] == list(range(1, 31))
+        and record.params["k"] == np.argmin(curve["brier" if classify else "error"]) + 1
+    )
     for k in (1, 2, 7, 30):
         answers = []
         for row, point in enumerate(points):
@@ -103,7 +109,7 @@ def test_what_was_chosen_on_some_rows_is_not_scored_on_them():
     chosen_on, reported = [], []
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        record = fit(rng.normal(size=(60, 40)), np.arange(60) % 2, select_features=True, validation=5).record
+        record = fit(rng.normal(size=(60, 100)), np.arange(60) % 2, select_features=True, validation=5).record
         chosen_on.append(1 - record.details["selected_features"][-1]["error"])
         reported.append(record.metrics["accuracy"])
     assert np.mean(chosen_on) > 0.7 and np.mean(reported) < 0.6
@@ -140,3 +146,48 @@ def test_the_cover_hart_bounds_hold_the_bayes_error():
     bounds = fit({"x": 2 * labels + rng.normal(size=len(labels))}, labels).record.details["cover_hart"]
     assert bounds["asymptotic"] and bounds["lower"] < 0.1587 < bounds["upper"] == bounds["one_nn_error"]
     assert 2 * bounds["lower"] * (1 - bounds["lower"]) == pytest.approx(bounds["one_nn_error"])
+
+
+def rare_class(rows, seed=0):
+    """The rare class is never the likelier, so no choice can lower the error rate. Two of five columns tell it."""
+    rng = np.random.default_rng(seed)
+    points = rng.integers(0, 3, (rows, 5)).astype(float)
+    return {f"x{at}": column for at, column in enumerate(points.T)}, rng.random(rows) < 0.01 + 0.05 * points[
+        :, 3
+    ] * points[:, 4]
+
+
+@pytest.mark.parametrize("policy", [{}, {"costs": {"True": {"False": 1.5}}}, {"priors": "uniform"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"select_features": True},
+        {"algorithm": "logistic", "select_features": True},
+        {"algorithm": "cart", "params": {"pruning": "cv"}},
+        {"algorithm": "cart", "params": {"pruning": [1.0, 0.0005]}},
+    ],
+    ids=str,
+)
+def test_a_rare_class_moves_every_choice(options, policy):
+    model, (queries, truth) = fit(*rare_class(4000), policy=Policy(**policy), **options), rare_class(8000, seed=1)
+    assert {"x3", "x4"} <= {column.name for column in model.record.columns}
+    assert roc_auc_score(truth, probabilities(model, queries)[:, 1]) > 0.74
+
+
+@pytest.mark.parametrize("options", [{"select_features": True}, {"algorithm": "cart", "params": {"pruning": "cv"}}])
+def test_choices_keep_the_weak_signal_of_insurance_lapses(public, options):
+    table = public("suite/insurance_lapse")
+    model, unseen = fit(table[:17_000], "target", **options), table[17_000:]
+    assert roc_auc_score(unseen["target"].to_numpy(), probabilities(model, unseen)[:, 1]) > 0.56
+
+
+def test_the_brier_score_is_least_for_the_true_probabilities_under_any_costs():
+    truth = Target(np.repeat([0, 1], [90, 10]).astype(np.int32), ["no", "yes"])
+    claims = np.arange(1, 50) / 100
+    estimates = [Estimate(np.zeros(100, np.int32), np.tile([1 - claim, claim], (100, 1))) for claim in claims]
+    assert Judge(by_brier=True).score(truth, estimates[9]) == pytest.approx(
+        (0.1, brier_score_loss(truth.values, [0.1] * 100))
+    )
+    for policy in (Policy(costs={"yes": {"no": 20}}), Policy(priors="uniform"), Policy(reject_cost=0.3)):
+        judge = Judge(Rule(policy, truth.labels, truth.totals()), by_brier=True)
+        assert claims[best_of([judge.score(truth, estimate) for estimate in estimates])] == 0.1

@@ -91,10 +91,13 @@ def test_a_forest_s_answers_do_not_depend_on_the_batch():
 
 
 def test_out_of_bag_error_and_importances_are_near_scikit_learn_s(public):
+    """Without the table's copies, which scikit-learn lets answer for each other."""
     points, labels = public_arrays("spambase.train")
+    distinct = np.sort(np.unique(points, axis=0, return_index=True)[1])
+    points, labels = points[distinct], labels[distinct]
     record = fit(points, labels, algorithm="random_forest", validation="auto").record
     oracle = RandomForestClassifier(oob_score=True, random_state=0).fit(points, labels)
-    assert record.validation == "out of bag, on 3065 rows"
+    assert record.validation == f"out of bag, on {len(points)} rows"
     assert record.metrics["accuracy"] == pytest.approx(oracle.oob_score_, abs=0.01)
     assert np.corrcoef(list(record.details["importances"].values()), oracle.feature_importances_)[0, 1] > 0.95
     noise = np.random.default_rng(0).permutation(labels)

@@ -97,7 +97,7 @@ def test_the_published_costs_lower_the_held_out_cost_of_credit_g(local, name, pu
 
 
 @pytest.mark.parametrize("params", [{"k": [1, 25]}, {"k": "auto"}], ids=str)
-def test_choices_are_judged_by_expected_cost(local, name, params):
+def test_choices_heed_the_costs(local, name, params):
     """Close pairs make one neighbour the most accurate, but it cannot see a risk."""
     points, labels = two_bells(400, 0.3)
     points, labels = np.vstack([points, points[:300] + 1e-6]), np.concatenate([labels, labels[:300]])
