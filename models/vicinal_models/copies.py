@@ -30,13 +30,26 @@ def with_copies(table: Table, target: Target) -> Target:
     records = find_records(table, target)
     if records is None:
         return target
-    if target.times is None:
-        return target._replace(records=records)
-    # A later copy is nothing new, so each record takes the time at which it first came.
-    earliest = np.full(len(records), np.inf)
-    np.minimum.at(earliest, records, target.times)
-    times = earliest[records]
-    return target._replace(records=records, times=times if np.ptp(times) else None)
+    target = target._replace(records=records)
+    if target.times is not None:
+        # A later copy is nothing new, so each record takes the time at which it first came.
+        return target._replace(times=_lowest_of_record(target.times, records))
+    if target.groups is not None and _has_group_of_all_records(target.groups, records):
+        # As with successive exports of one table. Holding that group out would leave nothing to fit on.
+        return target._replace(groups=_lowest_of_record(target.groups, records))
+    return target
+
+
+def _lowest_of_record(values: Array, records: Array) -> Array | None:
+    """For each row, the lowest value among its copies; or None if that leaves only one, which parts no rows."""
+    lowest = np.full(len(records), np.inf)
+    np.minimum.at(lowest, records, values)
+    return lowest[records] if np.ptp(lowest[records]) else None
+
+
+def _has_group_of_all_records(groups: Array, records: Array) -> bool:
+    pairs = np.unique(groups.astype(np.int64) * len(records) + records)
+    return bool(np.bincount(pairs // len(records)).max() == len(np.unique(records)))
 
 
 def find_records(table: Table, target: Target) -> Array | None:

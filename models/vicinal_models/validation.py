@@ -172,4 +172,7 @@ def rows_for_stopping(table: Table, target: Target, seed: int) -> tuple[Array, A
         return None
     # Another seed than validation's, whose folds would otherwise line up with this one.
     (held_out,), _ = held_out_parts(table, target, min(0.15, 4 * _MOST_HELD_OUT / rows), seed ^ 1)
-    return rest_of(target, held_out), held_out
+    try:
+        return rest_of(target, held_out), held_out
+    except TooFewRows:
+        return None

@@ -106,6 +106,14 @@ def test_no_split_parts_a_record_even_across_groups_or_times(structure):
             assert first_seen[rest].max() < first_seen[part].min()
 
 
+@pytest.mark.parametrize("option", ["group_column", "time_column"])
+@pytest.mark.parametrize("sizes", [(300, 300), (100, 200, 300)], ids=str)
+def test_successive_exports_of_one_table_can_be_validated(option, sizes):
+    frame = pd.concat([noise()[:size].assign(export=export) for export, size in enumerate(sizes)])
+    record = fit(frame, "y", params={"k": 1}, validation="auto", **{option: "export"}).record
+    assert record.metrics["accuracy"] == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_folds_ignore_the_order_of_copies_and_their_units():
     frame = repeated(noise(), 1 + np.arange(300) % 3)
     one, other = (fit(each, "y", validation=5).record for each in (frame, frame[::-1].assign(a=frame.a * 1000)))
