@@ -11,6 +11,9 @@ from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments
 from vicinal_server.registry.tables import names, versions
 
+# Well within either database's limit on a statement's parameters.
+_VERSIONS_AT_ONCE = 2000
+
 
 class Removed(NamedTuple):
     versions: list[int]
@@ -58,9 +61,10 @@ def _newest_first(connection: Connection, name: str) -> list[int]:
 
 def _remove(connection: Connection, name: str, doomed: Sequence[int]) -> Removed:
     digests = set()
-    for version in doomed:
-        digests.update(segments.used_by(connection, name, version))
-        connection.execute(versions.delete().where(versions.c.name == name, versions.c.version == version))
+    for start in range(0, len(doomed), _VERSIONS_AT_ONCE):
+        some = doomed[start : start + _VERSIONS_AT_ONCE]
+        digests.update(segments.used_by(connection, name, some))
+        connection.execute(versions.delete().where(versions.c.name == name, versions.c.version.in_(some)))
     if doomed:
         lineages.note_deletion(connection, name)
     return Removed(sorted(doomed), sorted(digests))

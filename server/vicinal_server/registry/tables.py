@@ -18,6 +18,8 @@ counter = _table("counter", "revision")
 # Never deleted, so that version numbers are never reused.
 names = _table("names", "name last_version keep_last revision erasure_due")
 lineages = _table("lineages", "name trained last_version next_serial removals")
+# The queue of contending updates, in the order of `number`.
+turns = _table("turns", "number name lease_until")
 versions = _table("versions", "name version algorithm task created stored_bytes checksum manifest")
 tags = _table("tags", "name version key value")
 # Shared by the versions of one name only, so that damage to one model cannot harm another.
