@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
@@ -9,7 +10,6 @@ from vicinal.errors import InvalidArgument, VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal_models.batches import Batch
-from vicinal_models.problems import InputError
 from vicinal_models.record import Manifest
 from vicinal_models.stored_rows import Read, batches_of, read_batch
 from vicinal_server import messages, updates
@@ -19,12 +19,15 @@ from vicinal_server.registry import removal, requests, segments, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.routes import Routes
 
+_IDS_AT_ONCE = 2**15
+
 
 class UpdateCalls:
     def __init__(self, database: Database, routes: Routes, jobs: JobCalls) -> None:
         self._database, self._routes, self._jobs = database, routes, jobs
         # Updates of a name take turns here, rather than work out changes that cannot all stand.
-        self._turns = [threading.Lock() for _ in range(64)]
+        self._name_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def AddRows(self, request: api.AddRowsRequest) -> api.Model:
         ref = Ref.parse(request.ref)
@@ -45,21 +48,15 @@ class UpdateCalls:
         made: list[tuple[versions.Entry, removal.Removed]] = []
 
         def commit(connection: Connection) -> int:
-            if refusal is not None:
-                raise refusal
             version, _ = update.commit(connection)
             pruned = removal.prune(connection, ref.name)
             made.append((versions.entry(connection, Ref(ref.name, version)), pruned))
             return version
 
-        with self._turns[hash(ref.name) % len(self._turns)]:
-            refusal = None
-            try:
-                update.prepare()
-            except (VicinalError, InputError) as error:
-                # A repeat of an update that was made finds its own rows there, and is no error.
-                refusal = error
-            version = requests.once(self._database, request, commit)
+        with self._lock:
+            name_lock = self._name_locks.setdefault(ref.name, threading.Lock())
+        with name_lock:
+            version = update.apply(lambda: requests.once(self._database, request, commit))
             if not made:
                 return self._as_stored(Ref(ref.name, version))
             ((entry, pruned),) = made
@@ -85,5 +82,8 @@ def _with_ids(message: api.Model, batch: Batch | None) -> api.Model:
     if batch is None:
         return message
     ids = batch.serials if batch.ids is None else batch.ids.to_numpy(zero_copy_only=False)
-    (message.added_text_ids if ids.dtype == object else message.added_ids).extend(ids.tolist())
+    field = message.added_text_ids if ids.dtype == object else message.added_ids
+    # In pieces, since each holds the interpreter's lock, which all other calls need.
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        field.extend(ids[start : start + _IDS_AT_ONCE].tolist())
     return message

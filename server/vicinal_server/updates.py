@@ -1,23 +1,24 @@
 """Making a version from another, by adding or removing rows.
 
-The change is worked out without the registry's lock. If another update got in first, it is worked out
-again on that one's version, under the lock: so updates apply one after another, and none is lost.
+The change is worked out and staged without the registry's lock. Its commit checks that no other update got in
+first. If one did, it queues for its turn and starts again: so updates apply one after another, and none is lost.
 """
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from vicinal.errors import Aborted, NotFound
+from vicinal.errors import Aborted, NotFound, VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional, read_value
 from vicinal_models import updating
 from vicinal_models.batches import Batch
 from vicinal_models.model import Model
+from vicinal_models.problems import InputError
 from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
 from vicinal_models.stored_rows import cases_level, compacted, with_levels, without_held_out
@@ -26,6 +27,9 @@ from vicinal_server.messages import rows_skipped
 from vicinal_server.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments, versions
 from vicinal_server.registry.database import Database
+from vicinal_server.registry.turns import Turn
+
+T = TypeVar("T")
 
 # From a model, and the serial number that its next row gets.
 MakeChange = Callable[[Model, int], updating.Change]
@@ -48,6 +52,10 @@ class _Basis(NamedTuple):
     tip: lineages.Tip
 
 
+class _Overtaken(Exception):
+    """The change cannot be committed as it was prepared."""
+
+
 class Update:
     def __init__(
         self, database: Database, load: Callable[[Ref], Loaded], ref: Ref, make_change: MakeChange, actor: str
@@ -56,8 +64,37 @@ class Update:
         self._make_change, self._actor = make_change, actor
         self.batch: Batch | None
         self.contents: dict[str, bytes] = {}
+        self._turn = Turn(database, ref.name)
+        self._refusal: Exception | None = None
+        # Segments of attempts that were overtaken.
+        self._abandoned: set[str] = set()
 
-    def prepare(self) -> None:
+    def apply(self, write: Callable[[], T]) -> T:
+        """Prepare the change and call `write`, until that succeeds. It must call `commit` in one transaction."""
+        try:
+            with self._turn:
+                while True:
+                    self._refusal = None
+                    try:
+                        self._prepare()
+                    except (VicinalError, InputError) as error:
+                        # Only `commit` raises it. A repeated request finds its own rows there, and never commits.
+                        self._refusal = error
+                    with suppress(_Overtaken):
+                        return write()
+                    self._abandoned.update(self.contents)
+                    self.contents = {}
+                    self._turn.wait()
+        finally:
+            # If this fails, they are swept later with other leftovers.
+            with suppress(VicinalError):
+                segments.sweep(self._database, self._ref.name, self._abandoned)
+
+    def _prepare(self) -> None:
+        with self._database.read() as connection:
+            is_due = self._turn.is_due(connection)
+        if not is_due:
+            self._turn.wait()
         while True:
             with self._database.read() as connection:
                 basis = self._find_basis(connection)
@@ -68,10 +105,13 @@ class Update:
         segments.stage(self._database, self._ref.name, self.contents)
 
     def commit(self, connection: Connection) -> tuple[int, int]:
-        """The new version and the registry's revision."""
+        """Add the prepared version, and return its number and the registry's revision."""
+        if self._refusal is not None:
+            raise self._refusal
         basis, name = self._find_basis(connection), self._ref.name
-        if basis != self._basis:
-            self._work_out(basis)
+        is_current = basis == self._basis and segments.are_staged(connection, name, self.contents)
+        if not (is_current and self._turn.is_due(connection)):
+            raise _Overtaken
         revision = versions.touch(connection, name)
         version, parent = versions.next_number(connection, name), basis.stored.version
         old, record = self._manifest.record.lineage, self._record
