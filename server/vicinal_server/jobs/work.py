@@ -51,30 +51,42 @@ def run(database: Database, job_id: str, owner: str, report: Report, cluster: st
     if job.state != "running" or job.owner != owner:
         return
     parts = map(api.UploadRequest.FromString, uploads.parts_of(database, job.upload))
+
+    def register(connection: Connection, name: str, commit: Commit) -> removal.Removed:
+        version, revision = commit(connection)
+        pruned = removal.prune(connection, name)
+        queue.succeed(connection, job_id, owner, name, version, revision)
+        return pruned
+
     if job.kind == "update":
-        name, commit = _update(database, api.AddRowsRequest.FromString(job.request), parts)
+        name, pruned = _update(database, api.AddRowsRequest.FromString(job.request), parts, register)
     else:
         if job.kind == "train":
             made = _train(api.TrainRequest.FromString(job.request), parts, report, cluster)
         else:
             made = _import(api.ImportModelRequest.FromString(job.request), parts)
         report(_MADE)
-        segments.stage(database, made.name, made.contents)
-        name, commit = made.name, made.commit
-    with database.write() as connection:
-        version, revision = commit(connection)
-        pruned = removal.prune(connection, name)
-        queue.succeed(connection, job_id, owner, name, version, revision)
+        with segments.write_staged(database, made.name, made.contents) as connection:
+            name, pruned = made.name, register(connection, made.name, made.commit)
     segments.sweep(database, name, pruned.digests)
 
 
-def _update(database: Database, request: api.AddRowsRequest, parts: Iterable[api.UploadRequest]) -> tuple[str, Commit]:
+def _update(
+    database: Database,
+    request: api.AddRowsRequest,
+    parts: Iterable[api.UploadRequest],
+    register: Callable[[Connection, str, Commit], removal.Removed],
+) -> tuple[str, removal.Removed]:
     ref, make_change = Ref.parse(request.ref), updates.adding(request, *_joined(parts))
     update = updates.Update(
         database, ModelCache(database, 0).get, ref, make_change, check_text(request.actor, "`actor`")
     )
-    update.prepare()
-    return ref.name, update.commit
+
+    def write() -> removal.Removed:
+        with database.write() as connection:
+            return register(connection, ref.name, update.commit)
+
+    return ref.name, update.apply(write)
 
 
 def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report, cluster: str | None) -> _Made:
