@@ -18,6 +18,7 @@ from vicinal_models.schema import Column, Estimate, Table, Target
 from vicinal_models.scoring import rows_at_once
 from vicinal_models.state import State, stored_indexes, stored_numbers
 from vicinal_models.svm import smo
+from vicinal_models.svm.density_peaks import peaks_of
 from vicinal_models.svm.similarity import RBF, Gamma, Points, Similarity
 from vicinal_models.view import ScaleParameter, View
 
@@ -75,15 +76,11 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         def heights(places: Array) -> Array:
             return vectors.weighted_sums(tiling.of_rows(places), weights).ravel()[: len(places)]
 
-        members, clusters = _clustered(members, gaps, heights, level)
+        # Contours part only the clusters that have empty space between them. A `gamma` asks for just those.
+        peaks = np.zeros(len(members), np.int64) if params.gamma else peaks_of(members, gaps)
+        members, clusters = _clustered(members, gaps, heights, level, peaks)
         if not (params.outliers or params.c):
-            # The sphere hugs the training rows, and many new ones fall just outside. So the bar is set by the
-            # heights that rows have without their own vectors, and a vector that is under it is dropped.
-            unaided = heights(points) - weights[:, 0]
-            share = min(_USUAL_OUTLIERS * rows / len(points), 1)
-            bar = min(level, max(float(np.quantile(unaided, share)), level / 10))
-            if (unaided >= bar).any():
-                level, points, weights = bar, points[unaided >= bar], weights[unaided >= bar]
+            level, points, weights = _loosened(level, points, weights, similarity, rows)
         state = {"view": view.to_state(), "points": points, "weights": weights, "level": np.array([level])}
         details = {"clusters": int(clusters.max()) + 1, "support_vectors": len(support)} | curve(
             "violation", machine.violations
@@ -116,17 +113,48 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         return Estimate(places)
 
 
-def _clustered(members: Array, gaps: Array, heights: Callable[[Array], Array], level: float) -> tuple[Array, Array]:
-    """The rows within the sphere, and their clusters. Two are joined if the path between them stays within."""
+def _loosened(
+    level: float, points: Array, weights: Array, similarity: Similarity, rows: int
+) -> tuple[float, Array, Array]:
+    """A level, and the vectors and weights to go with it, that leave the usual share of new rows outside.
+
+    The sphere hugs the training rows, and many new ones fall just outside. So the level is set by the heights that
+    rows have without their own vectors, and a vector that is under it is dropped.
+    """
+    vectors, share = Points(points, similarity), min(_USUAL_OUTLIERS * rows / len(points), 1)
+
+    def unaided_heights(own: Array) -> Array:
+        return vectors.weighted_sums(tiling.of_rows(points), own).ravel()[: len(points)] - own[:, 0]
+
+    def level_for(heights: Array) -> float:
+        return min(level, max(float(np.quantile(heights, share)), level / 10))
+
+    heights = unaided_heights(weights)
+    is_kept = heights >= level_for(heights)
+    if not is_kept.any():
+        return level, points, weights
+    # Dropping vectors lowers the heights around them, so the level is set again.
+    return level_for(unaided_heights(np.where(is_kept[:, None], weights, 0))), points[is_kept], weights[is_kept]
+
+
+def _clustered(
+    members: Array, gaps: Array, heights: Callable[[Array], Array], level: float, peaks: Array
+) -> tuple[Array, Array]:
+    """The rows within the sphere, and their clusters.
+
+    Two rows are joined if the path between them stays within the sphere, and they belong to one density peak.
+    """
     inside = np.flatnonzero((own := heights(members)) >= min(level, own.max()))
     one, other = _likely_links(gaps[np.ix_(inside, inside)])
     members, shares = members[inside], np.linspace(0, 1, _CHECKS_ON_A_PATH + 2)[1:-1]
     holds = np.all(
         [heights(members[one] * share + members[other] * (1 - share)) >= level * (1 - _DIP) for share in shares], 0
     )
-    clusters = _components(one[holds], other[holds], len(members))
+    contours = _components(one[holds], other[holds], len(members))
+    clusters = _by_size(contours * (peaks.max() + 1) + peaks[inside])
     # A few rows that stand apart are the ragged edge of a cluster, and no cluster of their own.
-    is_kept = (np.bincount(clusters)[clusters] >= max(3, len(members) / 50)) | (clusters == 0)
+    sizes = np.bincount(clusters)
+    is_kept = (sizes[clusters] >= max(3, min(len(members) / 50, sizes[0] / 4))) | (clusters == 0)
     return members[is_kept], clusters[is_kept]
 
 
@@ -139,5 +167,10 @@ def _likely_links(gaps: Array) -> tuple[Array, Array]:
 
 def _components(one: Array, other: Array, count: int) -> Array:
     graph = import_module("scipy.sparse").coo_array((np.ones(len(one)), (one, other)), (count, count))
-    found = import_module("scipy.sparse.csgraph").connected_components(graph, directed=False)[1]
-    return np.argsort(np.argsort(-np.bincount(found), kind="stable")).astype(np.int32)[found]
+    return import_module("scipy.sparse.csgraph").connected_components(graph, directed=False)[1]
+
+
+def _by_size(groups: Array) -> Array:
+    """The groups, numbered from the largest."""
+    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)[places]
