@@ -18,6 +18,7 @@ from vicinal_models.kernels import Array
 from vicinal_models.labels import MAX_CLASSES, Outcomes, as_integer, no_target, read_known_target, rows_left_out
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, quote, suggest
+from vicinal_models.quality.fingerprints import hashes_of
 from vicinal_models.raw_column import RawColumn
 from vicinal_models.record import Record
 from vicinal_models.schema import Label, RawTable, Table, respelled
@@ -30,6 +31,8 @@ class Change(NamedTuple):
     # One of these: for a model that keeps rows, a batch, with its classes numbered as stored; or a new state.
     batch: Batch | None
     state: State | None = None
+    # With a new state: the added rows' hashes, by which an evaluation can tell them.
+    hashes: Array | None = None
 
 
 def add_rows(
@@ -131,7 +134,7 @@ def _with_learned_rows(model: Model, record: Record, table: Table, outcomes: Out
     fitted = model.predictor.updated(table, target, old_places, context)
     record = _after(record, Batch(table.values, target.values, NO_SERIALS), outcomes.notices + context.notices)
     record.details = fitted.details | {"added": len(table.values)}
-    return Change(record, None, fitted.state)
+    return Change(record, None, fitted.state, hashes_of(table.values))
 
 
 def remove_rows(model: Model, ids: Sequence[Any]) -> Change:

@@ -19,6 +19,7 @@ from vicinal_models import updating
 from vicinal_models.batches import Batch
 from vicinal_models.model import Model
 from vicinal_models.problems import InputError
+from vicinal_models.quality.review import with_added_rows
 from vicinal_models.record import VERSION, Lineage
 from vicinal_models.state import pack
 from vicinal_models.stored_rows import cases_level, compacted, with_levels, without_held_out
@@ -149,11 +150,14 @@ class Update:
     def _work_out(self, basis: _Basis) -> None:
         stored, started = basis.stored, time.perf_counter()
         model = self._load(Ref(stored.name, stored.version)).model
-        record, self.batch, state = self._make_change(model, basis.tip.next_serial)
+        record, self.batch, state, hashes = self._make_change(model, basis.tip.next_serial)
         self._basis, self._manifest, self.contents = basis, stored.manifest(), {}
         with versions.reading(stored.name, stored.version):
             read = versions.reader(self._database, stored)
             self._batches, self._lost_removals = compacted(self._manifest, read, self.contents)
+            if hashes is not None and (review := self._manifest.state.levels.get("review")):
+                review = with_added_rows(review, hashes, read, self.contents)
+                self._manifest = with_levels(self._manifest, self._manifest.record, review=review)
         self._level = pack(self.batch.to_state() if self.batch else state or {}, self.contents)
         made = {"training_seconds": time.perf_counter() - started, "vicinal_version": VERSION}
         self._record = record.model_copy(update=made)

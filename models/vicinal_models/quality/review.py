@@ -1,5 +1,6 @@
 """What a training keeps so that its model can be judged later. It holds no row's features."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from vicinal_models.problems import require
 from vicinal_models.quality.fingerprints import Fingerprints
 from vicinal_models.sampling import evenly
 from vicinal_models.schema import Estimate, Label, Target
-from vicinal_models.state import State, stored_array, stored_indexes, stored_level, stored_numbers
+from vicinal_models.state import Level, State, pack, stored_array, stored_indexes, stored_level, stored_numbers, unpack
 
 MOST_HELD_OUT = 20_000
 MOST_CLASSES_WITH_PROBABILITIES = 30
@@ -51,6 +52,16 @@ class Review(NamedTuple):
         held_out = _held_out(stored_level(state, "held_out"), labels) if "held_out" in state else None
         prints = Fingerprints.load(stored_level(state, "fingerprints")) if "fingerprints" in state else None
         return cls(profiles, usual, labels, held_out, prints)
+
+
+def with_added_rows(review: Level, hashes: Array, read: Callable[[str], bytes], segments: dict[str, bytes]) -> Level:
+    """A stored review whose fingerprints include some more rows. Its new segments are put in `segments`."""
+    if (old := review.levels.get("fingerprints")) is None:
+        return review
+    packed: dict[str, bytes] = {}
+    new = pack(Fingerprints.load(unpack(old, read)).including(hashes).to_state(), packed)
+    segments.update({digest: packed[digest] for digest in new.digests() - old.digests()})
+    return review.model_copy(update={"levels": review.levels | {"fingerprints": new}})
 
 
 def _held_out(state: State, labels: list[Label]) -> tuple[Target, Estimate]:
