@@ -27,6 +27,7 @@ from vicinal_models.problems import InputError, Notice, listing, quote
 from vicinal_models.raw_column import RawColumn
 from vicinal_models.schema import Column, Kind
 from vicinal_models.sequences import channels_of
+from vicinal_models.spans import check_column_span
 from vicinal_models.text_kinds import DIGITS, FEW_CODES, kind_of_text
 
 _ROWS_TO_TELL = 20
@@ -60,6 +61,8 @@ def infer_columns(
             continue
         if column.kind == "numeric":
             _check_integers_stay_apart(raw, array)
+        if column.kind in ("numeric", "sequence"):
+            check_column_span(column, array, rows)
         notices += own_notices
         columns.append(column)
         arrays.append(array)

@@ -22,6 +22,7 @@ from vicinal_models.kernels import Array
 from vicinal_models.problems import InputError, Notice, listing, quote, suggest
 from vicinal_models.raw_column import RawColumn
 from vicinal_models.schema import LARGEST, Column, Kind, Label, Target, Task
+from vicinal_models.spans import check_span
 from vicinal_models.text_kinds import kind_of_text
 
 MAX_CLASSES = 10_000
@@ -61,6 +62,7 @@ def read_target(raw: RawColumn, task: Task | None, marks: TableMarks, as_written
             numbers = encode_column(Column(name=raw.name, kind="numeric"), raw._replace(cells=typed))
             task = task or _task_of_numbers(raw.name, numbers[~np.isnan(numbers)])
         if numbers is not None and task == "regression":
+            check_span(raw.name, numbers)
             return _outcomes(raw, task, numbers, [], format)
 
     labels, notices = _distinct_labels(raw), list[Notice]()
