@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, PrivateAttr
 
 from vicinal_models.neighbors.case_based import Count, SearchParameters
 from vicinal_models.neighbors.space import (
@@ -16,7 +17,8 @@ from vicinal_models.neighbors.space import (
     with_coordinate_ranges,
 )
 from vicinal_models.problems import InputError, quote, suggest
-from vicinal_models.schema import Column, Task
+from vicinal_models.scaling import Scaling
+from vicinal_models.schema import Column, Table, Task, unnamed_width
 
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Side = Annotated[int, Field(ge=1)]
@@ -45,10 +47,15 @@ class KnnParameters(SearchParameters):
     shortlist: Count | None = Field(
         None, description="For tangent, how many of the Euclidean nearest are measured. Default: 300."
     )
+    # Whether `check_spreads` applies. It is not stored, so rows that are added later are not checked.
+    _assumes_one_unit: bool = PrivateAttr(False)
 
 
 _ONLY_FOR = {"p": "minkowski", "coordinates": "haversine", "smoothing": "tangent", "shortlist": "tangent"}
 _DEFAULTS = {"p": 2.0, "smoothing": 0.75, "shortlist": 300}
+# These add up the columns' differences as they are.
+_UNIT_BOUND = ("euclidean", "manhattan", "chebyshev", "minkowski")
+_MOST_UNEVEN = 100
 
 
 def with_metric_settled(params: KnnParameters, columns: list[Column], task: Task) -> tuple[KnnParameters, list[Column]]:
@@ -65,9 +72,48 @@ def with_metric_settled(params: KnnParameters, columns: list[Column], task: Task
         if order is None:
             raise InputError("Name the columns lat and lon, or set `coordinates` to 'lat_lon' or 'lon_lat'.")
         settled["coordinates"], columns = order, with_coordinate_ranges(columns, order)
-    if task == "lookup":
-        settled["scale"] = settle_scale(params.scale, metric, is_lookup=True, is_image=False)
-    return params.model_copy(update=settled), columns
+    params = params.model_copy(update=settled)
+    return _with_lookup_scale(params, metric, columns) if task == "lookup" else params, columns
+
+
+def _with_lookup_scale(params: KnnParameters, metric: Metric, columns: Sequence[Column]) -> KnnParameters:
+    """A lookup keeps the user's units, unless its columns are of different kinds and so share none."""
+    is_open = params.scale == "auto" and metric in _UNIT_BOUND and not params.image_shape
+    kinds = {column.kind for column in columns}
+    if is_open and len(kinds) > 1:
+        # The fit standardises, and notes that this was not asked for.
+        return params
+    settled = params.model_copy(update={"scale": settle_scale(params.scale, metric, is_lookup=True, is_image=False)})
+    settled._assumes_one_unit = is_open and kinds <= {"numeric", "timestamp"} and not _is_matrix(columns)
+    return settled
+
+
+def _is_matrix(columns: Sequence[Column]) -> bool:
+    """A table with no names gets x0, x1 and so on. Names that start from x1 are a user's own."""
+    names = [column.name for column in columns]
+    return unnamed_width(names) is not None and unnamed_width(names[:1]) == 1
+
+
+def check_spreads(params: KnnParameters, table: Table) -> None:
+    """Refuse an unscaled lookup in which one named column would drown out another, unless the user chose that."""
+    if not params._assumes_one_unit:
+        return
+    names, factors = [column.name for column in table.columns], Scaling.fit(table, "standard").weights
+    given = params.column_weights if isinstance(params.column_weights, dict) else {}
+    weights = np.array([given.get(name, 1.0) for name in names])
+    used = np.flatnonzero((factors > 0) & (weights > 0))
+    if len(used) < 2:
+        return
+    spreads = 1 / factors[used]
+    # Column weights may be the user's own scaling.
+    if all(each.max() >= _MOST_UNEVEN * each.min() for each in (spreads, spreads * weights[used])):
+        wide, narrow = names[used[spreads.argmax()]], names[used[spreads.argmin()]]
+        raise InputError(
+            f"Column {quote(wide)} has a standard deviation of {spreads.max():.3g} and {quote(narrow)} of "
+            f"{spreads.min():.3g}, so {quote(narrow)} would hardly affect which rows are nearest. Set the parameter "
+            "`scale`: 'standard' to weigh the columns equally, or 'none' to keep your units.",
+            wide,
+        )
 
 
 def _check_together(params: KnnParameters, metric: Metric, columns: Sequence[Column], task: Task) -> None:
