@@ -91,7 +91,7 @@ def test_a_radius_gives_rows_of_different_lengths(client, name):
 
 
 def test_a_lookup_finds_neighbours_in_the_users_units_and_predicts_nothing(remote, name):
-    assert remote.train(name, {"x": [0, 30], "z": [0, 4000]}, None).task == "lookup"
+    assert remote.train(name, {"x": [0, 30], "z": [0, 2000]}, None).task == "lookup"
     assert remote.neighbors(name, [[3, 4]], k=1).distances.tolist() == [[5]]
     with pytest.raises(vicinal.InvalidArgument, match="no target"):
         remote.predict(name, [[3, 4]])
