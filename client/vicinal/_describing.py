@@ -93,8 +93,10 @@ def leaderboard_of(model: "Model") -> list[list[Any]]:
     if not (entries := model.details.get("leaderboard")):
         return []
     loss = next(name for name in ("error_rate", "expected_cost", "rmse") if name in entries[0])
-    fields = ["algorithm", "params", loss, "fitted_rows", "judged_rows", "predict_microseconds", "note"]
-    header = ["algorithm", "parameters", loss.replace("_", " "), "fitted on", "judged on", "µs a row", ""]
+    losses = ["brier", loss] if "brier" in entries[0] else [loss]
+    fields = ["algorithm", "params", *losses, "fitted_rows", "judged_rows", "predict_microseconds", "note"]
+    titles = [name.replace("_", " ") for name in losses]
+    header = ["algorithm", "parameters", *titles, "fitted on", "judged on", "µs a row", ""]
     return [header, *([entry.get(name) for name in fields] for entry in entries)]
 
 

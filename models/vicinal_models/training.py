@@ -28,6 +28,7 @@ from vicinal_models.record import VERSION, Record
 from vicinal_models.schema import UNSUPERVISED, Table, Target, Task
 from vicinal_models.selection import Search
 from vicinal_models.state import State
+from vicinal_models.stopwatch import Stopwatch
 from vicinal_models.validation import HeldOut, held_out_parts, rest_of, usual_fraction
 
 _HASHED_AT_ONCE = 2**23
@@ -35,7 +36,7 @@ _FEWEST_TO_RACE = 5
 
 
 def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, State]:
-    started = time.perf_counter()
+    started, clock = time.perf_counter(), Stopwatch()
     intake = take_in(recipe, data)
     search, judge, task, table, target, rows, ids, kept, notices, *_ = intake
     context = replace(context, judge=judge, notices=[])
@@ -44,7 +45,7 @@ def train(recipe: Recipe, data: pa.Table, context: Context) -> tuple[Record, Sta
     raced: dict[str, Any] = {}
     if search.algorithm is Auto:
         budget = cast(AutoParameters, search.candidates[0]).budget_seconds
-        racing, seconds = context.part(0.2, 1), budget - (time.perf_counter() - started)
+        racing, seconds = context.part(0.2, 1), budget - clock.seconds()
         recipe, winner, raced["leaderboard"] = _race(recipe, table, target, task, seconds, racing)
         params, table = prepared(winner.algorithm, winner.algorithm.Params.parse(winner.given), table, task)
         search, notices = Search(winner.algorithm, [params], select_features=False), notices + racing.notices

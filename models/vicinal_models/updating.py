@@ -23,7 +23,7 @@ from vicinal_models.raw_column import RawColumn
 from vicinal_models.record import Record
 from vicinal_models.schema import Label, RawTable, Table, respelled
 from vicinal_models.state import State
-from vicinal_models.weighting import with_class_weights, with_row_weights
+from vicinal_models.weighting import in_training_units, with_class_weights, with_row_weights
 
 
 class Change(NamedTuple):
@@ -127,6 +127,8 @@ def _with_learned_rows(model: Model, record: Record, table: Table, outcomes: Out
     if record.classes:
         target = target._replace(values=_places(target.labels, record.classes)[target.values], labels=record.classes)
         target, _ = with_class_weights(target, record.class_weights)
+    target = in_training_units(target, record.weight_unit)
+    if record.classes:
         totals = target.totals()
         totals[old_places] += model.record.class_totals
         record.class_totals = totals.tolist()

@@ -154,3 +154,16 @@ def test_rows_that_coincide_in_coarse_columns_are_not_copies(public, data, colum
     frame = public(data).to_pandas()
     features = list(frame)[columns] if isinstance(columns, slice) else columns or ()
     assert taken_in(frame, "target", features=features)[1].records is None
+
+
+def test_least_squares_counts_records_for_its_penalty_and_its_intervals():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(300, 50))
+    targets = points[:, 0] + rng.normal(size=300)
+
+    def bounds(copies):
+        rows = np.arange(100).repeat(copies)
+        model = fit(points[rows], targets[rows], algorithm="linear", params={"l2": "cv"})
+        return np.array(list(model.predict(raw(points[100:]), False, interval=0.9).extras.values()))
+
+    assert bounds(5) == pytest.approx(bounds(1))

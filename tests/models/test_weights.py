@@ -47,3 +47,12 @@ def test_a_weight_of_3_is_three_rows():
     frame = sample()
     expected = answers(pd.concat([frame] * 3), algorithm="logistic")[: len(frame)]
     assert answers(frame.assign(w=3), algorithm="logistic", weight_column="w") == pytest.approx(expected, abs=1e-4)
+
+
+def test_added_rows_are_scaled_as_the_training_was(local, name):
+    frame, options = sample().assign(w=1 / 200), {"algorithm": "naive_bayes", "validation": None}
+    local.train(name, frame[:200], "y", weights="w", **options)
+    local.add_rows(name, frame[200:].assign(w=3 / 200))
+    found = local.predict(name, frame, probabilities=True).probabilities
+    local.train(name, frame, "y", features=list("abc"), weights=[1] * 200 + [3] * 100, **options)
+    assert found == pytest.approx(local.predict(name, frame, probabilities=True).probabilities)
