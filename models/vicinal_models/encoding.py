@@ -17,6 +17,7 @@ from vicinal_formats.number_columns import Marks, Shapes, cast_plain
 from vicinal_formats.numbers import Ambiguous
 from vicinal_models import cells, decimal_marks, sequences
 from vicinal_models.kernels import Array, each_piece, kernel, spread
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.problems import InputError, Notice, bad_cell, listing, nearest, quote
 from vicinal_models.raw_column import RawColumn
 from vicinal_models.schema import LARGEST, Column, RawTable, respelled
@@ -25,6 +26,7 @@ Reader = Callable[[Any], float]
 
 _NO_FORMAT = Format()
 _FEW_CELLS = 512
+_FEW_ROWS = 16
 _ROWS_AT_ONCE = 2**14
 # From the year 1 to the end of 9999.
 _SECONDS_RANGE = -62_135_596_800, 253_402_300_799.999
@@ -143,7 +145,7 @@ class Encoder:
     ) -> Array:
         values: list[float] = []
         try:
-            for row in rows:
+            for row in rows if len(rows) < _FEW_ROWS else with_checkpoints(rows):
                 for read, place in zip(settled or self._readers, places, strict=False):
                     values.append(read(row[place]))
         except Unreadable as reason:

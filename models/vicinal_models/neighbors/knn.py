@@ -14,7 +14,7 @@ from vicinal_models.judging import Judge, Score, as_curves, best_of
 from vicinal_models.kernels import Array
 from vicinal_models.neighbors import column_weights, tangent, voting
 from vicinal_models.neighbors.case_based import MAX_K, CaseBased, LeftOut, fitting_k, settle_index
-from vicinal_models.neighbors.knn_parameters import KnnParameters, with_metric_settled
+from vicinal_models.neighbors.knn_parameters import KnnParameters, check_spreads, with_metric_settled
 from vicinal_models.neighbors.space import Space, settle_scale, whitening
 from vicinal_models.problems import InputError, require
 from vicinal_models.sampling import evenly, shuffled
@@ -40,6 +40,10 @@ class Knn(CaseBased[KnnParameters]):
     @classmethod
     def prepare(cls, params: KnnParameters, columns: list[Column], task: Task) -> tuple[KnnParameters, list[Column]]:
         return with_metric_settled(params, columns, task)
+
+    @classmethod
+    def check_values(cls, params: KnnParameters, table: Table) -> None:
+        check_spreads(params, table)
 
     @classmethod
     def fit(cls, params: KnnParameters, table: Table, target: Target, context: Context) -> Fitted:
