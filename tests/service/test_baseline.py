@@ -31,7 +31,6 @@ def test_a_model_that_loses_to_always_saying_no_says_so(local, name, public):
         ("species", {"priors": "uniform"}, {"accuracy", "balanced_accuracy"}),
         ("bill_length_mm", {}, {"rmse", "mae", "r2"}),
     ],
-    ids=str,
 )
 def test_each_metric_has_the_baseline_that_evaluate_gives(local, name, target, options, names):
     model = local.train(name, PENGUINS, target, **options)
