@@ -6,7 +6,7 @@ SciPy's L-BFGS cannot be given that curvature, and with correlated columns takes
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,6 +29,19 @@ class Solution(NamedTuple):
     converged: bool
 
 
+class Objective(Protocol):
+    """A summed loss over rows of total `weight`. Its curvature is worked out anew every `interval` steps, if ever."""
+
+    weight: float
+    interval: int | None
+
+    def loss(self, lines: Array) -> tuple[float, Array]:
+        """The loss and its gradient."""
+
+    def curvature(self, lines: Array | None) -> Callable[[Array], Array]:
+        """Multiplication by an approximate inverse Hessian: at these lines, or else at the start."""
+
+
 class _Problem:
     """Of two classes, only the second has a line that moves."""
 
@@ -39,6 +52,10 @@ class _Problem:
         # The trace of a penalty keeps a class with no rows from running off.
         self.penalties = np.append(np.full(self.width, l2), 0) + 1e-12 * self.weight
         self._piece = max(2**21 // (WIDTH * (self.width + 8) * max(self.classes, 4)), len(tiles) // 32, _BLOCKS_AT_ONCE)
+        self.interval: int | None = None
+        if self.width**2 * self.classes <= _MOST_FOR_CURVATURE:
+            # New curvature is worked out once the steps since the last have cost as much as it does.
+            self.interval = max(3, math.ceil(self.width / 3 * len(self.sample()) / len(tiles)))
 
     def loss(self, lines: Array) -> tuple[float, Array]:
         slopes, intercepts = np.ascontiguousarray(lines[:, :-1]), lines[:, -1].copy()
@@ -56,6 +73,8 @@ class _Problem:
 
     def curvature(self, lines: Array | None) -> Callable[[Array], Array]:
         """Multiplication by an inverse Hessian, with a block for each class. With no lines, they share one."""
+        if self.width**2 > _MOST_FOR_CURVATURE:
+            return lambda gradient: gradient / self.weight
         some = self.sample()
         tiles, weights = (
             (self.tiles, self.weights) if len(some) == len(self.tiles) else (self.tiles[some], self.weights[some])
@@ -87,17 +106,18 @@ def minimise(tiles: Array, target: Target, l2: float, most_steps: int, report: C
     problem, lines = _Problem(tiles, target, l2), np.zeros((target.classes, tiles.shape[1] + 1))
     if target.classes == 1:
         return Solution(lines, [0.0], True)
+    return lbfgs(problem, lines, most_steps, report)
+
+
+def lbfgs(problem: Objective, lines: Array, most_steps: int, report: Callable[[float], None]) -> Solution:
+    """Minimise the objective, starting from `lines`."""
     (loss, gradient), losses = problem.loss(lines), []
     history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
-    can_curve = problem.width**2 <= _MOST_FOR_CURVATURE
-    curvature = problem.curvature(None) if can_curve else lambda slope: slope / problem.weight
-    # New curvature is worked out once the steps since the last have cost as much as it does.
-    interval = max(3, math.ceil(problem.width / 3 * len(problem.sample()) / len(tiles)))
-    renewal = interval if problem.width**2 * target.classes <= _MOST_FOR_CURVATURE else -1
+    curvature = problem.curvature(None)
     for turn in range(most_steps):
         losses.append(loss / problem.weight)
-        if turn == renewal:
-            curvature, renewal = problem.curvature(lines), turn + interval
+        if problem.interval and turn and turn % problem.interval == 0:
+            curvature = problem.curvature(lines)
             history.clear()
         direction, length = _direction(gradient, history, curvature), 1.0
         if (promise := -float(np.vdot(gradient, direction))) <= _TOLERANCE * (loss + 1e-3 * problem.weight):

@@ -12,10 +12,11 @@ from pydantic import Field
 
 from vicinal_models import lanes
 from vicinal_models import tiles as tiling
-from vicinal_models.base import Context, Explains, Fitted, Parameters, curve
+from vicinal_models.base import Context, Explains, Fitted, Parameters, curve, shown
 from vicinal_models.kernels import Array, kernel
 from vicinal_models.lanes import WIDTH
 from vicinal_models.linear.least_squares import LeastSquares
+from vicinal_models.linear.sparse_least_squares import SparseLeastSquares
 from vicinal_models.problems import InputError, check_size, require
 from vicinal_models.schema import Column, Table, Target
 from vicinal_models.scoring import Scorer, rows_at_once
@@ -48,14 +49,32 @@ class _Terms:
         for size in range(2, degree + 1):
             self.factors += itertools.combinations_with_replacement(numeric, size)
         places = {own: place for place, own in enumerate(self.factors)}
-        self._recipe = np.array([(places[own[:-1]], own[-1]) for own in self.factors[view.width :]], np.int64)
+        recipe = np.array([(places[own[:-1]], own[-1]) for own in self.factors[view.width :]], np.int64)
+        # The dense terms are all but the indicators of columns with many categories.
+        self.is_dense = np.append(~view.is_sparse_column(), np.ones(len(recipe), bool))
+        self.dense_view, self._recipe = view.dense_part(), (np.cumsum(self.is_dense) - 1)[recipe]
 
     @staticmethod
     def count(view: View, degree: int) -> int:
         return view.width + math.comb(len(_numeric(view)) + degree, degree) - 1 - len(_numeric(view))
 
+    @staticmethod
+    def dense_count(view: View, degree: int) -> int:
+        return _Terms.count(view.dense_part(), degree)
+
     def of(self, tiles: Array) -> Array:
+        """The dense terms, from tiles of the dense view."""
         return _with_products(tiles, self._recipe) if len(self._recipe) else tiles
+
+    def product(self, values: Array, weights: Array, biases: Array) -> Array:
+        """Tiles of terms @ weights.T + biases."""
+        if not self.view.sparse_places:
+            return tiling.product(self.of(self.view.tiles(values)), weights, biases)
+        results = self.view.product(values, weights, biases)
+        if len(self._recipe):
+            products = np.ascontiguousarray(self.of(self.dense_view.tiles(values))[:, self.dense_view.width :])
+            results += tiling.product(products, np.ascontiguousarray(weights[:, self.view.width :]), 0 * biases)
+        return results
 
     def equation(self, slopes: Array, intercept: float) -> dict[str, Any]:
         """Multiplied out, so that it takes the user's own values."""
@@ -76,7 +95,8 @@ class _Terms:
 
         finite = np.nan_to_num(list(sums.values())).tolist()
         coefficients = {name(own): value for own, value in zip(sums, finite, strict=True) if own}
-        return {"intercept": float(np.nan_to_num(intercept + sums[()])), "coefficients": coefficients}
+        listed = shown("coefficients", len(coefficients), lambda: coefficients)
+        return {"intercept": float(np.nan_to_num(intercept + sums[()]))} | listed
 
 
 def _numeric(view: View) -> list[int]:
@@ -95,18 +115,21 @@ class Linear(Scorer[LinearParameters]):
     @classmethod
     def fit(cls, params: LinearParameters, table: Table, target: Target, context: Context) -> Fitted:
         """With no penalty the scale cannot change the answer, so the one that suits the arithmetic is taken."""
-        view = View.fit(table, target, params.scale if params.l2 else "standard")
-        count = _Terms.count(view, degree := getattr(params, "degree", 1))
+        view = View.one_hot(table, target, params.scale if params.l2 else "standard")
+        count = _Terms.dense_count(view, degree := getattr(params, "degree", 1))
         check_size(count, "The equation", "Use fewer columns or categories, or a lower `degree`.", MAX_TERMS)
         check_size(count * len(table.values), "The table of terms", "Use fewer rows, or a lower `degree`.", MAX_CELLS)
-        tiles, units = _Terms(view, degree).of(view.all_tiles(table.values)), np.ones(count)
-        if degree > 1:
+        terms = _Terms(view, degree)
+        tiles, units = terms.of(terms.dense_view.all_tiles(table.values)), np.ones(count)
+        if degree > 1 and count:
             if not (largest := np.maximum(tiles.max(axis=(0, 2)), -tiles.min(axis=(0, 2)))).max() < 1e140:
                 raise InputError("The powers of these values overflow. Leave `scale` out, or lower `degree`.")
             if not params.l2:
                 units = np.where(largest > 0, largest, 1)
                 tiles /= units[:, None]
         context.report(0.3)
+        if view.sparse_places:
+            return _fit_sparse(params, terms, tiling.as_rows(tiles, len(table.values)), units, table, target, context)
         roundings = np.zeros(count)
         roundings[: view.width] = np.finfo(float).eps * np.abs(np.multiply(*view.own_units())) / units[: view.width]
         problem = LeastSquares.of(tiles, target.values, target.row_weights(), roundings)
@@ -134,18 +157,24 @@ class Linear(Scorer[LinearParameters]):
 
     def __init__(self, params: LinearParameters, columns: Sequence[Column], classes: int, state: State) -> None:
         view, degree = View.load(state, columns), getattr(params, "degree", 1)
-        require(isinstance(degree, int) and (count := _Terms.count(view, degree)) <= MAX_TERMS, "parameters")
+        require(isinstance(degree, int) and _Terms.dense_count(view, degree) <= MAX_TERMS, "parameters")
+        count = _Terms.count(view, degree)
         self._terms, self._slopes = _Terms(view, degree), stored_numbers(state, "slopes", count)[None]
         doubts = stored_level(state, "doubts")
         self._doubts = stored_numbers(doubts, "axes", doubts.get("rank", -1), count)
-        self._doubt_offsets = -self._doubts @ stored_numbers(state, "means", count)
+        self._variances = None
+        if "variances" in doubts:
+            self._variances = np.abs(stored_numbers(doubts, "variances", view.width))[None]
+            self._doubt_offsets = stored_numbers(doubts, "offsets", len(self._doubts))
+        else:
+            self._doubt_offsets = -self._doubts @ stored_numbers(state, "means", count)
         scalars = stored_numbers(state, "scalars", 4)
         self._intercept, (self._noise, self._spare, self._rows) = scalars[:1], scalars[1:]
         require(self._rows >= 1, "rows")
-        self.classes, self.piece = 0, rows_at_once(count)
+        self.classes, self.piece = 0, rows_at_once(max(_Terms.dense_count(view, degree), len(self._doubts)))
 
     def score(self, values: Array) -> Array:
-        return tiling.product(self._terms.of(self._terms.view.tiles(values)), self._slopes, self._intercept)
+        return self._terms.product(values, self._slopes, self._intercept)
 
     def interval(self, values: Array, level: float) -> tuple[Array, Array]:
         """Since the noise's variance is estimated, the quantile is Student's."""
@@ -153,13 +182,45 @@ class Linear(Scorer[LinearParameters]):
             raise InputError("This model has as many terms as rows, so its noise is unknown and it has no interval.")
 
         def leverages(some: Array) -> Array:
-            spread = tiling.product(self._terms.of(self._terms.view.tiles(some)), self._doubts, self._doubt_offsets)
-            return np.square(np.clip(spread, -1e150, 1e150)).sum(axis=1, keepdims=True)
+            spread = self._terms.product(some, self._doubts, self._doubt_offsets)
+            squares = np.square(np.clip(spread, -1e150, 1e150)).sum(axis=1, keepdims=True)
+            if self._variances is None:
+                return squares + 1 / self._rows
+            return squares + self._terms.view.product(some, self._variances, np.zeros(1))
 
         quantile = import_module("scipy.special").stdtrit(self._spare, (1 + level) / 2)
-        widths = quantile * self._noise * np.sqrt(1 + 1 / self._rows + self.in_pieces(leverages, values, 1)[:, 0])
+        widths = quantile * self._noise * np.sqrt(1 + self.in_pieces(leverages, values, 1)[:, 0])
         means = self.predict(values, False).values
         return means - widths, means + widths
+
+
+def _fit_sparse(
+    params: LinearParameters, terms: _Terms, dense: Array, units: Array, table: Table, target: Target, context: Context
+) -> Fitted:
+    """`Linear.fit` for a table that has columns with many categories. The `dense` terms were divided by `units`."""
+    view, report = terms.view, context.part(0.3, 1).report
+    indicators = view.sparse(table.values).to_csr()[:, np.flatnonzero(view.is_sparse_column())]
+    problem = SparseLeastSquares(dense, indicators, len(view.sparse_places), target.values, target.row_weights())
+    penalty = problem.best_penalty(report) if params.l2 == "cv" else params.l2
+    fit = problem.solve(penalty, report)
+    # The solver has the dense terms first.
+    order = np.argsort(np.argsort(~terms.is_dense, kind="stable"))
+    units, variances = np.append(units, np.ones(indicators.shape[1])), np.append(np.zeros(len(units)), fit.variances)
+    spare = problem.rows - fit.freedom
+    noise = math.sqrt(fit.squares * problem.rows / problem.weight / spare) if spare > 0.5 else 0.0
+    state = {
+        "view": view.to_state(),
+        "slopes": (fit.slopes / units)[order],
+        "doubts": {
+            "rank": len(fit.axes),
+            "axes": np.take(fit.axes / units, order, axis=1),
+            "offsets": fit.offsets,
+            "variances": variances[order[: view.width]],
+        },
+        "scalars": np.array([fit.intercept, noise, spare, problem.rows], np.float64),
+    }
+    details = {"rank": round(fit.freedom) - 1, "noise": noise} | curve("loss", [fit.squares / problem.weight])
+    return Fitted(params.model_copy(update={"l2": penalty}).with_scale_settled(), state, details)
 
 
 class Polynomial(Linear):
@@ -174,7 +235,7 @@ class Polynomial(Linear):
         """Cross-validation raises the degree until three in a row have not helped, or the terms outnumber the rows."""
         if getattr(params, "degree", 1) != "cv":
             return super().fit(params, table, target, context)
-        view, errors = View.fit(table, target, "standard"), list[float]()
+        view, errors = View.one_hot(table, target, "standard").dense_part(), list[float]()
         for degree in range(1, MAX_DEGREE + 1):
             if errors and (_Terms.count(view, degree) > min(len(table.values), 1000) or degree > np.argmin(errors) + 4):
                 break

@@ -8,18 +8,23 @@ from pydantic import Field
 
 from vicinal_models.base import Context, Fitted, curve, shown
 from vicinal_models.kernels import Array
-from vicinal_models.linear.quasi_newton import minimise
+from vicinal_models.linear import rehearsal
+from vicinal_models.linear.class_summary import ClassSummary
+from vicinal_models.linear.matrix_loss import MatrixLoss, pieces_of
+from vicinal_models.linear.quasi_newton import lbfgs, minimise
+from vicinal_models.linear.sparse_descent import SparseDescent
 from vicinal_models.moments import Standard
 from vicinal_models.neural import passes
 from vicinal_models.neural.descent import BatchSize, Descent, DescentParameters, Penalty, warn_unsettled
 from vicinal_models.neural.layers import Layered, Layers, outputs_for
 from vicinal_models.problems import InputError
 from vicinal_models.schema import Column, Table, Target, Task
-from vicinal_models.state import State, stored_numbers
+from vicinal_models.state import State, stored_level, stored_numbers
 from vicinal_models.view import View
 
 # Of the automatic rate at the start, what added rows are learned at.
 _LATER_SHARE = 0.2
+_MOST_SUMMARY_CELLS = 2**23
 
 
 class LogisticParameters(DescentParameters):
@@ -42,7 +47,11 @@ P = TypeVar("P", bound=DescentParameters)
 
 
 class SingleLayer(Layered[P]):
-    """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate."""
+    """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate.
+
+    A classifier also has a `summary` of its classes. After lopsided updates, `recalls` has its recall of rows drawn
+    from that summary, as it was before the first of them.
+    """
 
     capabilities = ("weights", "update")
     explains = "sum"
@@ -50,19 +59,20 @@ class SingleLayer(Layered[P]):
 
     @classmethod
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
-        view, standard = View.fit(table, target, params.scale), Standard.of(target)
+        view, standard = View.one_hot(table, target, params.scale), Standard.of(target)
         descent = cls._descent(params, Layers([view.width, outputs_for(target.classes)]), view, table, target, standard)
         rate = descent.rate * (1 if params.learning_rate or cls.loss == passes.PERCEPTRON else _LATER_SHARE)
         details = descent.run(params.epochs, context)
-        return cls._fitted(params, view, standard, descent, rate, details)
+        fitted = cls._fitted(params, view, standard, descent, rate, details)
+        return fitted._replace(state=fitted.state | _summary_state(table, target))
 
     @classmethod
     def _descent(
         cls, params: P, layers: Layers, view: View, table: Table, target: Target, standard: Standard, l2: bool = True
     ) -> Descent:
-        return Descent(
+        return (SparseDescent if view.sparse_places else Descent)(
             layers,
-            view.matrix(table.values, np.float32),
+            view.sparse(table.values) if view.sparse_places else view.matrix(table.values, np.float32),
             target._replace(values=standard.to(target.values)),
             cls.loss,
             batch_size=params.batch_size or 1,
@@ -86,41 +96,82 @@ class SingleLayer(Layered[P]):
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         """Of two classes, the equation is for the second against the first."""
         model = cls.predictor(fitted, table, target)
-        lines = [model.view.equation(*line) for line in zip(*model.tiers[0], strict=True)]
+        view, (weights, biases) = model.view, model.tiers[0]
+        centres, factors = view.own_units()
+        slopes = weights * factors
+        intercepts = (biases - slopes @ centres).tolist()
+
+        def named(line: Array) -> dict[str, float]:
+            return dict(zip(view.names(), line.tolist(), strict=True))
+
         if target.classes <= 2:
-            return {"coefficients": lines[-1][0], "intercept": lines[-1][1]}
+            return shown("coefficients", view.width, lambda: named(slopes[-1])) | {"intercept": intercepts[-1]}
         names = list(map(str, target.labels))
-        slopes, intercepts = (dict(zip(names, each, strict=True)) for each in zip(*lines, strict=True))
-        return {"intercept": intercepts} | shown("coefficients", len(lines) * model.view.width, lambda: slopes)
+        listed = shown("coefficients", slopes.size, lambda: dict(zip(names, map(named, slopes), strict=True)))
+        return {"intercept": dict(zip(names, intercepts, strict=True))} | listed
 
     def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
         self._open(columns, classes, state, [])
         self._params, self._latest = params, stored_numbers(state, "latest", len(self.layers.flat))
         self._steps, self._rate = np.abs(stored_numbers(state, "progress", 2)).tolist()
+        self._summary = (
+            ClassSummary.load(stored_level(state, "summary"), columns, classes) if "summary" in state else None
+        )
+        self._recalls = stored_numbers(state, "recalls", classes) if "recalls" in state else None
 
     def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
-        """One pass over the new rows, in the order that they came."""
+        """One pass over the new rows, in the order that they came; unless that would make it forget its classes."""
         view, places = self.view.grown(table.columns)
-
-        def grown(flat: Array) -> Layers:
-            layers = Layers([view.width, outputs_for(target.classes)])
-            for old, new in zip(Layers(self.layers.sizes, flat).each()[0], layers.each()[0], strict=True):
-                lines = np.zeros((max(target.classes, 1), *old.shape[1:]))
-                lines[class_places if target.classes else [0]] = (
-                    np.concatenate([-old / 2, old / 2]) * (1 + (self.loss == passes.SQUARES))
-                    if self.classes == 2
-                    else old
-                )
-                if target.classes == 2:
-                    lines = np.diff(lines, axis=0) / (1 + (self.loss == passes.SQUARES))
-                new[(slice(None), places)[: new.ndim]] = lines
-            return layers
-
-        descent = self._descent(self._params, grown(self._latest), view, table, target, self.standard, l2=False)
-        descent.resume(grown(self.layers.flat).flat, self._steps, self._rate)
-        loss = descent.epoch(np.arange(len(table.values)))
-        fitted = self._fitted(self._params, view, self.standard, descent, self._rate, curve("loss", [loss]))
+        latest, answering = (
+            self._grown(flat, view, places, class_places, target.classes) for flat in (self._latest, self.layers.flat)
+        )
+        descent = self._descent(self._params, latest, view, table, target, self.standard, l2=False)
+        descent.resume(answering.flat, self._steps, self._rate)
+        details = curve("loss", [descent.epoch(np.arange(len(table.values)))])
+        fitted = self._fitted(self._params, view, self.standard, descent, self._rate, details)
+        if target.classes:
+            summary = self._summary or rehearsal.guessed_summary(
+                self.view, self._params.scale == "standard", self._scores, self.classes, table
+            )
+            fitted.state["summary"] = summary.merged(ClassSummary.of(table, target), class_places).to_state()
+            has_new_class = target.classes > self.classes
+            if has_new_class or not rehearsal.is_representative(target, summary.totals):
+                row_cells = len(view.columns) + view.dense_part().width + target.classes
+                old = rehearsal.Rehearsal(summary, self.view.columns, row_cells)
+                before = self._recalls if self._recalls is not None else old.recalls(view, answering, class_places)
+                if has_new_class or rehearsal.has_forgotten(before, old.recalls(view, descent.result(), class_places)):
+                    layers = old.refit(
+                        view, answering, self._scores, class_places, table, target, self.loss, context.report
+                    )
+                    fitted.state["weights"] = fitted.state["latest"] = layers.flat
+                    fitted = fitted._replace(details={"rehearsed": True})
+                if not has_new_class:
+                    # Kept, so that many small falls cannot add up unnoticed.
+                    fitted.state["recalls"] = before
         return fitted._replace(details=fitted.details | self.describe(fitted, table, target))
+
+    def _scores(self, values: Array) -> Array:
+        return self.in_pieces(self.score, values, self.classes)
+
+    def _grown(self, flat: Array, view: View, places: Array, class_places: Array, classes: int) -> Layers:
+        """The same weights, with zeros for new categories and new classes."""
+        layers = Layers([view.width, outputs_for(classes)])
+        # Of two classes, the one line is the second's lead in log odds; or for lms its score, which is half its lead.
+        lead = 2 if self.loss == passes.SQUARES else 1
+        for old, new in zip(Layers(self.layers.sizes, flat).each()[0], layers.each()[0], strict=True):
+            lines = np.zeros((max(classes, 1), *old.shape[1:]))
+            lines[class_places if classes else [0]] = (
+                np.concatenate([-old, old]) * lead / 2 if self.classes == 2 else old
+            )
+            new[(slice(None), places)[: new.ndim]] = np.diff(lines, axis=0) / lead if classes == 2 else lines
+        return layers
+
+
+def _summary_state(table: Table, target: Target) -> State:
+    """For later updates. A regression needs none, and a model too large for one does without."""
+    if not 0 < target.classes * len(table.columns) <= _MOST_SUMMARY_CELLS:
+        return {}
+    return {"summary": ClassSummary.of(table, target).to_state()}
 
 
 class Logistic(SingleLayer[LogisticParameters]):
@@ -145,12 +196,19 @@ class Logistic(SingleLayer[LogisticParameters]):
     def fit(cls, params: LogisticParameters, table: Table, target: Target, context: Context) -> Fitted:
         if params.solver == "descent":
             return super().fit(params, table, target, context)
-        view = View.fit(table, target, params.scale, centred=True)
-        tiles = view.all_tiles(table.values)
-        lines, losses, converged = minimise(tiles, target, params.l2, params.epochs, context.report)
-        layers = Layers.of_lines(lines[-outputs_for(target.classes) :])
-        rate = _LATER_SHARE / (1 + np.square(tiles[:64]).sum(axis=1).mean())
+        view, outputs = View.one_hot(table, target, params.scale, centred=True), outputs_for(target.classes)
+        if view.sparse_places:
+            pieces = list(pieces_of(view, table.values, target.values, target.row_weights(), outputs))
+            zeros = np.zeros((outputs, view.width + 1))
+            lines, losses, converged = lbfgs(MatrixLoss(pieces, zeros, params.l2), zeros, params.epochs, context.report)
+            squared_length = view.sparse(table.values[:1024]).squared_lengths().mean()
+        else:
+            tiles = view.all_tiles(table.values)
+            lines, losses, converged = minimise(tiles, target, params.l2, params.epochs, context.report)
+            squared_length = np.square(tiles[:64]).sum(axis=1).mean()
+        layers, rate = Layers.of_lines(lines[-outputs:]), _LATER_SHARE / (1 + squared_length)
         state = cls.state_of(view, layers, Standard(0, 1)) | {"latest": layers.flat, "progress": np.array([0, rate])}
+        state |= _summary_state(table, target)
         return Fitted(params.with_scale_settled(), state, curve("loss", losses) | warn_unsettled(converged, context))
 
 

@@ -71,7 +71,7 @@ class Cnn(Deep[CnnParameters]):
     usual_epochs = 200_000, 6, 25
 
     @classmethod
-    def read_table(cls, params: CnnParameters, table: Table, target: Target, context: Context) -> State:
+    def read_table(cls, params: CnnParameters, table: Table, target: Target, context: Context) -> tuple[View, State]:
         view = View.fit(table, target, params.scale, as_image=bool(params.image_shape))
         if params.image_shape is None:
             message = "With no `image_shape`, each row was taken as one line of pixels."
@@ -80,18 +80,18 @@ class Cnn(Deep[CnnParameters]):
             raise InputError("Pixels must be numbers. Leave the other columns out with `features`.")
         elif (pixels := math.prod(params.image_shape)) != view.width:
             raise InputError(f"`image_shape` has {pixels} values, but there are {view.width} features.")
-        return {"view": view.to_state()}
+        return view, {}
 
     def open(self, params: CnnParameters, columns: Sequence[Column], outputs: int, state: State) -> None:
-        self._view, self._shift = View.load(state, columns), params.shift * bool(params.image_shape)
-        height, width, channels = [*(params.image_shape or (1, self._view.width)), 1][:3]
-        require(height * width * channels == self._view.width, "pixels")
+        self.view, self._shift = View.load(state, columns), params.shift * bool(params.image_shape)
+        height, width, channels = [*(params.image_shape or (1, self.view.width)), 1][:3]
+        require(height * width * channels == self.view.width, "pixels")
         self._image = height, width, channels
         self.network = _Network(self._image, tuple(params.filters), tuple(params.hidden), outputs)
-        self.piece = max(2**18 // (self._view.width * params.filters[0] * WIDTH), 1) * WIDTH
+        self.piece = max(2**18 // (self.view.width * params.filters[0] * WIDTH), 1) * WIDTH
 
     def inputs(self, values: Array) -> tuple[Array, ...]:
-        return (as_rows(self._view.tiles(values), len(values)).reshape(len(values), *self._image),)
+        return (as_rows(self.view.tiles(values), len(values)).reshape(len(values), *self._image),)
 
     def varied(self, inputs: tuple[Array, ...], random: np.random.Generator) -> tuple[Array, ...]:
         """Half of the images stay where they are. No shift is over an eighth of a side."""

@@ -21,7 +21,7 @@ from vicinal_models.problems import check_size, require
 from vicinal_models.schema import Column, Table, Target, Task
 from vicinal_models.scoring import Scorer
 from vicinal_models.state import State, stored_array, stored_level, stored_numbers
-from vicinal_models.view import ScaleParameter
+from vicinal_models.view import ScaleParameter, View
 
 Weights = dict[str, Any]
 Shapes = dict[str, tuple[int, ...]]
@@ -88,15 +88,16 @@ class Deep(Scorer[P]):
     usual_epochs: ClassVar[tuple[int, int, int]]
 
     network: Network
+    view: View
 
     @classmethod
     @abstractmethod
-    def read_table(cls, params: P, table: Table, target: Target, context: Context) -> State:
-        """The state that turns rows into inputs."""
+    def read_table(cls, params: P, table: Table, target: Target, context: Context) -> tuple[View, State]:
+        """The view, and any further state that turns rows into inputs."""
 
     @abstractmethod
     def open(self, params: P, columns: Sequence[Column], outputs: int, state: State) -> None:
-        """Set `network` and `piece`, from what `read_table` gave."""
+        """Set `view`, `network` and `piece`, from what `read_table` gave."""
 
     @abstractmethod
     def inputs(self, values: Array) -> tuple[Array, ...]: ...
@@ -110,15 +111,16 @@ class Deep(Scorer[P]):
         shown, fewest, most = cls.usual_epochs
         epochs = params.epochs or int(np.clip(shown // len(table.values), fewest, most))
         params, standard = params.model_copy(update={"epochs": epochs}).with_scale_settled(), Standard.of(target)
-        state, untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
+        (view, state), untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
+        state["view"] = view.to_state()
         untrained.open(params, table.columns, max(target.classes, 1), state)
+        # The stored view lacks the out-of-fold effects that training needs.
+        untrained.view, values = view, view.training_values(table.values)
         check_size(
             sum(map(math.prod, untrained.network.shapes().values())), "The network's weights", "Make it smaller."
         )
         train = import_module("vicinal_models.neural.deep_training").train
-        weights, details = train(
-            untrained, params, table.values, target._replace(values=standard.to(target.values)), context
-        )
+        weights, details = train(untrained, params, values, target._replace(values=standard.to(target.values)), context)
         return Fitted(params, state | {"weights": weights, "standard": np.array(standard, np.float64)}, details)
 
     def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:

@@ -48,7 +48,7 @@ class Descent:
     def __init__(
         self,
         layers: Layers,
-        matrix: Array,
+        matrix: Any,
         target: Target,
         loss: int,
         *,
@@ -71,9 +71,15 @@ class Descent:
 
     def _safe_rate(self) -> float:
         """A batch's loss bends at most by the longest row's square over its size, plus the greatest variance."""
-        matrix, _, weights = self._rows
         if self._setting.loss == passes.PERCEPTRON:
             return 1.0
+        size, (lengths, greatest) = self._setting.batch_size, self._lengths_and_variance()
+        bend = (5 * lengths.mean() if size == 1 else lengths.max() / size + greatest) + self._setting.decay * 32
+        return float((4 if self._setting.loss == passes.LOG_LOSS else 1) / bend)
+
+    def _lengths_and_variance(self) -> tuple[Array, float]:
+        """The rows' squared lengths; and, for batches, their greatest second moment in any direction."""
+        matrix, _, weights = self._rows
         size, stride = self._setting.batch_size, -(-len(matrix) // 2000)
         some = np.column_stack([matrix[::stride], np.ones(len(matrix[::stride]))])
         lengths, greatest = np.square(some).sum(axis=1), 0.0
@@ -83,8 +89,7 @@ class Descent:
             for _ in range(20):
                 axis = some.T @ (some @ axis / np.linalg.norm(axis)) / len(some) + 1e-30
             greatest = float(np.linalg.norm(axis))
-        bend = (5 * lengths.mean() if size == 1 else lengths.max() / size + greatest) + self._setting.decay * 32
-        return float((4 if self._setting.loss == passes.LOG_LOSS else 1) / bend)
+        return lengths, greatest
 
     def resume(self, answering: Array, steps: float, rate: float) -> None:
         """Go on from an earlier training, whose mean weights were `answering`."""
@@ -100,22 +105,28 @@ class Descent:
     def epoch(self, order: Array, share: float = 1) -> float:
         """One pass at a share of the rate. Returns the mean loss that the rows had on the way."""
         flat, setting, rate = self.layers.flat, self._setting, self.rate * share
-        if not rate:
-            loss = passes.find_slopes(*self._rows, order, flat, self._sizes, setting, flat[:0])
-        elif setting.batch_size == 1 and len(self._sizes) == 2 and setting.optimiser == passes.PLAIN:
-            loss = passes.row_by_row(*self._rows, order, flat, self._lags, self.steps, rate, self._is_capped, setting)
-        else:
-            before = flat.copy()
-            if setting.batch_size * len(flat) < _PRODUCTS_TO_SHARE:
-                loss = passes.in_batches(*self._rows, order, flat, self._sizes, self._memory, self.steps, rate, setting)
-            else:
-                loss = self._in_shared_batches(order, rate)
-            if len(self._lags):
-                self._lags += (flat - before) * self.steps
+        loss = self._summed_loss_of_pass(order, rate)
         self.steps += -(-len(order) // setting.batch_size) * bool(rate)
         if not (loss < 1e30 and np.abs(flat).max() < 1e15):
             raise Diverged
         return loss / float(self._rows[2][order].sum() if len(order) < len(self._rows[2]) else len(order))
+
+    def _summed_loss_of_pass(self, order: Array, rate: float) -> float:
+        """Make one pass. At a rate of 0 it only measures."""
+        flat, setting = self.layers.flat, self._setting
+        if not rate:
+            return float(passes.find_slopes(*self._rows, order, flat, self._sizes, setting, flat[:0]))
+        if setting.batch_size == 1 and len(self._sizes) == 2 and setting.optimiser == passes.PLAIN:
+            loss = passes.row_by_row(*self._rows, order, flat, self._lags, self.steps, rate, self._is_capped, setting)
+            return float(loss)
+        before = flat.copy()
+        if setting.batch_size * len(flat) < _PRODUCTS_TO_SHARE:
+            loss = passes.in_batches(*self._rows, order, flat, self._sizes, self._memory, self.steps, rate, setting)
+        else:
+            loss = self._in_shared_batches(order, rate)
+        if len(self._lags):
+            self._lags += (flat - before) * self.steps
+        return float(loss)
 
     def _in_shared_batches(self, order: Array, rate: float) -> float:
         """Each batch in parts, for several threads. The parts do not depend on how many there are."""

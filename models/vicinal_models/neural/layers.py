@@ -66,6 +66,8 @@ class Layered(Scorer[P]):
     ) -> None:
         self.view, self.standard = View.load(state, columns), Standard(*stored_numbers(state, "standard", 2))
         self._open_layers([self.view.width, *hidden], classes, state, activation)
+        if self.view.sparse_places:
+            self.piece = rows_at_once(max(len(columns), *self.layers.sizes[1:]))
 
     def _open_layers(self, sizes: Sequence[int], classes: int, state: State, activation: int = RELU) -> None:
         sizes = [*sizes, outputs_for(classes)]
@@ -77,13 +79,11 @@ class Layered(Scorer[P]):
         self.classes, self.piece, self._activation = classes, rows_at_once(max(sizes)), activation
 
     def score(self, values: Array) -> Array:
-        return self.through(self.view.tiles(values))
-
-    def through(self, tiles: Array) -> Array:
-        for weights, biases in self.tiers[:-1]:
-            tiles = tiling.product(tiles, weights, biases)
+        tiles = self.view.product(values, *self.tiers[0])
+        for weights, biases in self.tiers[1:]:
             _activate(tiles, self._activation)
-        return tiling.product(tiles, *self.tiers[-1])
+            tiles = tiling.product(tiles, weights, biases)
+        return tiles
 
 
 @kernel

@@ -69,7 +69,7 @@ class Mlp(Layered[MlpParameters]):
         )
         descent = Descent(
             layers,
-            view.matrix(table.values, np.float32),
+            view.matrix(view.training_values(table.values), np.float32),
             target._replace(values=standard.to(target.values)),
             passes.LOG_LOSS if target.classes else passes.SQUARES,
             batch_size=size,

@@ -29,7 +29,7 @@ class Setting(NamedTuple):
 
 
 @step
-def _errors(outputs: Array, target: float, weight: float, setting: Setting) -> float:
+def to_errors(outputs: Array, target: float, weight: float, setting: Setting) -> float:
     """Turn one row's outputs into the loss's slopes, and return the loss. A perceptron's counts mistakes."""
     label, count, loss = int(target), len(outputs), 0.0
     sign = 2 * label - 1
@@ -90,7 +90,7 @@ def row_by_row(
         row = matrix[order[turn]]
         for at in range(len(outputs)):
             outputs[at] = dot(row, flat[at * width :]) + flat[biases + at]
-        loss += _errors(outputs, targets[order[turn]], weights[order[turn]], setting)
+        loss += to_errors(outputs, targets[order[turn]], weights[order[turn]], setting)
         own = min(rate, 1 / (weights[order[turn]] * (1 + dot(row, row)))) if is_capped else rate
         # The penalty is paid every few rows, since float32 would lose one row's share.
         keep = _F(max(1 - 32 * rate * setting.decay, 0) if turn % 32 == 31 else 1)
@@ -179,7 +179,7 @@ def find_slopes(
             biases = flat[starts[layer] + own.size : starts[layer + 1]]
             _add_and_activate(outputs, biases, setting.activation if layer + 1 < depth else -1)
         for at in range(count):
-            loss += _errors(outputs[at], targets[rows[start + at]], weights[rows[start + at]], setting)
+            loss += to_errors(outputs[at], targets[rows[start + at]], weights[rows[start + at]], setting)
         above = outputs
         for layer in range(depth - 1 if len(slopes) else -1, -1, -1):
             inputs, shape = _part(signals, firsts[layer], count, sizes[layer]), (sizes[layer + 1], sizes[layer])

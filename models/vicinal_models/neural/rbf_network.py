@@ -47,7 +47,8 @@ class RbfNetwork(Layered[RbfParameters]):
     @classmethod
     def fit(cls, params: RbfParameters, table: Table, target: Target, context: Context) -> Fitted:
         view, weights = View.fit(table, target, params.scale, centred=True), target.row_weights()
-        count, tiles = params.hidden or min(300, round(3 * len(weights) ** 0.5)), view.all_tiles(table.values)
+        count = params.hidden or min(300, round(3 * len(weights) ** 0.5))
+        tiles = view.all_tiles(view.training_values(table.values))
         check_size(count * len(weights), "The units' outputs", "Make `hidden` smaller.", MAX_CELLS)
         centres = kmeans(tiles, weights, count, context.random())
         gaps = tiling.as_rows(tiling.squared_distances(tiling.of_rows(centres), centres), len(centres))
@@ -77,4 +78,4 @@ class RbfNetwork(Layered[RbfParameters]):
         self._open_layers([len(centres)], classes, state)
 
     def score(self, values: Array) -> Array:
-        return self.through(self._centres.to_all(self.view.tiles(values)))
+        return tiling.product(self._centres.to_all(self.view.tiles(values)), *self.tiers[0])

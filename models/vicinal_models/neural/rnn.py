@@ -84,33 +84,33 @@ class Rnn(Deep[RnnParameters]):
     usual_epochs = 100_000, 5, 40
 
     @classmethod
-    def read_table(cls, params: RnnParameters, table: Table, target: Target, context: Context) -> State:
+    def read_table(cls, params: RnnParameters, table: Table, target: Target, context: Context) -> tuple[View, State]:
         width, channels = len(table.columns), sum(column.channels for column in table.columns)
         view = View.fit(Table(table.columns, np.ascontiguousarray(table.values[:, :width])), target, params.scale)
         if not channels:
             if view.width % params.channels:
                 raise InputError(f"`channels` is {params.channels}, which does not divide the {view.width} features.")
-            return {"view": view.to_state()}
+            return view, {}
         moments = Moments.of(np.ascontiguousarray(table.values[:, width:]).reshape(-1, channels))
         factors = np.divide(1, np.sqrt(moments.variances), out=np.zeros((1, channels)), where=moments.varies)
         scaling = [moments.means[0], factors[0]] if params.scale != "none" else [np.zeros(channels), np.ones(channels)]
-        return {"view": view.to_state(), "channel_scales": np.array(scaling)}
+        return view, {"channel_scales": np.array(scaling)}
 
     def open(self, params: RnnParameters, columns: Sequence[Column], outputs: int, state: State) -> None:
-        self._view, channels = View.load(state, columns), sum(column.channels for column in columns)
+        self.view, channels = View.load(state, columns), sum(column.channels for column in columns)
         self._lists = [place for place, column in enumerate(columns) if column.channels]
         if channels:
             self._centres, self._factors = stored_numbers(state, "channel_scales", 2, channels)
-        require(channels or self._view.width % params.channels == 0, "parameters")
+        require(channels or self.view.width % params.channels == 0, "parameters")
         self._channels, self.piece = channels or params.channels, 256
-        self.network = _Network(params.cell, self._channels, params.hidden, self._view.width * bool(channels), outputs)
+        self.network = _Network(params.cell, self._channels, params.hidden, self.view.width * bool(channels), outputs)
 
     def inputs(self, values: Array) -> tuple[Array, ...]:
         """A missing value in a sequence is its channel's mean."""
-        rows, width = len(values), len(self._view.columns)
-        plain = as_rows(self._view.tiles(values), rows)
+        rows, width = len(values), len(self.view.columns)
+        plain = as_rows(self.view.tiles(values), rows)
         if not self._lists:
-            steps = plain.reshape(rows, self._view.width // self._channels, self._channels)
+            steps = plain.reshape(rows, self.view.width // self._channels, self._channels)
             return steps, np.full(rows, steps.shape[1]), plain[:, :0]
         steps = values[:, width:].reshape(rows, (values.shape[1] - width) // self._channels, self._channels)
         return np.nan_to_num((steps - self._centres) * self._factors), values[:, self._lists].max(axis=1), plain

@@ -47,7 +47,7 @@ class Lvq(NearestPrototype[LvqParameters]):
         )
         context.notices += start.notices
         points, random = fitted.state["points"], context.random()
-        matrix, prototypes = view.matrix(table.values), tiling.of_rows(points)
+        matrix, prototypes = view.matrix(view.training_values(table.values)), tiling.of_rows(points)
         owners = tiling.padded(np.repeat(np.arange(1.0, target.classes + 1), np.diff(fitted.state["starts"]))) - 1
         chances = None if target.weights is None else target.weights / target.weights.sum()
         for epoch in range(epochs):

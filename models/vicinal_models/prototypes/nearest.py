@@ -57,14 +57,12 @@ class NearestPrototype(Scorer[P]):
             target.row_weights(),
             context.counter(target.classes),
         )
-        groups = by_class(target.values, target.classes)
+        groups, values = by_class(target.values, target.classes), view.training_values(table.values)
 
         def centres(label: int) -> Array:
             rows, found = groups[label], np.empty((0, view.width))
             if len(rows):
-                found = kmeans(
-                    view.all_tiles(table.values, rows), weights[rows], params.prototypes, context.random(label)
-                )
+                found = kmeans(view.all_tiles(values, rows), weights[rows], params.prototypes, context.random(label))
             tick()
             return found
 

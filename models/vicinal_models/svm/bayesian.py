@@ -103,7 +103,8 @@ class BayesianSvm(Scorer[BayesianSvmParameters]):
         advice = "Use fewer `inducing_points`."
         check_size(len(weights) * params.inducing_points, "The rows' features", advice, MAX_CELLS // 4)
         check_size(outputs * params.inducing_points**2, "The classes' covariances", advice)
-        tiles, labels = view.all_tiles(table.values), range(target.classes - outputs, target.classes)
+        tiles = view.all_tiles(view.training_values(table.values))
+        labels = range(target.classes - outputs, target.classes)
         centres = kmeans(tiles, weights, params.inducing_points, context.random())
 
         def infer(tried: BayesianSvmParameters, rows: Array, starts: dict[int, Array], rounds: int) -> list[_Posterior]:

@@ -56,7 +56,8 @@ def view_and_gamma(params: KernelParameters, table: Table, target: Target) -> tu
     view = View.fit(table, target, params.scale, centred=KINDS[params.kernel] in (RBF, LINEAR))
     if params.gamma or KINDS[params.kernel] == LINEAR:
         return view, params.gamma or 1.0
-    moments = Moments.of(view.matrix(table.values[:: -(-len(table.values) // 20_000)].copy()))
+    values = view.training_values(table.values)
+    moments = Moments.of(view.matrix(values[:: -(-len(values) // 20_000)].copy()))
     means = moments.means[0] + (view.own_units()[0] if params.scale == "none" else 0)
     return view, float(1 / (moments.variances.sum() + view.width * means.var() or 1))
 
@@ -94,6 +95,7 @@ class Svm(Scorer[SvmParameters]):
             settled["epsilon"] = standard.unit / 10
         params = params.model_copy(update=settled).with_scale_settled()
         similarity, prices = params.similarity(), settled["c"] / standard.unit * target.row_weights()
+        values = view.training_values(table.values)
         jobs, own = _jobs(target, standard, in_pairs), threading.local()
         weights, intercepts = np.zeros((len(prices), outputs)), np.zeros((target.classes if in_pairs else 1, outputs))
         tick, most_rows = context.counter(len(jobs)), max(len(job.rows) for job in jobs)
@@ -106,13 +108,11 @@ class Svm(Scorer[SvmParameters]):
             if target.classes and abs(job.targets.sum()) == len(job.rows):
                 machine = smo.Machine(0 * highs, float(job.targets[:1].sum()), [0], True)
             elif similarity.kind == LINEAR and len(job.rows) > _FEW_ROWS:
-                machine = coordinates.solve(
-                    view.matrix(table.values[job.rows]), dual, params.tolerance, context.seed, report
-                )
+                machine = coordinates.solve(view.matrix(values[job.rows]), dual, params.tolerance, context.seed, report)
             else:
                 own.room = own.room if hasattr(own, "room") else smo.room_for(most_rows)
                 machine = smo.solve(
-                    view.all_tiles(table.values, job.rows), similarity, dual, params.tolerance, own.room, report
+                    view.all_tiles(values, job.rows), similarity, dual, params.tolerance, own.room, report
                 )
             if in_pairs:
                 second, first = job.pair
@@ -125,7 +125,7 @@ class Svm(Scorer[SvmParameters]):
 
         machines = each(run, jobs)
         support = np.flatnonzero(weights.any(axis=1))
-        points, weights = view.matrix(table.values[support]), weights[support] * standard.unit
+        points, weights = view.matrix(values[support]), weights[support] * standard.unit
         groups = target.values[support] if in_pairs else np.zeros(len(support), np.int32)
         if similarity.kind == LINEAR:
             points, weights, groups = _collapsed(points, weights, groups, len(intercepts))

@@ -1,0 +1,105 @@
+"""What a linear classifier remembers of its classes, from which it can draw rows like those it has learned."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vicinal_models.kernels import Array
+from vicinal_models.moments import Moments
+from vicinal_models.problems import require
+from vicinal_models.sampling import by_class, evenly
+from vicinal_models.schema import Column, Table, Target
+from vicinal_models.state import State, stored_level, stored_numbers
+
+_ROWS_FOR_CORRELATION, _MOST_FACTORS = 1000, 32
+
+
+def _is_number(columns: Sequence[Column]) -> Array:
+    return np.array([column.kind != "categorical" for column in columns])
+
+
+def _categorical(columns: Sequence[Column]) -> list[int]:
+    return np.flatnonzero(~_is_number(columns)).tolist()
+
+
+class ClassSummary(NamedTuple):
+    """In each class, the numbers are Gaussian with a correlation that all classes share, and each categorical
+    column is independent.
+    """
+
+    totals: Array  # each class's weight
+    moments: Moments  # of the numeric columns
+    factors: Array  # the correlation is factors.T @ factors, plus what makes its diagonal 1
+    counts: dict[int, Array]  # for each categorical column: (classes, 1 + categories), with missing values first
+
+    @classmethod
+    def of(cls, table: Table, target: Target) -> Self:
+        is_number = _is_number(table.columns)
+        moments = Moments.of(table.values, target).select(is_number)
+        some = evenly(np.arange(len(table.values)), _ROWS_FOR_CORRELATION)
+        deviations = np.nan_to_num(table.values[some][:, is_number] - moments.means[target.values[some]])
+        counts = {}
+        for place in _categorical(table.columns):
+            size, codes = 1 + len(table.columns[place].categories), table.values[:, place]
+            cells = target.values.astype(np.intp) * size + np.where(codes >= 0, codes + 1, 0).astype(np.intp)
+            counts[place] = np.bincount(cells, target.row_weights(), target.classes * size).reshape(-1, size)
+        return cls(target.totals(), moments, _factors(deviations), counts)
+
+    def to_state(self) -> State:
+        counts = {str(place): own for place, own in self.counts.items()}
+        return {"totals": self.totals, "moments": self.moments._asdict(), "factors": self.factors, "counts": counts}
+
+    @classmethod
+    def load(cls, state: State, columns: Sequence[Column], classes: int) -> Self:
+        numbers, stored = int(_is_number(columns).sum()), stored_level(state, "counts")
+        counts = {
+            place: stored_numbers(stored, str(place), classes, 1 + len(columns[place].categories))
+            for place in _categorical(columns)
+        }
+        totals = stored_numbers(state, "totals", classes)
+        require(all((own >= 0).all() for own in (totals, *counts.values())), "counts")
+        moments = Moments.load(stored_level(state, "moments"), classes, numbers)
+        return cls(totals, moments, stored_numbers(state, "factors", min(numbers, _MOST_FACTORS), numbers), counts)
+
+    def merged(self, later: "ClassSummary", class_places: Array) -> "ClassSummary":
+        """With that of later rows, among whose classes its own have `class_places`. The correlation stays."""
+        totals, counts = later.totals.copy(), {place: own.copy() for place, own in later.counts.items()}
+        totals[class_places] += self.totals
+        for place, own in self.counts.items():
+            counts[place][class_places, : own.shape[1]] += own
+        moments = self.moments.among(class_places, len(totals)).merged(later.moments)
+        return ClassSummary(totals, moments, self.factors, counts)
+
+    def draw(self, columns: Sequence[Column], labels: Array, random: np.random.Generator) -> Array:
+        """A row of the table for each label."""
+        values, is_number, moments = np.empty((len(labels), len(columns))), _is_number(columns), self.moments
+        # A class of very few rows borrows one more row's worth of the variance within all classes.
+        pooled = moments.squares.sum(axis=0) / np.maximum(moments.weights.sum(axis=0), 1e-300)
+        deviations = np.sqrt((moments.squares + pooled) / (moments.weights + 1))
+        unshared = np.sqrt(np.maximum(1 - np.square(self.factors).sum(axis=0), 0))
+        noise = random.standard_normal((len(labels), len(self.factors))) @ self.factors
+        noise += random.standard_normal(noise.shape) * unshared
+        means = np.where(moments.weights > 0, moments.means, np.nan)
+        values[:, is_number] = means[labels] + deviations[labels] * noise
+        for place, counts in self.counts.items():
+            for label, rows in enumerate(by_class(labels, len(counts))):
+                running = np.cumsum(counts[label])
+                codes = np.searchsorted(running, random.random(len(rows)) * running[-1]) - 1
+                values[rows, place] = np.where(codes < 0, np.nan, codes)
+        return values
+
+
+def _factors(deviations: Array) -> Array:
+    """The strongest directions of the columns' correlation, by a randomised range finder (Halko et al., 2011)."""
+    width = deviations.shape[1]
+    lengths = np.linalg.norm(deviations, axis=0)
+    unit = np.divide(deviations, lengths, out=np.zeros(deviations.shape), where=lengths > 0)
+    axes = np.eye(width, min(width, _MOST_FACTORS))
+    if width > _MOST_FACTORS:
+        axes = np.random.default_rng(0).standard_normal(axes.shape)
+        for _ in range(2):
+            axes = np.linalg.qr(unit.T @ (unit @ axes))[0]
+    along = unit @ axes
+    variances, rotation = np.linalg.eigh(along.T @ along)
+    return np.ascontiguousarray((axes @ (rotation * np.sqrt(np.maximum(variances, 0)))).T)
