@@ -141,4 +141,6 @@ def test_bad_graphs_are_refused():
         with pytest.raises(InputError, match=words):
             network(data, edges)
     with pytest.raises(InputError, match=r"each pair of values .* such as 'wide'"):
-        fit({"wide": np.arange(15_000).repeat(2).astype(str)}, [0, 1] * 15_000, algorithm="aode")
+        # Columns with many categories are left out of the pairs, but ordinal ones are not.
+        wide = pd.Categorical(np.arange(15_000).repeat(2).astype(str), ordered=True)
+        fit(pd.DataFrame({"wide": wide}), [0, 1] * 15_000, algorithm="aode")

@@ -1,17 +1,46 @@
 """How often each two states occur together in each class: what AODE and tree-augmented networks learn from."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vicinal_models.binning import Bins
 from vicinal_models.kernels import Array, kernel, spread
 from vicinal_models.problems import check_size, quote
 from vicinal_models.schema import Target
+from vicinal_models.view import high_cardinality
 
 MAX_PAIR_CELLS = 2**25
+# Past this many counts, columns with many categories are left out of the pairs.
+_AMPLE_PAIR_CELLS = 2**21
 
 
-def pair_counts(bins: Bins, states: Array, target: Target) -> Array:
-    """(classes, slots, slots), symmetric. Rows where either value is missing are not counted."""
+class PairCounts(NamedTuple):
+    """`counts` is (classes, slots, slots) and symmetric. Rows where either value is missing are not counted."""
+
+    places: list[int]  # of the columns that are paired
+    bins: Bins  # of those columns
+    counts: Array
+
+
+def some_bins(bins: Bins, places: list[int]) -> Bins:
+    """Of bins for all a table's columns."""
+    return Bins(bins.columns, places, [bins.cuts[place] for place in places])
+
+
+def pair_counts(bins: Bins, states: Array, target: Target) -> PairCounts:
+    """A column with very many categories is not paired: its counts would grow with their square."""
+    places = list(range(len(bins.sizes)))
+    for place in sorted(high_cardinality(bins.columns), key=lambda place: -bins.sizes[place]):
+        if target.classes * int((bins.sizes[places] + 1).sum()) ** 2 > _AMPLE_PAIR_CELLS:
+            places.remove(place)
+    if len(places) < len(bins.sizes):
+        bins, states = some_bins(bins, places), states[places]
+    counts = _counted(bins, states, target) if places else np.zeros((target.classes, 0, 0))
+    return PairCounts(places, bins, counts)
+
+
+def _counted(bins: Bins, states: Array, target: Target) -> Array:
     slots, widest = int(bins.starts[-1]), bins.columns[int(np.argmax(bins.sizes))].name
     advice = f"Use fewer columns, or leave out those with many values, such as {quote(widest)}."
     check_size(target.classes * slots**2, "Counting each pair of values in each class", advice, MAX_PAIR_CELLS)

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from vicinal_models.bayes.elimination import MAX_WORK, Parents, Plan
+from vicinal_models.bayes.pairs import PairCounts
 from vicinal_models.binning import Bins
 from vicinal_models.kernels import Array, each, kernel
 from vicinal_models.problems import InputError, quote, suggest
@@ -45,26 +46,34 @@ def _x_log_x(counts: Array) -> Array:
     return counts * np.log(counts + (counts == 0))
 
 
-def augmented_tree(bins: Bins, pairs: Array) -> Parents:
+def augmented_tree(bins: Bins, pairs: PairCounts) -> Parents:
     """Friedman, Geiger and Goldszmidt (1997): the spanning tree of most information given the class.
 
-    It grows from the first column, by Prim's method. Of equal links, the earliest column's is taken.
+    A column that is not paired depends on the class alone.
     """
+    parents = [[len(bins.sizes)] for _ in bins.sizes]
+    for parent, child in _spanning_tree(pairs.bins, pairs.counts) if pairs.places else []:
+        parents[pairs.places[child]].insert(0, pairs.places[parent])
+    return [*parents, []]
+
+
+def _spanning_tree(bins: Bins, pairs: Array) -> list[tuple[int, int]]:
+    """Its edges, grown from the first column by Prim's method. Of equal links, the earliest column's is taken."""
     starts, width = bins.starts[:-1], len(bins.sizes)
     one_side = np.add.reduceat(pairs, starts, axis=2)
     margins = np.add.reduceat(_x_log_x(one_side).sum(axis=0), starts)
     joint = np.add.reduceat(np.add.reduceat(sum(map(_x_log_x, pairs)), starts), starts, axis=1)
     information = joint - margins - margins.T + _x_log_x(np.add.reduceat(one_side, starts, axis=1)).sum(axis=0)
     information = np.round(information / max(one_side.sum(axis=(0, 1)).max() / width, 1e-300), 10)
-    parents, is_linked = [[width] for _ in range(width)], np.zeros(width, bool)
+    edges, is_linked = [], np.zeros(width, bool)
     best, source, newest = np.full(width, -np.inf), np.zeros(width, int), 0
     for _ in range(width - 1):
         is_linked[newest] = True
         source = np.where(information[newest] > best, newest, source)
         best = np.where(is_linked, -np.inf, np.maximum(best, information[newest]))
         newest = int(np.argmax(best))
-        parents[newest].insert(0, int(source[newest]))
-    return [*parents, []]
+        edges.append((int(source[newest]), newest))
+    return edges
 
 
 def family_counts(states: Array, variables: Sequence[int], sizes: Sequence[int], weights: Array) -> Array:

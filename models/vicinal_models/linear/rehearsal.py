@@ -19,8 +19,7 @@ from vicinal_models.tiles import as_rows
 from vicinal_models.view import View
 
 _ROWS, _MOST_CELLS, _MOST_STEPS = 4000, 2**22, 200
-# How far the recall of the drawn rows may fall: in any one class, and on average.
-_MOST_FALL, _MOST_MEAN_FALL = 0.05, 0.01
+_MOST_RECALL_FALL, _MOST_LEAD_FALL = 0.02, 0.05
 # A perceptron's scores have no scale. They are read as log odds on which the median row's class leads by this.
 _USUAL_LEAD = 6.0
 _LAST_ROWS = 100
@@ -51,16 +50,26 @@ class Rehearsal:
         self._classes = len(summary.totals)
         each_class = max(min(_ROWS, _MOST_CELLS // cells_in_a_row) // self._classes, 1)
         self._labels = np.flatnonzero(summary.totals).astype(np.int32).repeat(each_class)
-        # The same draws every time, so that recalls differ only as the model and the summary do.
+        # The same draws every time, so that results differ only as the model and the summary do.
         self._values = summary.draw(columns, self._labels, np.random.default_rng(0))
         self._weights, self._each_class = summary.totals[self._labels] / each_class, each_class
 
-    def recalls(self, view: View, layers: Layers, class_places: Array) -> Array:
-        """For each of its classes, which have `class_places` among those of `layers`."""
+    def separation(self, view: View, layers: Layers, class_places: Array) -> Array:
+        """How well `layers` part its classes, which have `class_places` among theirs: as (2, classes).
+
+        First, each class's recall. Second, by how many standard deviations the other classes' rows score their own
+        class above it. Calibration moves the boundaries, so recall alone can miss a class that is taking over.
+        """
         weights, biases = (part.astype(np.float64) for part in layers.each()[0])
         scores = as_rows(view.product(self._values, weights, biases), len(self._values))
-        answers = scores.argmax(axis=1) if len(biases) > 1 else scores[:, 0] > 0
-        return np.bincount(self._labels, answers == class_places[self._labels], self._classes) / self._each_class
+        scores = (scores if len(biases) > 1 else np.hstack([-scores, scores]))[:, class_places]
+        recalls = np.bincount(self._labels, scores.argmax(axis=1) == self._labels, self._classes) / self._each_class
+        leads = np.take_along_axis(scores, self._labels[:, None], axis=1) - scores
+        # A row's lead over its own class is 0, and is not counted.
+        others = np.maximum(len(leads) - np.bincount(self._labels, minlength=self._classes), 1)
+        means = leads.sum(axis=0) / others
+        deviations = np.sqrt(np.maximum(np.square(leads).sum(axis=0) / others - means**2, 0))
+        return np.array([recalls, np.divide(means, deviations, out=np.zeros(len(means)), where=deviations > 0)])
 
     def refit(
         self,
@@ -91,8 +100,9 @@ class Rehearsal:
 
 
 def has_forgotten(before: Array, after: Array) -> bool:
-    """By each class's recall."""
-    return bool((before - after).max() > _MOST_FALL or (before - after).mean() > _MOST_MEAN_FALL)
+    """By `Rehearsal.separation`."""
+    recall_falls, lead_falls = before - after
+    return bool(recall_falls.max() > _MOST_RECALL_FALL or lead_falls.max() > _MOST_LEAD_FALL)
 
 
 def _sharpness(scores: Array, layers: Layers) -> float:

@@ -49,8 +49,8 @@ P = TypeVar("P", bound=DescentParameters)
 class SingleLayer(Layered[P]):
     """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate.
 
-    A classifier also has a `summary` of its classes. After lopsided updates, `recalls` has its recall of rows drawn
-    from that summary, as it was before the first of them.
+    A classifier also has a `summary` of its classes. After lopsided updates, `separation` has how well it parted
+    them before the first of those.
     """
 
     capabilities = ("weights", "update")
@@ -117,7 +117,7 @@ class SingleLayer(Layered[P]):
         self._summary = (
             ClassSummary.load(stored_level(state, "summary"), columns, classes) if "summary" in state else None
         )
-        self._recalls = stored_numbers(state, "recalls", classes) if "recalls" in state else None
+        self._separation = stored_numbers(state, "separation", 2, classes) if "separation" in state else None
 
     def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
         """One pass over the new rows, in the order that they came; unless that would make it forget its classes."""
@@ -130,25 +130,38 @@ class SingleLayer(Layered[P]):
         details = curve("loss", [descent.epoch(np.arange(len(table.values)))])
         fitted = self._fitted(self._params, view, self.standard, descent, self._rate, details)
         if target.classes:
-            summary = self._summary or rehearsal.guessed_summary(
-                self.view, self._params.scale == "standard", self._scores, self.classes, table
-            )
-            fitted.state["summary"] = summary.merged(ClassSummary.of(table, target), class_places).to_state()
-            has_new_class = target.classes > self.classes
-            if has_new_class or not rehearsal.is_representative(target, summary.totals):
-                row_cells = len(view.columns) + view.dense_part().width + target.classes
-                old = rehearsal.Rehearsal(summary, self.view.columns, row_cells)
-                before = self._recalls if self._recalls is not None else old.recalls(view, answering, class_places)
-                if has_new_class or rehearsal.has_forgotten(before, old.recalls(view, descent.result(), class_places)):
-                    layers = old.refit(
-                        view, answering, self._scores, class_places, table, target, self.loss, context.report
-                    )
-                    fitted.state["weights"] = fitted.state["latest"] = layers.flat
-                    fitted = fitted._replace(details={"rehearsed": True})
-                if not has_new_class:
-                    # Kept, so that many small falls cannot add up unnoticed.
-                    fitted.state["recalls"] = before
+            fitted = self._without_forgetting(fitted, view, answering, table, target, class_places, context)
         return fitted._replace(details=fitted.details | self.describe(fitted, table, target))
+
+    def _without_forgetting(
+        self,
+        passed: Fitted,
+        view: View,
+        start: Layers,
+        table: Table,
+        target: Target,
+        class_places: Array,
+        context: Context,
+    ) -> Fitted:
+        """`passed` is the result of a pass from `start`. It stands if the batch is representative, or did no harm."""
+        summary = self._summary or rehearsal.guessed_summary(
+            self.view, self._params.scale == "standard", self._scores, self.classes, table
+        )
+        state = passed.state | {"summary": summary.merged(ClassSummary.of(table, target), class_places).to_state()}
+        has_new_class = target.classes > self.classes
+        if not has_new_class and rehearsal.is_representative(target, summary.totals):
+            return passed._replace(state=state)
+        row_cells = len(view.columns) + view.dense_part().width + target.classes
+        old = rehearsal.Rehearsal(summary, self.view.columns, row_cells)
+        if not has_new_class:
+            # It is stored, so that many small falls cannot add up unnoticed.
+            before = old.separation(view, start, class_places) if self._separation is None else self._separation
+            state["separation"] = before
+            after = old.separation(view, Layers(start.sizes, state["weights"]), class_places)
+            if not rehearsal.has_forgotten(before, after):
+                return passed._replace(state=state)
+        layers = old.refit(view, start, self._scores, class_places, table, target, self.loss, context.report)
+        return Fitted(passed.params, state | {"weights": layers.flat, "latest": layers.flat}, {"rehearsed": True})
 
     def _scores(self, values: Array) -> Array:
         return self.in_pieces(self.score, values, self.classes)

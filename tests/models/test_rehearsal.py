@@ -1,0 +1,83 @@
+"""A lopsided update does not make a linear classifier forget its other classes."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from tests.support.models import fit, packed, predict
+from tests.support.shops import shops
+from vicinal._data import training_table
+from vicinal_models.model import Model
+from vicinal_models.state import unpack
+from vicinal_models.updating import add_rows
+
+pytestmark = pytest.mark.parametrize("algorithm", ["perceptron", "lms", "logistic"])
+
+
+@pytest.fixture(scope="module")
+def digits():
+    """Rows to train on and their labels; then rows to test on and theirs."""
+    points, labels = load_digits(return_X_y=True)
+    order = np.random.default_rng(1).permutation(len(labels))
+    points, labels = points[order], np.char.add("d", labels[order].astype(str))
+    return points[:1200], labels[:1200], points[1200:], labels[1200:]
+
+
+def added(model, data, labels):
+    table, target, _ = training_table(data, labels, None)
+    change = add_rows(model, table, target, False, False, 0)
+    return Model.of(change.record, change.state)
+
+
+def accuracy(model, data, labels):
+    return np.mean(predict(model, data) == labels)
+
+
+def test_a_new_class_gives_what_training_on_all_the_rows_does(algorithm, digits):
+    points, labels, later, truth = digits
+    is_new, is_old = labels == "d3", truth != "d3"
+    model = added(fit(points[~is_new], labels[~is_new], algorithm=algorithm), points[is_new], labels[is_new])
+    whole = fit(points, labels, algorithm=algorithm)
+    assert accuracy(model, later[is_old], truth[is_old]) > accuracy(whole, later[is_old], truth[is_old]) - 0.03
+    assert accuracy(model, later[~is_old], truth[~is_old]) > 0.8
+
+
+def test_classes_may_come_one_at_a_time(algorithm, digits):
+    points, labels, later, truth = digits
+    model = fit(points[labels < "d2"], labels[labels < "d2"], algorithm=algorithm)
+    for label in np.unique(labels)[2:]:
+        model = added(model, points[labels == label], labels[labels == label])
+    assert accuracy(model, later, truth) > 0.85
+
+
+@pytest.mark.parametrize("manner", ["one class", "one class, row by row", "sorted by class"])
+def test_a_lopsided_batch_does_no_harm(algorithm, manner, digits):
+    points, labels, later, truth = digits
+    model = first = fit(points[:600], labels[:600], algorithm=algorithm)
+    eights = 600 + np.flatnonzero(labels[600:] == "d8")
+    batches = {
+        "one class": [eights],
+        "one class, row by row": eights[:30, None],
+        "sorted by class": [600 + np.argsort(labels[600:], kind="stable")],
+    }
+    for rows in batches[manner]:
+        model = added(model, points[rows], labels[rows])
+    assert accuracy(model, later, truth) > accuracy(first, later, truth) - 0.03
+
+
+def test_a_version_with_no_summary_takes_a_new_class(algorithm, digits):
+    points, labels, later, truth = digits
+    is_new, is_old = labels == "d3", truth != "d3"
+    manifest, segments = packed(points[~is_new], labels[~is_new], algorithm=algorithm)
+    state = unpack(manifest.state, segments.__getitem__)["algorithm"]
+    del state["summary"]
+    model = added(Model.of(manifest.record, state), points[is_new], labels[is_new])
+    assert accuracy(model, later[is_old], truth[is_old]) > 0.8 and accuracy(model, later[~is_old], "d3") > 0.8
+
+
+def test_a_new_class_may_bring_many_new_categories(algorithm):
+    frame, effects = shops(4000, 400)
+    labels = np.array(["low", "middle", "high"])[np.digitize(effects, [-0.5, 0.5])]
+    is_new = labels == "middle"
+    model = added(fit(frame[~is_new], labels[~is_new], algorithm=algorithm), frame[is_new], labels[is_new])
+    assert accuracy(model, frame, labels) > 0.97
