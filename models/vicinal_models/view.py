@@ -198,7 +198,8 @@ class View:
 
     def sparse(self, values: Array) -> SparseRows:
         """The same matrix as `matrix` gives, for a view that has no `effects`."""
-        return SparseRows(*_sparse(values, *self._layout, self.starts), self.width)
+        indices, entries = _sparse(values, *self._layout, self.starts)
+        return SparseRows(indices, entries, self.width)
 
     def product(self, values: Array, weights: Array, biases: Array) -> Array:
         """Tiles of matrix @ weights.T + biases."""

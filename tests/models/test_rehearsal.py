@@ -81,3 +81,11 @@ def test_a_new_class_may_bring_many_new_categories(algorithm):
     is_new = labels == "middle"
     model = added(fit(frame[~is_new], labels[~is_new], algorithm=algorithm), frame[is_new], labels[is_new])
     assert accuracy(model, frame, labels) > 0.97
+
+
+def test_a_large_table_s_rare_and_common_classes_both_survive(algorithm):
+    labels = np.tile(np.repeat([0, 1, 2, 3], [60, 60, 1, 9]), 200)
+    points = 6 * np.eye(4)[labels] + np.random.default_rng(0).normal(size=(len(labels), 4))
+    names, is_new = np.array(list("abcd"))[labels], labels == 3
+    model = added(fit(points[~is_new], names[~is_new], algorithm=algorithm), points[is_new], names[is_new])
+    assert accuracy(model, points, names) > 0.98 and accuracy(model, points[labels == 2], "c") > 0.8

@@ -38,7 +38,7 @@ class Aode(Generative[DiscreteParameters]):
         states = bins.states(table.values)
         pairs = pair_counts(bins, states, target)
         seen = np.diagonal(pairs.counts, axis1=1, axis2=2).any(axis=0).astype(np.int32)
-        state = {"totals": target.totals(), "tables": _pair_tables(pairs, params.smoothing), "seen": seen}
+        state: State = {"totals": target.totals(), "tables": _pair_tables(pairs, params.smoothing), "seen": seen}
         if unpaired := sorted(set(range(len(table.columns))) - set(pairs.places)):
             logs = _naive_logs(some_bins(bins, unpaired), states[unpaired], target, params.smoothing)
             state["unpaired"] = {"places": np.array(unpaired, np.int32), "logs": logs}

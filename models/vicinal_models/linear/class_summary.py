@@ -12,7 +12,8 @@ from vicinal_models.sampling import by_class, evenly
 from vicinal_models.schema import Column, Table, Target
 from vicinal_models.state import State, stored_level, stored_numbers
 
-_ROWS_FOR_CORRELATION, _MOST_FACTORS = 1000, 32
+_ROWS_FOR_CORRELATION, _MOST_FACTORS = 500, 32
+_ROWS_FOR_MOMENTS, _FEWEST_OF_A_CLASS = 10_000, 500
 
 
 def _is_number(columns: Sequence[Column]) -> Array:
@@ -36,7 +37,7 @@ class ClassSummary(NamedTuple):
     @classmethod
     def of(cls, table: Table, target: Target) -> Self:
         is_number = _is_number(table.columns)
-        moments = Moments.of(table.values, target).select(is_number)
+        moments = _sampled_moments(table, target).select(is_number)
         some = evenly(np.arange(len(table.values)), _ROWS_FOR_CORRELATION)
         deviations = np.nan_to_num(table.values[some][:, is_number] - moments.means[target.values[some]])
         counts = {}
@@ -88,6 +89,22 @@ class ClassSummary(NamedTuple):
                 codes = np.searchsorted(running, random.random(len(rows)) * running[-1]) - 1
                 values[rows, place] = np.where(codes < 0, np.nan, codes)
         return values
+
+
+def _sampled_moments(table: Table, target: Target) -> Moments:
+    """From a sample of a large table's common classes, weighted up, so that training is not slowed."""
+    rows = len(table.values)
+    if rows <= 2 * _ROWS_FOR_MOMENTS:
+        return Moments.of(table.values, target)
+    stride = rows // _ROWS_FOR_MOMENTS
+    # Jittered, since a fixed stride could fall in step with rows that are sorted or periodic.
+    starts = np.arange(0, rows - stride + 1, stride)
+    sampled = starts + np.random.default_rng(0).integers(0, stride, len(starts))
+    is_rare = np.bincount(target.values, minlength=target.classes) < _FEWEST_OF_A_CLASS * stride
+    some = np.append(sampled[~is_rare[target.values[sampled]]], np.flatnonzero(is_rare[target.values]))
+    own = target.take(some)
+    weights = own.row_weights() * np.where(is_rare[own.values], 1, stride)
+    return Moments.of(table.values[some], own._replace(weights=weights))
 
 
 def _factors(deviations: Array) -> Array:

@@ -157,7 +157,7 @@ class SingleLayer(Layered[P]):
             # It is stored, so that many small falls cannot add up unnoticed.
             before = old.separation(view, start, class_places) if self._separation is None else self._separation
             state["separation"] = before
-            after = old.separation(view, Layers(start.sizes, state["weights"]), class_places)
+            after = old.separation(view, Layers(start.sizes, passed.state["weights"]), class_places)
             if not rehearsal.has_forgotten(before, after):
                 return passed._replace(state=state)
         layers = old.refit(view, start, self._scores, class_places, table, target, self.loss, context.report)

@@ -49,9 +49,9 @@ class SparseLeastSquares:
         width, mean_weight = self._known.shape[1] - 2, self.weight / self.rows
         penalty = max(penalty, _LEAST_PENALTY * mean_weight)
         effects = self._regress_on_indicators(penalty, report)
-        rest = self._known - self._indicators @ effects
-        rest *= np.sqrt(self._weights)[:, None]
-        rest = np.linalg.qr(rest, mode="r")
+        unexplained = self._known - self._indicators @ effects
+        unexplained *= np.sqrt(self._weights)[:, None]
+        rest = np.asarray(np.linalg.qr(unexplained, mode="r"))
         # What the indicators leave unexplained, and the penalties on their effects and on the dense slopes.
         stacked = np.vstack([rest, penalty**0.5 * effects, penalty**0.5 * np.eye(width, width + 2)])
         left, singular_values, axes = np.linalg.svd(stacked[:, :-1], full_matrices=False)
