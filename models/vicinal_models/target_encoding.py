@@ -61,6 +61,9 @@ def fit_encoding(table: Table, target: Target, places: Sequence[int], design: De
     weights = target.row_weights() / target.row_weights().mean()
     model = _AdditiveModel(_outputs(target, weights), _covariates(table, target, design), codes, sizes)
     whole, slopes = model.fit(weights, None)
+    if target.groups is not None and any(_is_nested(own, target.groups) for own in codes):
+        # Folds of whole groups would leave no row a known category, and so nothing to learn from.
+        target = target._replace(groups=None)
     parts, folds = _parts(table, target), np.full(len(weights), 1, np.intp)
     # Rows in no part, which are the earliest of a time series, get the effects of no rows at all.
     fits = [whole, [np.zeros_like(effects) for effects in whole]]
@@ -77,6 +80,14 @@ def _random_codes(size: int, seed: int) -> Array:
     codes /= np.linalg.norm(codes, axis=2, keepdims=True)
     codes[:, 0] = 0
     return codes
+
+
+def _is_nested(codes: Array, groups: Array) -> bool:
+    """Whether most rows have a category that occurs in only one group."""
+    lows, highs = np.full(codes.max() + 1, np.inf), np.full(codes.max() + 1, -np.inf)
+    np.minimum.at(lows, codes, groups)
+    np.maximum.at(highs, codes, groups)
+    return bool(np.mean((lows == highs)[codes]) > 0.5)
 
 
 def _parts(table: Table, target: Target) -> list[Array]:

@@ -145,3 +145,9 @@ def test_a_recurrent_network_learns_from_a_shop_beside_its_sequence():
     frame, effects = shops(1800, 300)
     data = {"steps": frame[["a", "b"]].to_numpy().tolist(), "shop": frame["shop"].tolist()}
     assert quality(fit(data, effects > 0, algorithm="rnn", params={"epochs": 3, "hidden": 8}), data, effects > 0) > 0.95
+
+
+def test_shops_are_learned_when_validation_holds_out_whole_regions():
+    frame, effects = shops(2400, 400)
+    frame = frame.assign(region=frame["shop"].str[-1], y=effects > 0)
+    assert quality(fit(frame, "y", algorithm="svm", group_column="region"), frame, frame["y"]) > 0.98
