@@ -45,7 +45,7 @@ def test_a_stored_policy_rolls_back_and_each_part_can_be_overridden(client, name
         return client.predict(f"{name}@live", [[0.0]], **overrides).values[0]
 
     assert [answer(), answer(reject_cost=math.inf), answer(costs={}), answer()] == [None, "C", "A", None]
-    client.train(name, TEN, "y", **options)
+    client.set_alias(client.train(name, TEN, "y", **options | {"alias": None}), "live", force=True)
     assert answer() == "A"
     client.rollback(name, "live")
     assert answer() is None
