@@ -4,7 +4,7 @@ import argparse
 import tempfile
 
 from benchmarks.timing import row, start_table
-from benchmarks.trials import contention, faults, kills, overload, scale, sharing
+from benchmarks.trials import cardinality, contention, faults, kills, overload, scale, sharing
 from tests.support.postgres import LocalPostgres
 
 BOTH = ("SQLite", "PostgreSQL")
@@ -20,6 +20,7 @@ TRIALS = {
     sharing.abandoned: (["SQLite"], 20_000, 1_000_000),
     sharing.fairness: (["SQLite"], 0.5, 5),
     contention.contending_updates: (BOTH, 100_000, 5_000_000),
+    cardinality.many_categories: (["SQLite"], None, 40_000),
     scale.training_beside_serving: (["SQLite"], None, 10),
     scale.small_cache: (BOTH, 100, 1000),
     scale.many_versions: (BOTH, 1000, 10_000),

@@ -72,7 +72,7 @@ def test_collinear_columns_share_their_coefficient_and_close_ones_are_told_apart
 @pytest.mark.parametrize("degree", [1, 3])
 @pytest.mark.parametrize("l2", [0, 25])
 def test_ridge_and_polynomials_agree_with_scikit_learn(degree, l2):
-    (points, target), weights = plane(), np.random.default_rng(1).random(300)
+    (points, target), weights = plane(), 3 * np.random.default_rng(1).random(300)
     frame, terms = pd.DataFrame(points + 3, columns=list("abc")), PolynomialFeatures(degree, include_bias=False)
     params = {"degree": degree, "l2": l2, "scale": "none"}
     model = fit(frame.assign(w=weights), target, algorithm="polynomial", params=params, weight_column="w")

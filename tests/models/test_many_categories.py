@@ -51,6 +51,17 @@ def test_a_shop_that_sets_the_target_is_learned_in_little_memory(algorithm):
     assert peak < 70e6 and found > 0.95
 
 
+def test_shops_that_say_nothing_do_a_model_tree_no_harm():
+    (frame, _), (later, _) = shops(3000, 1000), shops(3000, 1000, seed=1)
+    rng = np.random.default_rng(2)
+    targets, truth = (each["a"].abs().to_numpy() + rng.normal(0, 0.5, 3000) for each in (frame, later))
+    with_shops, without = (
+        quality(fit(each, targets, algorithm="model_tree"), later, truth)
+        for each in (frame, frame.drop(columns="shop"))
+    )
+    assert with_shops > without - 0.025
+
+
 @pytest.mark.parametrize("algorithm", ["svm", "mlp", "lvq", "rbf_network"])
 def test_shops_that_say_nothing_do_no_harm(algorithm):
     (frame, _), (later, _) = shops(3000, 1000), shops(3000, 1000, seed=1)

@@ -133,6 +133,8 @@ class Linear(Scorer[LinearParameters]):
         roundings = np.zeros(count)
         roundings[: view.width] = np.finfo(float).eps * np.abs(np.multiply(*view.own_units())) / units[: view.width]
         problem = LeastSquares.of(tiles, target.values, target.row_weights(), roundings)
+        # Copies of a record add weight, but no degrees of freedom.
+        problem = problem._replace(rows=target.record_count())
         penalty = problem.best_penalty()[0] if params.l2 == "cv" else params.l2
         slopes, intercept = problem.solve(penalty)
         squares, freedom = (float(each[0]) for each in problem.misfit(np.array([penalty])))
@@ -201,6 +203,7 @@ def _fit_sparse(
     view, report = terms.view, context.part(0.3, 1).report
     indicators = view.sparse(table.values).to_csr()[:, np.flatnonzero(view.is_sparse_column())]
     problem = SparseLeastSquares(dense, indicators, len(view.sparse_places), target.values, target.row_weights())
+    problem.rows = target.record_count()
     penalty = problem.best_penalty(report) if params.l2 == "cv" else params.l2
     fit = problem.solve(penalty, report)
     # The solver has the dense terms first.

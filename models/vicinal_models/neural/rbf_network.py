@@ -60,6 +60,7 @@ class RbfNetwork(Layered[RbfParameters]):
             lines, losses, converged = minimise(units, target, l2, 1000, context.part(0.4, 1).report)
         else:
             problem, converged = LeastSquares.of(units, target.values, weights), True
+            problem = problem._replace(rows=target.record_count())
             l2 = problem.best_penalty()[0] if params.l2 is None else params.l2
             lines, losses = (
                 np.append(*problem.solve(l2))[None],

@@ -9,6 +9,7 @@ from pydantic import Field
 from vicinal_models.base import Context, Fitted, Parameters, shown
 from vicinal_models.kernels import Array, each
 from vicinal_models.neighbors.few import nearness_to_runs
+from vicinal_models.pacing import with_checkpoints
 from vicinal_models.problems import Notice, listing, require
 from vicinal_models.prototypes.kmeans import kmeans
 from vicinal_models.sampling import by_class
@@ -102,7 +103,7 @@ class NearestPrototype(Scorer[P]):
         """The nearest prototype of the class that was decided for."""
         assert labels is not None
         rows, places, distances = self._view.matrix(values), [], []
-        for row, label in zip(rows, labels.tolist(), strict=True):
+        for row, label in zip(with_checkpoints(rows), labels.tolist(), strict=True):
             start, stop = self._starts[label : label + 2] if np.diff(self._starts)[label] else self._starts[[0, -1]]
             own = np.linalg.norm(self._points[start:stop] - row, axis=1)
             places.append(start + own.argmin())

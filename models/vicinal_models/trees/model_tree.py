@@ -58,7 +58,11 @@ class ModelTree(Scorer[ModelTreeParameters]):
         """A node's equation is shrunk towards its parent's. A split stays if it lowers the expected error enough."""
         view, standard = View.fit(table, target, "standard"), Standard.of(target)
         check_size(view.width, "Each equation", "Use fewer columns, or fewer categories.", _MOST_TERMS)
-        matrix, targets, weights = view.matrix(table.values), standard.to(target.values), target.row_weights()
+        matrix = view.matrix(view.training_values(table.values))
+        targets, weights = standard.to(target.values), target.row_weights()
+        # Encoded columns act through their effects. A split on their categories would fit noise.
+        is_encoded = np.isin(np.arange(len(table.columns)), list(view.effects))
+        splittable = Table(table.columns, np.where(is_encoded, 0, table.values)) if view.effects else table
         min_rows, random = params.min_rows or 10 + 2 * len(table.columns), context.random()
 
         def fitted(rows: Array, prior: Array) -> _Node:
@@ -82,7 +86,7 @@ class ModelTree(Scorer[ModelTreeParameters]):
                 some = node.rows[at_most(_ROWS_FOR_A_SPLIT, len(node.rows), random)]
                 residuals = targets[some] - matrix[some] @ node.slopes - node.intercept
                 split = planes.best_split(
-                    table.take(some), view, matrix[some], node.slopes, residuals, weights[some], min_rows
+                    splittable.take(some), view, matrix[some], node.slopes, residuals, weights[some], min_rows
                 )
             if split is None:
                 writer.value(0, weight)
