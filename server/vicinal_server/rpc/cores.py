@@ -17,8 +17,19 @@ from vicinal_models.pacing import Pace, Stopped, paced_by
 
 # A call keeps its core at least this long, since a change of threads has a cost of its own.
 _SLICE_SECONDS = 0.002
+# The event loop needs the GIL many times for each small call, and a loop in Python is slow to give it up. So such a
+# loop lets go of it this often, but only for a while after another call has arrived, since that slows the loop.
+_YIELD_SECONDS, _BUSY_SECONDS = 0.0001, 0.05
 
 _arrivals = itertools.count()
+
+
+class _Traffic:
+    # When the latest call reached the event loop, by `time.perf_counter`.
+    last_arrival = 0.0
+
+
+traffic = _Traffic()
 
 
 class _Flow:
@@ -119,6 +130,7 @@ class Turn(Pace):
         self.running_since: float | None = None
         # How long it has had a core, and the processor time of its helpers.
         self.held_seconds = self.helper_seconds = 0.0
+        self._created = self._last_yield = time.perf_counter()
         self._start: Callable[[], object] | None = None
         self._paused: threading.Event | None = None
 
@@ -135,8 +147,12 @@ class Turn(Pace):
             start()
 
     def checkpoint(self) -> None:
-        since = self.running_since
-        if since is None or (self._cores.waiting and time.perf_counter() - since > _SLICE_SECONDS):
+        since, now = self.running_since, time.perf_counter()
+        are_calls_arriving = traffic.last_arrival > max(self._created, now - _BUSY_SECONDS)
+        if are_calls_arriving and now - self._last_yield > _YIELD_SECONDS:
+            time.sleep(0)
+            self._last_yield = time.perf_counter()
+        if since is None or (self._cores.waiting and now - since > _SLICE_SECONDS):
             self._paused = threading.Event()
             self._cores.request(self)
             self._paused.wait()

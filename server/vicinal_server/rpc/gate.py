@@ -14,6 +14,7 @@ from vicinal_models.pacing import Stopped
 from vicinal_server.access.keyring import Keyring
 from vicinal_server.failures import for_caller
 from vicinal_server.monitoring.calls import Call, Watcher
+from vicinal_server.rpc.cores import traffic
 from vicinal_server.service import QUESTIONS
 
 MAX_STREAMS = 1000
@@ -49,6 +50,7 @@ class Gate(grpc.aio.ServerInterceptor):
         self._held = self._held_bytes = 0
 
     async def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
+        traffic.last_arrival = time.perf_counter()
         path, handler = handler_call_details.method, await continuation(handler_call_details)
         if handler is None or path in _HEALTH:
             return handler

@@ -29,7 +29,7 @@ from vicinal_server.settings import Settings
 _READINESS = ("", "readiness", API.full_name)
 # How long a thread that runs Python may keep the event loop waiting for the GIL. A call needs the GIL many times.
 _SWITCH_SECONDS = 0.0002
-# After the drain: for the callers who follow jobs to be told so, and then for the process to tidy up.
+# The end of the drain: for the callers who follow jobs to be told so, and then for the process to tidy up.
 _FAREWELL_SECONDS = _EXIT_SECONDS = 0.2
 
 
@@ -155,8 +155,8 @@ async def _serve(service: Service, settings: Settings, announce: Callable[[int],
         await set_ready(False)
         await asyncio.sleep(settings.drain_delay)
     finally:
-        grace = settings.drain_seconds
-        deadline = loop.time() + grace
+        deadline = loop.time() + settings.drain_seconds
+        grace = max(settings.drain_seconds - _FAREWELL_SECONDS - _EXIT_SECONDS, 0)
         await asyncio.gather(server.stop(grace + _FAREWELL_SECONDS), asyncio.to_thread(service.stop_jobs, grace))
     _exit_within(max(deadline - loop.time(), _EXIT_SECONDS))
 
