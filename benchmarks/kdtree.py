@@ -14,11 +14,11 @@ from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import public_arrays
 from tests.support.models import packed
 from tests.support.servers import Server
-from vicinal_models.batches import Batch
-from vicinal_models.kernels import THREADS
-from vicinal_models.model import Model
-from vicinal_models.schema import RawTable
-from vicinal_models.state import unpack
+from vicinal_models.compute.parallel import THREADS
+from vicinal_models.core.state import unpack
+from vicinal_models.core.table import RawTable
+from vicinal_models.data.batches import Batch
+from vicinal_models.serving.model import Model
 
 K = 10
 QUERIES = 100_000

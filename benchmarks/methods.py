@@ -8,7 +8,7 @@ from benchmarks.timing import milliseconds, row, start_table, take_turns
 from tests.support.data import public_arrays
 from tests.support.generated import nested_spheres
 from tests.support.models import fit, predict
-from vicinal_models.kernels import THREADS
+from vicinal_models.compute.parallel import THREADS
 
 
 def error(model, points, truth):

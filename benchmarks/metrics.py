@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import public_arrays, public_table
 from tests.support.servers import Server
-from vicinal_models.kernels import THREADS
+from vicinal_models.compute.parallel import THREADS
 
 KM = 6371.0088
 TWO_WAYS = ("kd_tree", "brute")

@@ -11,9 +11,10 @@ from threadpoolctl import ThreadpoolController
 from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import fashion_mnist, public_arrays
 from tests.support.models import fit
-from vicinal_models.base import Context
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.schema import RawTable, Table, Target
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.core.context import Context
+from vicinal_models.core.table import RawTable, Table
+from vicinal_models.core.target import Target
 
 
 class Data(NamedTuple):

@@ -19,7 +19,7 @@ from benchmarks.race import Data, estimator, fashion, public, racing
 from benchmarks.timing import row, start_table
 from tests.support.data import public_table
 from tests.support.models import packed
-from vicinal_models.kernels import THREADS
+from vicinal_models.compute.parallel import THREADS
 
 
 def adult():

@@ -12,8 +12,8 @@ from benchmarks.timing import milliseconds, row, start_table, take_turns, versus
 from tests.support.data import fashion_mnist, public_arrays
 from tests.support.models import fit
 from tests.support.servers import Server
-from vicinal_models.kernels import THREADS
-from vicinal_models.schema import RawTable
+from vicinal_models.compute.parallel import THREADS
+from vicinal_models.core.table import RawTable
 
 
 def data_sets():

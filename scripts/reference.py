@@ -9,7 +9,7 @@ from typing import Any
 
 import vicinal
 from vicinal._records import to_algorithm
-from vicinal_models.catalogue import ON_OFFER
+from vicinal_models.training.offered import OFFERED
 from vicinal_server.messages import from_algorithm
 
 ROOT = Path(__file__).parent.parent
@@ -18,7 +18,7 @@ _MADE = "`make reference` writes this page from the code."
 
 def algorithms() -> Iterator[str]:
     yield f"# Algorithms\n\n{_MADE} [Choosing](../choosing.md) says which to take."
-    for each in (to_algorithm(from_algorithm(algorithm)) for algorithm in ON_OFFER.values()):
+    for each in (to_algorithm(from_algorithm(algorithm)) for algorithm in OFFERED.values()):
         extras = f" Also: {', '.join(each.capabilities)}." if each.capabilities else ""
         yield f"## {each.name}\n\n{each.summary} For {', '.join(each.tasks)}.{extras}"
         rows = (

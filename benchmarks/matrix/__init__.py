@@ -28,8 +28,8 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map
-from vicinal_models.model import Model
-from vicinal_models.record import Manifest
+from vicinal_models.serving.model import Model
+from vicinal_models.storage.record import Manifest
 from vicinal_server import allocator
 
 BLAS = ThreadpoolController()

@@ -11,11 +11,11 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.answers import Answer, write_answer
 from vicinal.wire.tables import Cells, Loop, read_table, write_table
 from vicinal.wire.values import optional
-from vicinal_models.decision import Rule
-from vicinal_models.model import Prediction
-from vicinal_models.pacing import with_checkpoints
-from vicinal_models.problems import Notice
-from vicinal_models.schema import RawTable
+from vicinal_models.compute.pacing import with_checkpoints
+from vicinal_models.core.errors import DataWarning
+from vicinal_models.core.table import RawTable
+from vicinal_models.evaluation.decision import DecisionRule
+from vicinal_models.serving.predicting import Prediction
 from vicinal_server import messages
 from vicinal_server.cache import Loaded
 from vicinal_server.demand import QUICK_ROWS, Demand, demand_of, form_and_rows, rounded_up
@@ -71,25 +71,25 @@ def predicted(
     rule = None if decision is None else _rule(decision, loaded)
     found = model.predict(raw, probabilities, rule, interval, likelihoods)
     if loaded.tally:
-        loaded.tally.add(found.encoded, found.estimate.values, found.notices)
+        loaded.tally.add(found.encoded, found.estimate.values, found.warnings)
     return found
 
 
 def _predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse:
     raw, probabilities = raw_table(request), request.probabilities
     decision, interval = optional(request, "decision"), optional(request, "interval")
-    (values, shares), ids, notices, extras, _ = predicted(
+    (values, shares), ids, warnings, extras, _ = predicted(
         loaded, raw, probabilities, decision, interval, request.likelihoods
     )
     # The commonest reply is one label and nothing else, and there are few of those: each is built once.
-    is_plain = len(values) == 1 and ids is None and not (probabilities or notices or extras) and loaded.has_few_classes
+    is_plain = len(values) == 1 and ids is None and not (probabilities or warnings or extras) and loaded.has_few_classes
     key = (type(raw.cells), values.item()) if is_plain else None
     reply = loaded.plain_replies.get(key)
     if reply is None:
         answer = {"values": values, "probabilities": shares, "ids": ids, **extras}
         # A call that is stopped on the event loop runs again, so it may not stop now that its rows are tallied.
         loop: Loop = with_checkpoints if len(values) > QUICK_ROWS else iter
-        reply = _reply(api.PredictResponse, loaded, raw.cells, answer, notices, loop)
+        reply = _reply(api.PredictResponse, loaded, raw.cells, answer, warnings, loop)
         if is_plain:
             loaded.plain_replies[key] = reply
     return reply
@@ -100,7 +100,7 @@ def raw_table(request: Any) -> RawTable:
     return RawTable(*read_table(request.table, first_row, with_checkpoints), first_row)
 
 
-def _rule(decision: api.Decision, loaded: Loaded) -> Rule:
+def _rule(decision: api.Decision, loaded: Loaded) -> DecisionRule:
     sent, last = decision.SerializeToString(deterministic=True), loaded.last_rule
     if last is None or last[0] != sent:
         last = loaded.last_rule = sent, loaded.model.rule(messages.to_policy(decision))
@@ -114,8 +114,8 @@ def _neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsRe
     width = len(model.record.columns) + len(model.record.keep) + 2 if request.rows else 1
     check_reply(len(cells), model.neighbor_count(k, radius) * width)
     answer = model.neighbors(raw, k, radius, request.rows)._asdict()
-    rows, notices = answer.pop("rows"), answer.pop("notices")
-    reply = _reply(api.NeighborsResponse, loaded, cells, answer, notices, with_checkpoints)
+    rows, warnings = answer.pop("rows"), answer.pop("warnings")
+    reply = _reply(api.NeighborsResponse, loaded, cells, answer, warnings, with_checkpoints)
     if rows is not None:
         _write_stored_rows(reply, rows, isinstance(cells, pa.Table))
     return reply
@@ -141,10 +141,10 @@ def check_reply(rows: int, width: int) -> None:
         )
 
 
-def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, notices: list[Notice], loop: Loop) -> R:
+def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, warnings: list[DataWarning], loop: Loop) -> R:
     reply = kind.FromString(loaded.reply_head)
     present = {name: array for name, array in answer.items() if array is not None}
     write_answer(reply, form, present, loaded.model.record.classes, loop)
-    if notices:
-        reply.warnings.extend(messages.warnings(notices))
+    if warnings:
+        reply.warnings.extend(messages.from_warnings(warnings))
     return reply

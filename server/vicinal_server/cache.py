@@ -9,13 +9,13 @@ from typing import Any
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import write_scalars
-from vicinal_models.decision import Rule
-from vicinal_models.model import Model
-from vicinal_models.pacing import UNPACED, paced_by
-from vicinal_models.record import Lineage, Manifest
-from vicinal_models.state import SEGMENT_BYTES
-from vicinal_models.stored_rows import Read, batches_of
-from vicinal_models.tally import Tally
+from vicinal_models.compute.pacing import UNPACED, paced_by
+from vicinal_models.core.state import SEGMENT_BYTES
+from vicinal_models.evaluation.decision import DecisionRule
+from vicinal_models.serving.counters import PredictionCounters
+from vicinal_models.serving.model import Model
+from vicinal_models.storage.record import Lineage, Manifest
+from vicinal_models.storage.stored_rows import Read, batches_of
 from vicinal_server import allocator
 from vicinal_server.monitoring.tallies import Tallies
 from vicinal_server.refs import Ref
@@ -28,7 +28,7 @@ _OVERHEAD_BYTES = 16_000
 
 
 class Loaded:
-    def __init__(self, stored: versions.Stored, model: Model, tally: Tally | None) -> None:
+    def __init__(self, stored: versions.Stored, model: Model, tally: PredictionCounters | None) -> None:
         self.ref = Ref(stored.name, stored.version)
         self.model, self.tally = model, tally
         self.holdings = model.holdings() | {id(self): _OVERHEAD_BYTES}
@@ -44,7 +44,7 @@ class Loaded:
         self.has_few_classes = 0 < len(model.record.classes) <= 32
         self.plain_replies: dict[object, Any] = {}
         # The last policy that a call brought, as it was sent, and its rule.
-        self.last_rule: tuple[bytes, Rule] | None = None
+        self.last_rule: tuple[bytes, DecisionRule] | None = None
 
 
 class ModelCache:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal import Client
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.tally import Tally
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.serving.counters import PredictionCounters
 
 # Parameters that reach kernels which the defaults do not.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
@@ -39,7 +39,7 @@ def compile_all(client: Client) -> Iterator[str]:
         "classification": [np.digitize(signal, [-1, 1]), signal > 0],
         "regression": [signal],
     }
-    Tally(["a"], []), Tally(["a"], ["a"])
+    PredictionCounters(["a"], []), PredictionCounters(["a"], ["a"])
     for name, algorithm in ALGORITHMS.items():
         # JAX compiles for each training anyway.
         if algorithm.extra:

@@ -4,9 +4,9 @@ from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map, write_scalar, write_scalars
-from vicinal_models.explaining import explain, trials_for_each_row
-from vicinal_models.neighbors.grounds import MOST_LISTED
-from vicinal_models.pacing import with_checkpoints
+from vicinal_models.algorithms.neighbors.evidence import MOST_LISTED
+from vicinal_models.compute.pacing import with_checkpoints
+from vicinal_models.serving.explaining import explain, trials_for_each_row
 from vicinal_server import answering, messages
 from vicinal_server.cache import Loaded
 from vicinal_server.demand import Demand, demand_of, form_and_rows
@@ -26,7 +26,7 @@ def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse
         raise ResourceExhausted(f"This model can explain at most {most:,} rows in one call. Send fewer.")
     found = explain(model, raw)
     reply = api.ExplainResponse(name=loaded.ref.name, version=loaded.ref.version, method=found.method, unit=found.unit)
-    reply.warnings.extend(messages.warnings(found.notices))
+    reply.warnings.extend(messages.from_warnings(found.warnings))
     for answer in with_checkpoints(found.answers.tolist()):
         write_scalar(reply.rows.add().prediction, answer if not labels else labels[answer] if answer >= 0 else None)
     rows = reply.rows[:]

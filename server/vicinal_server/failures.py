@@ -1,7 +1,7 @@
 """The one place where an exception becomes what a caller is told."""
 
 from vicinal import errors
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 from vicinal_server.monitoring.logs import log, trace_of
 
 # gRPC carries the text as metadata, and loses the status when that grows large.

@@ -11,12 +11,13 @@ from vicinal.v1 import table_pb2
 from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import optional, read_map, write_map, write_scalars, write_value
 from vicinal_formats.format import Format, ReadOptions
-from vicinal_models.base import Algorithm
-from vicinal_models.decision import Policy
-from vicinal_models.problems import Notice, listing, quote, suggest
-from vicinal_models.recipe import Recipe
-from vicinal_models.record import Record
-from vicinal_models.schema import Column, Kind, Task
+from vicinal_models.algorithms.base import Algorithm
+from vicinal_models.core.errors import DataWarning, quote, quote_all, suggest
+from vicinal_models.core.schema import Column, Kind
+from vicinal_models.core.task import TaskName
+from vicinal_models.evaluation.decision import DecisionPolicy
+from vicinal_models.storage.record import Record
+from vicinal_models.training.spec import TrainingSpec
 from vicinal_server import specs
 from vicinal_server.registry.aliases import Move
 from vicinal_server.registry.keys import Key
@@ -31,19 +32,19 @@ _PLAIN_FIELDS = (
 )
 
 
-def to_recipe(request: api.TrainRequest) -> Recipe:
+def to_recipe(request: api.TrainRequest) -> TrainingSpec:
     validation: Any = "auto"
     if kind := request.WhichOneof("validation"):
         validation = getattr(request, kind)
         if kind == "skip_validation":
             validation = None if validation else "auto"
-    return Recipe(
+    return TrainingSpec(
         target=optional(request, "target"),
         keep=tuple(request.keep),
         select_features=request.select_features,
         algorithm=request.algorithm or "knn",
         params=read_map(request.params),
-        task=one_of(request.task, get_args(Task), "task") if request.task else None,
+        task=one_of(request.task, get_args(TaskName), "task") if request.task else None,
         features=tuple(request.features),
         column_types={column.name: _to_column(column) for column in request.column_types},
         id_column=optional(request, "id_column"),
@@ -70,13 +71,13 @@ def rows_skipped(request: api.TrainRequest | api.AddRowsRequest) -> dict[str, in
     return dict(sorted(reasons.items()))
 
 
-def to_policy(message: api.Decision) -> Policy:
+def to_policy(message: api.Decision) -> DecisionPolicy:
     costs: dict[str, dict[str, float]] = {}
     for entry in message.costs.entries:
         if not entry.HasField("cost"):
             raise InvalidArgument("Each entry of `costs` needs `truth`, `decided` and `cost`.")
         costs.setdefault(entry.truth, {})[entry.decided] = entry.cost
-    return Policy(
+    return DecisionPolicy(
         priors=_by_class(message, "priors", ("uniform", "training")),
         costs=costs if message.HasField("costs") else None,
         reject_cost=optional(message, "reject_cost"),
@@ -88,7 +89,7 @@ def _by_class(message: Any, field: str, rules: tuple[str, ...]) -> Any:
     if given is None:
         return None
     if bool(given.rule) == bool(given.values):
-        raise InvalidArgument(f"`{field}` needs either a number for each class, or a rule: {listing(rules)}.")
+        raise InvalidArgument(f"`{field}` needs either a number for each class, or a rule: {quote_all(rules)}.")
     return one_of(given.rule, rules, f"rule for `{field}`") if given.rule else dict(sorted(given.values.items()))
 
 
@@ -103,13 +104,15 @@ def _to_column(message: api.Column) -> Column:
     return Column(name=message.name, kind=kind, categories=tuple(message.categories) if kind == "ordinal" else ())
 
 
-def warnings(notices: Iterable[Notice]) -> list[table_pb2.Warning]:
-    return [table_pb2.Warning(**notice._asdict()) for notice in notices]
+def from_warnings(warnings: Iterable[DataWarning]) -> list[table_pb2.Warning]:
+    return [table_pb2.Warning(**notice._asdict()) for notice in warnings]
 
 
 def from_record(record: Record) -> api.Model:
     plain = {name: getattr(record, name) for name in _PLAIN_FIELDS}
-    message = api.Model(**plain, warnings=warnings(record.warnings), target_format=_from_format(record.target_format))
+    message = api.Model(
+        **plain, warnings=from_warnings(record.warnings), target_format=_from_format(record.target_format)
+    )
     if record.lineage:
         message.metrics_version, message.parent = record.lineage.trained, record.lineage.parent
     for column in record.columns:
@@ -137,7 +140,7 @@ def from_entry(entry: Entry) -> api.Model:
         message = from_record(stored.manifest().record)
     except VicinalError as error:
         # It must still be listed, to be found and deleted.
-        unreadable = warnings([Notice("unreadable", str(error))])
+        unreadable = from_warnings([DataWarning("unreadable", str(error))])
         message = api.Model(algorithm=stored.algorithm, task=stored.task, warnings=unreadable)
     identity = api.Model(name=stored.name, version=stored.version, created=_time(stored.created))
     message.MergeFrom(identity)

@@ -10,17 +10,17 @@ from vicinal.errors import FailedPrecondition, InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal.wire.values import optional, write_scalar, write_scalars
-from vicinal_models.encoding import decode_column
-from vicinal_models.pacing import with_checkpoints
-from vicinal_models.quality.baseline import against_baseline
-from vicinal_models.quality.evaluation import Evaluator, Scored, common_policy, compare, judge_for
-from vicinal_models.quality.figures import Figures, assess
-from vicinal_models.quality.fingerprints import Fingerprints
-from vicinal_models.quality.review import Review
-from vicinal_models.record import Manifest
-from vicinal_models.schema import Target
-from vicinal_models.state import unpack
-from vicinal_models.stored_rows import Read, batches_of, read_batch
+from vicinal_models.compute.pacing import with_checkpoints
+from vicinal_models.core.state import unpack
+from vicinal_models.core.target import Target
+from vicinal_models.data.encoding import decode_column
+from vicinal_models.evaluation.baseline import against_baseline
+from vicinal_models.evaluation.metrics import Assessment, assess
+from vicinal_models.serving.evaluating import Evaluator, Scored, common_policy, compare, judge_for
+from vicinal_models.storage.fingerprints import Fingerprints
+from vicinal_models.storage.record import Manifest
+from vicinal_models.storage.review import Review
+from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
 from vicinal_server import messages
 from vicinal_server.cache import Loaded
 from vicinal_server.refs import Ref
@@ -70,7 +70,7 @@ class QualityCalls:
                 judge = judge_for(record.policy, review.labels, review.usual)
                 figures = assess(judge, truth, answers, review.usual)
                 _write(reply, truth, figures)
-                reply.warnings.extend(messages.warnings(against_baseline(judge, truth, figures, record)))
+                reply.warnings.extend(messages.from_warnings(against_baseline(judge, truth, figures, record)))
             for column, (*values, strength) in zip(record.columns, review.profiles.tolist(), strict=True):
                 profile = reply.profiles.add(name=column.name, strength=strength)
                 typical = [None] * 3 if column.channels else decode_column(column, np.array(values)).to_pylist()
@@ -101,13 +101,13 @@ def _review(manifest: Manifest, read: Read) -> Review:
 
 def _evaluation(ref: Ref, scored: Scored) -> api.Evaluation:
     reply = api.Evaluation(
-        name=ref.name, version=ref.version, seen=scored.seen, warnings=messages.warnings(scored.notices)
+        name=ref.name, version=ref.version, seen=scored.seen, warnings=messages.from_warnings(scored.warnings)
     )
     _write(reply, scored.truth, scored.figures)
     return reply
 
 
-def _write(reply: api.Evaluation, truth: Target, figures: Figures) -> None:
+def _write(reply: api.Evaluation, truth: Target, figures: Assessment) -> None:
     reply.MergeFrom(api.Evaluation(rows=len(truth.values), **figures.tables))
     write_scalars(reply.classes.values, truth.labels)
     for name, value in figures.metrics.items():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from vicinal.errors import InvalidArgument
-from vicinal_models.problems import quote
+from vicinal_models.core.errors import quote
 
 MAX_TAGS = 100
 

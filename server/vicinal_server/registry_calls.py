@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from vicinal.errors import InvalidArgument, NotFound, ResourceExhausted, Unavailable
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
-from vicinal_models.catalogue import ON_OFFER
-from vicinal_models.state import checked_segment
-from vicinal_models.stored_rows import flattened
+from vicinal_models.core.state import checked_segment
+from vicinal_models.storage.stored_rows import flattened
+from vicinal_models.training.offered import OFFERED
 from vicinal_server import messages, model_file
 from vicinal_server.refs import Ref, check_name, check_tags, check_text, page_number
 from vicinal_server.registry import aliases, erasure, removal, requests, segments, versions
@@ -34,7 +34,7 @@ class RegistryCalls:
         self._database, self._routes = database, routes
 
     def ListAlgorithms(self, request: api.ListAlgorithmsRequest) -> api.ListAlgorithmsResponse:
-        return api.ListAlgorithmsResponse(algorithms=map(messages.from_algorithm, ON_OFFER.values()))
+        return api.ListAlgorithmsResponse(algorithms=map(messages.from_algorithm, OFFERED.values()))
 
     def GetModel(self, request: api.GetModelRequest) -> api.Model:
         with self._database.read() as connection:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from vicinal_models import container
+from vicinal_models.compute import container
 
 MIB = 2**20
 

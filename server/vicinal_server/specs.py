@@ -7,7 +7,7 @@ from google.protobuf import json_format
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import write_map
-from vicinal_models.record import Record
+from vicinal_models.storage.record import Record
 
 # These belong to one call, and are no settings.
 _NOT_SETTINGS = ("name", "data", "alias", "tags", "request_id", "actor", "rows_skipped")

@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from vicinal.errors import InvalidArgument, VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
-from vicinal_models.batches import Batch
-from vicinal_models.record import Manifest
-from vicinal_models.stored_rows import Read, batches_of, read_batch
+from vicinal_models.data.batches import Batch
+from vicinal_models.storage.record import Manifest
+from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
 from vicinal_server import messages, updates
 from vicinal_server.job_calls import JobCalls
 from vicinal_server.refs import Ref, check_text

@@ -15,14 +15,14 @@ from sqlalchemy import Connection
 from vicinal.errors import Aborted, NotFound, VicinalError
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional, read_value
-from vicinal_models import updating
-from vicinal_models.batches import Batch
-from vicinal_models.model import Model
-from vicinal_models.problems import InputError
-from vicinal_models.quality.review import with_added_rows
-from vicinal_models.record import VERSION, Lineage
-from vicinal_models.state import pack
-from vicinal_models.stored_rows import cases_level, compacted, with_levels, without_held_out
+from vicinal_models.core.errors import InputError
+from vicinal_models.core.state import pack
+from vicinal_models.data.batches import Batch
+from vicinal_models.serving import updating
+from vicinal_models.serving.model import Model
+from vicinal_models.storage.record import VERSION, Lineage
+from vicinal_models.storage.review import with_added_rows
+from vicinal_models.storage.stored_rows import cases_level, compacted, with_levels, without_held_out
 from vicinal_server.cache import Loaded
 from vicinal_server.messages import rows_skipped
 from vicinal_server.refs import Ref

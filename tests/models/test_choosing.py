@@ -6,11 +6,15 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from tests.support import brute_force
 from tests.support.models import fit, predict, probabilities
-from vicinal_models.base import Algorithm, Context
-from vicinal_models.decision import Policy, Rule
-from vicinal_models.judging import Judge, best_of
-from vicinal_models.neighbors.knn import Knn, KnnParameters
-from vicinal_models.schema import Column, Estimate, Table, Target
+from vicinal_models.algorithms.base import Algorithm
+from vicinal_models.algorithms.neighbors.knn import Knn, KnnParameters
+from vicinal_models.core.context import Context
+from vicinal_models.core.objective import best_index
+from vicinal_models.core.schema import Column
+from vicinal_models.core.table import Table
+from vicinal_models.core.target import Estimate, Target
+from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
+from vicinal_models.evaluation.objective import ClassificationObjective
 
 
 def two_useful_columns(rows=600, noise=8, seed=0):
@@ -169,7 +173,10 @@ def rare_class(rows, seed=0):
     ids=str,
 )
 def test_a_rare_class_moves_every_choice(options, policy):
-    model, (queries, truth) = fit(*rare_class(4000), policy=Policy(**policy), **options), rare_class(8000, seed=1)
+    model, (queries, truth) = (
+        fit(*rare_class(4000), policy=DecisionPolicy(**policy), **options),
+        rare_class(8000, seed=1),
+    )
     assert {"x3", "x4"} <= {column.name for column in model.record.columns}
     assert roc_auc_score(truth, probabilities(model, queries)[:, 1]) > 0.74
 
@@ -185,9 +192,13 @@ def test_the_brier_score_is_least_for_the_true_probabilities_under_any_costs():
     truth = Target(np.repeat([0, 1], [90, 10]).astype(np.int32), ["no", "yes"])
     claims = np.arange(1, 50) / 100
     estimates = [Estimate(np.zeros(100, np.int32), np.tile([1 - claim, claim], (100, 1))) for claim in claims]
-    assert Judge(by_brier=True).score(truth, estimates[9]) == pytest.approx(
+    assert ClassificationObjective(by_brier=True).score(truth, estimates[9]) == pytest.approx(
         (0.1, brier_score_loss(truth.values, [0.1] * 100))
     )
-    for policy in (Policy(costs={"yes": {"no": 20}}), Policy(priors="uniform"), Policy(reject_cost=0.3)):
-        judge = Judge(Rule(policy, truth.labels, truth.totals()), by_brier=True)
-        assert claims[best_of([judge.score(truth, estimate) for estimate in estimates])] == 0.1
+    for policy in (
+        DecisionPolicy(costs={"yes": {"no": 20}}),
+        DecisionPolicy(priors="uniform"),
+        DecisionPolicy(reject_cost=0.3),
+    ):
+        judge = ClassificationObjective(DecisionRule(policy, truth.labels, truth.totals()), by_brier=True)
+        assert claims[best_index([judge.score(truth, estimate) for estimate in estimates])] == 0.1

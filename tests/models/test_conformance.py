@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.models import assert_damage_is_refused, fit, neighbors, packed, predict, probabilities, raw
 from tests.support.servers import Server
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.decision import Policy
-from vicinal_models.explaining import explain
-from vicinal_models.model import Model
-from vicinal_models.problems import InputError
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.core.errors import InputError
+from vicinal_models.evaluation.decision import DecisionPolicy
+from vicinal_models.serving.explaining import explain
+from vicinal_models.serving.model import Model
 
 SUPERVISED = ("classification", "regression")
 
@@ -114,8 +114,8 @@ def test_an_unseen_category_gets_an_answer_and_a_warning(algorithm, task):
     table, target = sample(task)
     model, queries = fit(table, target, algorithm=algorithm), table[:4].assign(colour="green", size="huge")
     assert np.isfinite(answers(model, queries)).all()
-    notices = model.predict(raw(queries), False).notices
-    assert [(each.code, each.column, each.rows) for each in notices] == [
+    warnings = model.predict(raw(queries), False).warnings
+    assert [(each.code, each.column, each.rows) for each in warnings] == [
         ("unseen_category", "colour", 4),
         ("unseen_category", "size", 4),
     ]
@@ -195,7 +195,7 @@ def test_weights_are_heeded_or_refused(algorithm, task):
 def test_costs_give_the_decision_of_least_risk(algorithm):
     model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 200, seed=1)[0]
     costs = np.array([[0, 1, 9], [1, 0, 1], [1, 1, 0.0]])
-    answer = model.predict(raw(queries), False, model.rule(Policy(costs={"high": {"middle": 9}})))
+    answer = model.predict(raw(queries), False, model.rule(DecisionPolicy(costs={"high": {"middle": 9}})))
     risks = probabilities(model, queries) @ costs
     assert answer.extras["risk"] == pytest.approx(risks.min(axis=1))
     assert risks[np.arange(200), answer.estimate.values] == pytest.approx(risks.min(axis=1))

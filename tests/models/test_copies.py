@@ -7,9 +7,9 @@ import pytest
 from tests.support import brute_force
 from tests.support.models import fit, raw
 from vicinal._data import training_table
-from vicinal_models.intake import take_in
-from vicinal_models.recipe import Recipe
-from vicinal_models.validation import held_out_parts, rest_of, rows_for_stopping
+from vicinal_models.evaluation.validation import early_stopping_split, held_out_folds, training_rows
+from vicinal_models.training.prepare import take_in
+from vicinal_models.training.spec import TrainingSpec
 
 
 def noise(rows=300, seed=0, classify=True):
@@ -24,7 +24,7 @@ def repeated(frame, times):
 
 
 def taken_in(frame, target="y", **recipe):
-    intake = take_in(Recipe(target, **recipe), training_table(frame, target, None)[0])
+    intake = take_in(TrainingSpec(target, **recipe), training_table(frame, target, None)[0])
     return intake.table, intake.target
 
 
@@ -96,8 +96,8 @@ def test_leaving_one_out_leaves_out_its_copies(classify):
 def test_no_split_parts_a_record_even_across_groups_or_times(structure):
     frame = repeated(noise(), 2).assign(other=np.random.default_rng(0).integers(0, 50, 600))
     table, target = taken_in(frame, features=list("abcd"), **structure)
-    splits = [(rest_of(target, part), part) for part in held_out_parts(table, target, 5, 0)[0]]
-    for rest, part in [*splits, rows_for_stopping(table, target, 0)]:
+    splits = [(training_rows(target, part), part) for part in held_out_folds(table, target, 5, 0)[0]]
+    for rest, part in [*splits, early_stopping_split(table, target, 0)]:
         assert len(rest) > 50 and not set(frame.a[rest]) & set(frame.a[part])
         if "group_column" in structure:
             assert not set(frame.other[rest]) & set(frame.other[part])

@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from tests.support.models import fit, predict
-from vicinal_models.svm.density_peaks import peaks_of
+from vicinal_models.algorithms.svm.density_peaks import peaks_of
 
 
 def clusters_of(points, queries=None):

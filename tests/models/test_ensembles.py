@@ -11,8 +11,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from tests.support.data import public_arrays
 from tests.support.models import error_rate, fit, packed, predict, probabilities
 from tests.support.servers import Server
-from vicinal_models.schema import Column
-from vicinal_models.trees.boosting import Boosting, BoostingParameters, convert
+from vicinal_models.algorithms.trees.boosting import Boosting, BoostingParameters, convert
+from vicinal_models.core.schema import Column
 
 
 def mixed(rows, seed=0):

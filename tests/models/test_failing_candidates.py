@@ -6,12 +6,13 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from tests.support.models import fit
 from vicinal._data import training_table
-from vicinal_models import entrants, stopwatch
-from vicinal_models.base import Context
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.problems import Diverged
-from vicinal_models.recipe import Recipe
-from vicinal_models.training import train
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.compute import stopwatch
+from vicinal_models.core.context import Context
+from vicinal_models.core.errors import Diverged
+from vicinal_models.training.automl import candidates
+from vicinal_models.training.spec import TrainingSpec
+from vicinal_models.training.train import train
 
 RACERS = ("random_forest", "logistic", "cart", "naive_bayes")
 
@@ -46,10 +47,10 @@ def failures(record):
 
 @pytest.fixture
 def few_racers(monkeypatch):
-    settings = entrants._settings
-    monkeypatch.setattr(entrants, "ALGORITHMS", {name: ALGORITHMS[name] for name in RACERS})
+    settings = candidates._settings
+    monkeypatch.setattr(candidates, "ALGORITHMS", {name: ALGORITHMS[name] for name in RACERS})
     monkeypatch.setattr(
-        entrants, "_settings", lambda target: {name: own for name, own in settings(target).items() if name in RACERS}
+        candidates, "_settings", lambda target: {name: own for name, own in settings(target).items() if name in RACERS}
     )
 
 
@@ -95,7 +96,7 @@ def test_a_cancellation_is_not_taken_for_a_failure(monkeypatch, few_racers, opti
     monkeypatch.setattr(ALGORITHMS["knn" if "params" in options else "random_forest"], "fit", cancelled_once)
     table, target, _ = training_table(*plane(), None)
     with pytest.raises(InterruptedError):
-        train(Recipe(target, **options), table, Context(report=report))
+        train(TrainingSpec(target, **options), table, Context(report=report))
 
 
 @pytest.mark.parametrize("budget", [3000, 1e-9])

@@ -5,7 +5,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, Nearest
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 from tests.support.models import fit, neighbors, predict, probabilities
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 scalings = pytest.mark.parametrize("scale", ["none", "auto", "minmax"])
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import PolynomialFeatures, scale
 import vicinal
 from tests.support.data import public_arrays
 from tests.support.models import error_rate, fit, predict, probabilities, raw
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 TABLE_1_1 = {
     3: [0.31, 7.99, -25.43, 17.37],

@@ -6,7 +6,7 @@ import pytest
 
 import vicinal
 from tests.support.models import fit, neighbors
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 RNG = np.random.default_rng(0)
 HOMES = pd.DataFrame(

@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from tests.support.models import assert_damage_is_refused, fit, packed, predict, probabilities, raw
 from tests.support.shops import shops
-from vicinal_models import view
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.model import Model
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.features import design_matrix
+from vicinal_models.serving.model import Model
 
 SPARSE = ["linear", "polynomial", "logistic", "perceptron", "lms"]
 ENCODED = ["svm", "mlp", "lvq", "kmeans_prototypes", "rbf_network", "bayesian_svm", "model_tree"]
@@ -121,7 +121,7 @@ def test_sparse_rows_give_the_model_that_dense_ones_do(algorithm, params, monkey
         return [*predict(model, later), *upper, *model.record.details["coefficients"].values()]
 
     sparse = answers()
-    monkeypatch.setattr(view, "high_cardinality", lambda columns: [])
+    monkeypatch.setattr(design_matrix, "high_cardinality", lambda columns: [])
     assert sparse == pytest.approx(answers(), abs=0.05 if algorithm == "lms" else 2e-3)
 
 
@@ -129,7 +129,7 @@ def test_sparse_rows_give_the_model_that_dense_ones_do(algorithm, params, monkey
 def test_a_version_that_was_stored_with_dense_indicators_keeps_its_answers(algorithm, monkeypatch):
     frame, effects = shops(900, 300)
     with monkeypatch.context() as patch:
-        patch.setattr(view, "high_cardinality", lambda columns: [])
+        patch.setattr(design_matrix, "high_cardinality", lambda columns: [])
         manifest, segments = packed(frame, target_for(algorithm, effects), algorithm=algorithm)
         answer = probabilities if manifest.record.classes else predict
         before = answer(Model.load(manifest, segments.__getitem__), frame)

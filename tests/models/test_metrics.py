@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from tests.models.test_search import SHAPES
 from tests.support import brute_force
 from tests.support.models import fit, neighbors, predict
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.sampled_from([1, 15, 40, 300, 2000])
@@ -187,10 +187,10 @@ def test_the_index_is_chosen_from_the_data_and_not_from_its_width():
 def test_a_radius_includes_its_edge_and_says_when_the_cap_was_hit():
     model = fit({"x": np.arange(3000) // 2}, None)
     found = neighbors(model, {"x": [1, -9, 700]}, radius=1)
-    assert (found.counts.tolist(), found.ids[:6].tolist(), found.notices) == ([6, 0, 6], [2, 3, 0, 1, 4, 5], [])
+    assert (found.counts.tolist(), found.ids[:6].tolist(), found.warnings) == ([6, 0, 6], [2, 3, 0, 1, 4, 5], [])
     capped = neighbors(model, {"x": [0, 700]}, radius=499)
     assert (capped.counts.tolist(), capped.truncated.tolist()) == ([1000, 1000], [False, True])
-    assert [(notice.code, notice.row) for notice in capped.notices] == [("radius_capped", 1)]
+    assert [(notice.code, notice.row) for notice in capped.warnings] == [("radius_capped", 1)]
 
 
 def test_a_radius_needs_units_that_the_user_chose():

@@ -7,7 +7,7 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, Multinom
 import vicinal
 from tests.support.data import PENGUINS, public_arrays
 from tests.support.models import assert_damage_is_refused, fit, likelihoods, packed, predict, probabilities, raw
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 # For two classes: what draws the values, and what `fit` must hold fixed.
 FAMILIES = {

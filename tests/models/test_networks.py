@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.data import ROOT
 from tests.support.models import error_rate, fit, likelihoods, predict, probabilities, raw
-from vicinal_models.problems import InputError
+from vicinal_models.core.errors import InputError
 
 # The first class's probability for rows 2, 70 and 133, and the number of training rows mislabelled.
 WEKA_AODE = {

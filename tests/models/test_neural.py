@@ -11,12 +11,12 @@ import pytest
 import vicinal
 from tests.support.data import ROOT
 from tests.support.models import error_rate, fit, predict, probabilities, raw
-from vicinal_models.neural import passes
-from vicinal_models.neural.deep_training import _library
-from vicinal_models.neural.descent import Descent
-from vicinal_models.neural.layers import ACTIVATIONS, Layers, outputs_for
-from vicinal_models.problems import InputError
-from vicinal_models.schema import Target
+from vicinal_models.algorithms.neural.deep_training import _library
+from vicinal_models.core.errors import InputError
+from vicinal_models.core.target import Target
+from vicinal_models.solvers import backpropagation
+from vicinal_models.solvers.gradient_descent import Descent
+from vicinal_models.solvers.layers import ACTIVATIONS, Layers, logit_count
 
 
 def rises_and_falls(rows, seed=0):
@@ -30,7 +30,7 @@ def rises_and_falls(rows, seed=0):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_a_step_follows_the_gradient_that_jax_finds(activation, classes):
-    rng, sizes = np.random.default_rng(0), [3, 5, 4, outputs_for(classes)]
+    rng, sizes = np.random.default_rng(0), [3, 5, 4, logit_count(classes)]
     matrix, weights = rng.normal(size=(700, 3)).astype(np.float32), rng.uniform(0.5, 2, 700)
     values = rng.integers(0, classes, 700).astype(np.int32) if classes else rng.normal(size=700)
     layers = Layers(sizes)
@@ -49,7 +49,10 @@ def test_a_step_follows_the_gradient_that_jax_finds(activation, classes):
         np.concatenate([each.ravel() for each in jax.tree.leaves(jax.grad(loss)(layers.each()))]),
         layers.flat.copy(),
     )
-    kind, target = passes.LOG_LOSS if classes else passes.SQUARES, Target(values, range(classes), weights=weights)
+    kind, target = (
+        backpropagation.LOG_LOSS if classes else backpropagation.SQUARES,
+        Target(values, range(classes), weights=weights),
+    )
     Descent(layers, matrix, target, kind, batch_size="all", rate=1, l2=30, activation=ACTIVATIONS[activation]).epoch(
         np.arange(700)
     )

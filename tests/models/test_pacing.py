@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.support.models import fit, neighbors, probabilities
-from vicinal_models import kernels
-from vicinal_models.pacing import Pace, Stopped, paced_by
+from vicinal_models.compute import parallel
+from vicinal_models.compute.pacing import Pace, Stopped, paced_by
 
 
 class Counting(Pace):
@@ -29,22 +29,22 @@ class Counting(Pace):
 def test_no_piece_begins_after_a_stop():
     done = []
     with paced_by(Counting(4)), pytest.raises(Stopped):
-        kernels.spread(lambda start, _: done.append(start), 100, 10)
+        parallel.parallel_for(lambda start, _: done.append(start), 100, 10)
     assert done == [0, 10, 20]
 
 
 def test_a_fault_in_any_piece_is_raised():
     for faulty in (0, 5, 19):
         with pytest.raises(ZeroDivisionError):
-            kernels.spread(lambda start, _, faulty=faulty: 1 / (start - faulty), 20, 1)
+            parallel.parallel_for(lambda start, _, faulty=faulty: 1 / (start - faulty), 20, 1)
 
 
 @pytest.mark.parametrize(("seconds", "later_size"), [(0, 6), (np.inf, 48)])
 def test_timed_pieces_cover_the_range_and_follow_the_time(monkeypatch, seconds, later_size):
-    monkeypatch.setattr(kernels, "PIECE_SECONDS", seconds)
+    monkeypatch.setattr(parallel, "PIECE_SECONDS", seconds)
     pieces = []
     with paced_by(Counting()):
-        kernels.spread_by_time(lambda start, stop: pieces.append(range(start, stop)), 1000, 48, first=12, unit=6)
+        parallel.parallel_for_timed(lambda start, stop: pieces.append(range(start, stop)), 1000, 48, first=12, unit=6)
     assert [each for piece in pieces for each in piece] == list(range(1000))
     assert len(pieces[0]) == 12
     assert {len(piece) for piece in pieces[1:-1]} == {later_size}
@@ -60,7 +60,7 @@ def test_a_search_in_the_shortest_pieces_gives_the_same_bits(monkeypatch, params
         return [probabilities(model, queries), *neighbors(model, queries, 7)[:3]]
 
     expected = answers()
-    monkeypatch.setattr(kernels, "PIECE_SECONDS", 0)
+    monkeypatch.setattr(parallel, "PIECE_SECONDS", 0)
     with paced_by(pace := Counting()):
         for found, right in zip(answers(), expected, strict=True):
             np.testing.assert_array_equal(found, right)

@@ -7,9 +7,9 @@ from sklearn.datasets import load_digits
 from tests.support.models import fit, packed, predict
 from tests.support.shops import shops
 from vicinal._data import training_table
-from vicinal_models.model import Model
-from vicinal_models.state import unpack
-from vicinal_models.updating import add_rows
+from vicinal_models.core.state import unpack
+from vicinal_models.serving.model import Model
+from vicinal_models.serving.updating import add_rows
 
 pytestmark = pytest.mark.parametrize("algorithm", ["perceptron", "lms", "logistic"])
 

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.support.models import fit, neighbors, predict, raw
-from vicinal_models.problems import InputError
-from vicinal_models.schema import Column
+from vicinal_models.core.errors import InputError
+from vicinal_models.core.schema import Column
 
 ONE = {"k": 1, "scale": "none"}
 
@@ -103,8 +103,8 @@ def test_two_is_two_however_it_is_sent(kind):
     model = fit({"x": [1, 2, 3]}, list("abc"), params=ONE, column_types={"x": Column(name="x", kind=kind)})
     for queries in ([{"x": 2.0}], [{"x": "2"}], [{"x": "2.0"}], {"x": [2.0]}, np.array([[2]]), np.full((600, 1), 2.0)):
         found = neighbors(model, queries)
-        assert (found.ids[0, 0], found.distances[0, 0], found.notices) == (1, 0, [])
-    assert not model.predict(raw([{"x": None}]), False).notices
+        assert (found.ids[0, 0], found.distances[0, 0], found.warnings) == (1, 0, [])
+    assert not model.predict(raw([{"x": None}]), False).warnings
 
 
 def test_an_ordinal_is_measured_by_its_order():

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tests.support.models import fit, predict
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.problems import InputError
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.core.errors import InputError
 
 POINTS = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
 SUMS = (POINTS.a + POINTS.b).to_numpy()

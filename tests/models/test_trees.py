@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tests.support.data import PENGUINS
 from tests.support.models import error_rate, fit, predict, probabilities
-from vicinal_models.problems import InputError
-from vicinal_models.trees.significance import log_chi_squared_tail, log_f_tail, log_groupings
+from vicinal_models.algorithms.trees.significance import log_chi_squared_tail, log_f_tail, log_groupings
+from vicinal_models.core.errors import InputError
 
 
 def tree(data, target, algorithm="cart", **params):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support.models import fit, predict, probabilities
-from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.algorithms.catalogue import ALGORITHMS
 
 
 def sample(task="classification", rows=300):

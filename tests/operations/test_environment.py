@@ -11,7 +11,7 @@ import vicinal
 from tests.support.data import ROOT
 from tests.support.models import LINE
 from tests.support.servers import Server
-from vicinal_models import container
+from vicinal_models.compute import container
 
 GIB = 2**30
 V1 = "4:memory:/pods/a\n2:cpu,cpuacct:/pods/a\n1:name=systemd:/\n0::/"

@@ -18,7 +18,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.arrow import declared_rows, write_ipc
 from vicinal.wire.tables import write_table
-from vicinal_models import pacing
+from vicinal_models.compute import pacing
 from vicinal_server.demand import demand_of
 from vicinal_server.rpc import parsing
 from vicinal_server.rpc.cores import Cores, Turn
@@ -90,7 +90,7 @@ def test_arrow_rows_are_counted_from_the_headers():
 
 
 @pytest.mark.parametrize("cells", [[[1.5, "a", None, 7, True]] * 40, np.ones((20, 5))], ids=["rows", "matrix"])
-def test_parsing_in_pieces_agrees_with_protobuf(monkeypatch, cells):
+def test_parsing_in_chunks_agrees_with_protobuf(monkeypatch, cells):
     monkeypatch.setattr(parsing, "PIECE_BYTES", 30)
     request = api.PredictRequest(ref="m", probabilities=True, interval=0.5, min_revision=300)
     write_table(request.table, tuple("abcde"), cells)

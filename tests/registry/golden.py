@@ -12,8 +12,8 @@ import pandas as pd
 import vicinal
 from tests.support.data import PENGUINS
 from vicinal import _requests
-from vicinal_models.catalogue import ALGORITHMS
-from vicinal_models.record import FORMAT
+from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.storage.record import FORMAT
 
 HERE = Path(__file__).parent
 FOLDER = HERE / f"format_{FORMAT}"

@@ -1,10 +1,10 @@
-"""An evaluation notices the rows that were added to a model that keeps none."""
+"""An evaluation warnings the rows that were added to a model that keeps none."""
 
 import numpy as np
 import pytest
 
-from vicinal_models.quality.fingerprints import MOST_KEPT, Fingerprints, hashes_of
-from vicinal_models.state import pack
+from vicinal_models.core.state import pack
+from vicinal_models.storage.fingerprints import MOST_KEPT, Fingerprints, hashes_of
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 3))
 LABELS = POINTS[:, 0] > 0

@@ -6,7 +6,7 @@ import pytest
 
 import vicinal
 from tests.support.data import PENGUINS
-from vicinal_models.catalogue import ALGORITHMS
+from vicinal_models.algorithms.catalogue import ALGORITHMS
 
 AMPLE = {"algorithm": "auto", "params": {"budget_seconds": 3000}}
 

@@ -7,10 +7,10 @@ from scipy import stats
 from sklearn import metrics
 
 import vicinal
-from vicinal_models.judging import Judge
-from vicinal_models.quality.figures import assess
-from vicinal_models.quality.fingerprints import Fingerprints, hashes_of
-from vicinal_models.schema import Estimate, Target
+from vicinal_models.core.target import Estimate, Target
+from vicinal_models.evaluation.metrics import assess
+from vicinal_models.evaluation.objective import ClassificationObjective
+from vicinal_models.storage.fingerprints import Fingerprints, hashes_of
 
 
 def sample(rows, seed, classes=3):
@@ -63,10 +63,14 @@ def test_intervals_cover_the_truth_about_95_times_in_100(classes):
         rng = np.random.default_rng(seed)
         if not classes:
             signal = rng.normal(size=rows)
-            return assess(Judge(), Target(signal + rng.normal(0, 0.5, rows)), Estimate(signal), np.zeros(1))
+            return assess(
+                ClassificationObjective(), Target(signal + rng.normal(0, 0.5, rows)), Estimate(signal), np.zeros(1)
+            )
         shares = rng.dirichlet(np.arange(1, classes + 1) / 2, rows)
         truth = (rng.random((rows, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=1).astype(np.int32)
-        return assess(Judge(), Target(truth, range(classes)), Estimate(shares.argmax(1), shares), shares.mean(0))
+        return assess(
+            ClassificationObjective(), Target(truth, range(classes)), Estimate(shares.argmax(1), shares), shares.mean(0)
+        )
 
     exact, trials = figures(400_000, 0).metrics, [figures(500, seed).intervals for seed in range(1, 401)]
     for metric in trials[0]:

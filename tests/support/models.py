@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 from vicinal._data import read_data, training_table
-from vicinal_models.base import Context
-from vicinal_models.kernels import THREADS
-from vicinal_models.model import Model
-from vicinal_models.problems import DamagedModel
-from vicinal_models.recipe import Recipe
-from vicinal_models.record import Manifest, pack_model
-from vicinal_models.schema import RawTable
-from vicinal_models.state import unpack
-from vicinal_models.training import train
+from vicinal_models.compute.parallel import THREADS
+from vicinal_models.core.context import Context
+from vicinal_models.core.errors import DamagedModel
+from vicinal_models.core.state import unpack
+from vicinal_models.core.table import RawTable
+from vicinal_models.serving.model import Model
+from vicinal_models.storage.record import Manifest, pack_model
+from vicinal_models.training.spec import TrainingSpec
+from vicinal_models.training.train import train
 
 LINE = {"x": [0.0, 1.0, 2.0, 10.0, 11.0, 12.0], "y": ["low"] * 3 + ["high"] * 3}
 
@@ -27,7 +27,7 @@ def constant(label):
 
 def packed(data, target, seed=0, **recipe):
     table, target, _ = training_table(data, target, None)
-    return pack_model(*train(Recipe(target, **{"validation": None, **recipe}), table, Context(seed)))
+    return pack_model(*train(TrainingSpec(target, **{"validation": None, **recipe}), table, Context(seed)))
 
 
 def fit(data, target, **recipe):

@@ -7,7 +7,7 @@ from typing import Any
 
 from vicinal.errors import PermissionDenied, Unauthenticated
 from vicinal.wire.names import name_of
-from vicinal_models.problems import quote
+from vicinal_models.core.errors import quote
 
 PERMISSIONS = ("predict", "rows", "train", "promote", "admin")
 ANY_KEY = ""

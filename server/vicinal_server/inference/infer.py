@@ -11,9 +11,9 @@ from vicinal.errors import InvalidArgument
 from vicinal.wire.arrow import column_of, table_of
 from vicinal.wire.tables import check_names, check_size
 from vicinal.wire.values import Array
-from vicinal_models.problems import listing, quote
-from vicinal_models.record import Record
-from vicinal_models.schema import RawTable
+from vicinal_models.core.errors import quote, quote_all
+from vicinal_models.core.table import RawTable
+from vicinal_models.storage.record import Record
 from vicinal_server import answering
 from vicinal_server.cache import Loaded
 from vicinal_server.demand import Demand, demand_of
@@ -48,7 +48,7 @@ def _infer(request: Any, loaded: Loaded) -> Any:
         loaded, raw, "probabilities" in meant, decision, interval, "log_evidence" in meant or "log_likelihoods" in meant
     )
     (values, shares), extras = found.estimate, found.extras
-    is_plain = len(values) == 1 and loaded.has_few_classes and not (wanted or extras or found.notices)
+    is_plain = len(values) == 1 and loaded.has_few_classes and not (wanted or extras or found.warnings)
     key = ("tensors", bool(raws), values.item()) if is_plain else None
     reply = loaded.plain_replies.get(key)
     if reply is None:
@@ -57,13 +57,13 @@ def _infer(request: Any, loaded: Loaded) -> Any:
         outputs |= {} if shares is None else {"probabilities": shares}
         for name, own in dict(zip(wanted or outputs, meant or outputs, strict=True)).items():
             if own not in outputs:
-                known = listing([*outputs, *["probabilities"] * bool(loaded.model.record.classes)])
+                known = quote_all([*outputs, *["probabilities"] * bool(loaded.model.record.classes)])
                 raise InvalidArgument(f"There is no output {quote(name)}. There are: {known}.")
             write_tensor(reply, name, outputs[own], bool(raws))
             if own == "probabilities":
                 reply.outputs[-1].parameters["classes"].string_param = json.dumps(loaded.model.record.classes)
-        if found.notices:
-            reply.parameters["warnings"].string_param = json.dumps([each.message for each in found.notices])
+        if found.warnings:
+            reply.parameters["warnings"].string_param = json.dumps([each.message for each in found.warnings])
         if is_plain:
             loaded.plain_replies[key] = reply
     if request.id:

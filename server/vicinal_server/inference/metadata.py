@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.errors import DataLoss, NotFound
-from vicinal_models.record import VERSION
+from vicinal_models.storage.record import VERSION
 from vicinal_server.inference.infer import labelled, ref_of
 from vicinal_server.inference.protocol import reply_of
 from vicinal_server.inference.tensors import NAMES

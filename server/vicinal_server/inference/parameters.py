@@ -4,7 +4,7 @@ from typing import Any
 
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
-from vicinal_models.problems import listing, quote
+from vicinal_models.core.errors import quote, quote_all
 
 _OPTIONS = ("reject_cost", "interval")
 # Stock clients send these unasked. They are about HTTP bodies and streams, and mean nothing to a unary gRPC call.
@@ -41,11 +41,11 @@ def _check(
         if name == "content_type":
             if (content := parameters[name].string_param) not in contents:
                 raise InvalidArgument(
-                    f"The content_type {quote(content)} of {owner} is not supported. These are: {listing(contents)}."
+                    f"The content_type {quote(content)} of {owner} is not supported. These are: {quote_all(contents)}."
                 )
         elif name not in options and name not in _OF_OTHER_TRANSPORTS:
             raise InvalidArgument(
-                f"The parameter {quote(name)} of {owner} is not supported. A request may have: {listing(_OPTIONS)}."
+                f"The parameter {quote(name)} of {owner} is not supported. A request may have: {quote_all(_OPTIONS)}."
             )
 
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import distributed
 
 from vicinal.errors import FailedPrecondition, ResourceExhausted
-from vicinal_models.base import Context, Executor
-from vicinal_models.problems import Notice
-from vicinal_models.record import VERSION
+from vicinal_models.core.context import Context, Executor
+from vicinal_models.core.errors import DataWarning
+from vicinal_models.storage.record import VERSION
 
 T = TypeVar("T")
 
@@ -40,10 +40,10 @@ class Cluster(Executor):
             ) from None
         finally:
             self._client.cancel([shared, *tasks])
-        for result, notices in outcomes:
+        for result, warnings in outcomes:
             if isinstance(result, Exception):
                 raise result
-            context.notices += notices
+            context.warnings += warnings
         return [result for result, _ in outcomes]
 
 
@@ -61,7 +61,7 @@ class _Released(Exception):
     pass
 
 
-def _run(work: _Sealed, task: _Sealed, version: str) -> tuple[Any, list[Notice]]:
+def _run(work: _Sealed, task: _Sealed, version: str) -> tuple[Any, list[DataWarning]]:
     """An error is returned and not raised, since Dask would log it with the values that it quotes."""
     if version != VERSION:
         return FailedPrecondition(f"The cluster has Vicinal {VERSION}, and the server {version}. Install the same."), []
@@ -76,7 +76,7 @@ def _run(work: _Sealed, task: _Sealed, version: str) -> tuple[Any, list[Notice]]
 
     context = Context(seed, report, judge)
     try:
-        return work.content(item, context), context.notices
+        return work.content(item, context), context.warnings
     except _Released:
         raise
     except Exception as error:

@@ -11,7 +11,7 @@ from queue import Empty
 import psutil
 
 from vicinal.errors import DeadlineExceeded, Internal, ResourceExhausted, Unavailable, VicinalError, error_for
-from vicinal_models.kernels import THREADS
+from vicinal_models.compute.parallel import THREADS
 from vicinal_server.children import Child
 from vicinal_server.monitoring.logs import event, log
 from vicinal_server.registry import queue, segments, uploads

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import Cells, Names, read_table, to_arrow
-from vicinal_models.base import Context, Executor
-from vicinal_models.record import Manifest, pack_model
-from vicinal_models.training import train
+from vicinal_models.core.context import Context, Executor
+from vicinal_models.storage.record import Manifest, pack_model
+from vicinal_models.training.train import train
 from vicinal_server import messages, model_file, specs, updates
 from vicinal_server.cache import ModelCache
 from vicinal_server.refs import Ref, check_name, check_tags, check_text

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable, Iterable
 
-from vicinal_models.record import Record
-from vicinal_models.tally import Tally
+from vicinal_models.serving.counters import PredictionCounters
+from vicinal_models.storage.record import Record
 from vicinal_server.refs import Ref
 
 # A tally outlives an eviction. A stream of updates makes versions without end, so a name keeps only this many such.
@@ -15,11 +15,11 @@ class Tallies:
     def __init__(self, is_loaded: Callable[[Ref], bool]) -> None:
         self._is_loaded, self._lock = is_loaded, threading.Lock()
         # Each name's versions are in the order of their last loading.
-        self._by_name: dict[str, dict[Ref, Tally]] = {}
+        self._by_name: dict[str, dict[Ref, PredictionCounters]] = {}
 
-    def of(self, ref: Ref, record: Record) -> Tally:
+    def of(self, ref: Ref, record: Record) -> PredictionCounters:
         """The tally for a version that is being loaded."""
-        fresh = Tally([column.name for column in record.columns], list(map(str, record.classes)))
+        fresh = PredictionCounters([column.name for column in record.columns], list(map(str, record.classes)))
         with self._lock:
             own = self._by_name.setdefault(ref.name, {})
             tally = own.pop(ref, fresh)
@@ -29,7 +29,7 @@ class Tallies:
             own[ref] = tally
         return tally
 
-    def all(self) -> dict[Ref, Tally]:
+    def all(self) -> dict[Ref, PredictionCounters]:
         with self._lock:
             return {ref: tally for own in self._by_name.values() for ref, tally in own.items()}
 

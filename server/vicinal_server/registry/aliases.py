@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 
 from vicinal.errors import Aborted, DataLoss, FailedPrecondition
-from vicinal_models.problems import listing, quote
-from vicinal_models.record import Record
+from vicinal_models.core.errors import quote, quote_all
+from vicinal_models.storage.record import Record
 from vicinal_server.refs import Ref
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import now
@@ -149,9 +149,9 @@ def _breaking_changes(old: Record, new: Record) -> list[str]:
     elif old.classes and type(old.classes[0]) is not type(new.classes[0]):
         changes.append(f"labels change their type, from {quote(old.classes[0])} to {quote(new.classes[0])}")
     if added := [column.name for column in new.columns if column.name.casefold() not in was]:
-        changes.append(f"it newly requires {listing(added)}")
+        changes.append(f"it newly requires {quote_all(added)}")
     elif len(was) == len(will_be) and list(was) != list(will_be):
-        changes.append(f"its columns come in another order, {listing(will_be)}, so unnamed ones would be misread")
+        changes.append(f"its columns come in another order, {quote_all(will_be)}, so unnamed ones would be misread")
     retyped = [name for name in will_be if was.get(name, will_be[name]) != will_be[name]]
     changes += [f"column {quote(name)} changes from {was[name]} to {will_be[name]}" for name in retyped[:5]]
     changes += _changed_formats(old, new)[:5]

@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from vicinal.errors import DataLoss, FailedPrecondition
-from vicinal_models.problems import DamagedModel
-from vicinal_models.record import Manifest
-from vicinal_models.state import Level
-from vicinal_models.stored_rows import batches_of, cases_level, erasures, with_levels
+from vicinal_models.core.errors import DamagedModel
+from vicinal_models.core.state import Level
+from vicinal_models.storage.record import Manifest
+from vicinal_models.storage.stored_rows import batches_of, cases_level, erasures, with_levels
 from vicinal_server.registry import segments, tables, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.registry.pacing import Pace

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 
 from vicinal.errors import NotFound
-from vicinal_models.problems import quote
+from vicinal_models.core.errors import quote
 from vicinal_server.registry.database import now
 from vicinal_server.registry.tables import keys
 

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row
 
 from vicinal.errors import Aborted, NotFound, ResourceExhausted, VicinalError
 from vicinal.v1 import model_service_pb2 as api
-from vicinal_models.problems import quote
+from vicinal_models.core.errors import quote
 from vicinal_server.registry.database import now
 from vicinal_server.registry.tables import jobs
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from vicinal.errors import DataLoss, FailedPrecondition, NotFound
-from vicinal_models.problems import DamagedModel, listing, nearest, quote
-from vicinal_models.record import Manifest, NewerFormat
-from vicinal_models.state import digest
+from vicinal_models.core.errors import DamagedModel, closest_name, quote, quote_all
+from vicinal_models.core.state import digest
+from vicinal_models.storage.record import Manifest, NewerFormat
 from vicinal_server.refs import Ref, check_tags
 from vicinal_server.registry import segments
 from vicinal_server.registry.database import Database, now
@@ -102,11 +102,11 @@ def _not_found(connection: Connection, ref: Ref) -> NotFound:
     newest = connection.scalar(sa.select(sa.func.max(versions.c.version)).where(versions.c.name == ref.name))
     if newest is None:
         in_use = sa.exists().where(versions.c.name == names.c.name)
-        close = nearest(ref.name, connection.scalars(sa.select(names.c.name).where(in_use).limit(1000)))
+        close = closest_name(ref.name, connection.scalars(sa.select(names.c.name).where(in_use).limit(1000)))
         return NotFound(f"There is no model {quote(ref.name)}." + (f" Did you mean {quote(close)}?" if close else ""))
     if ref.alias:
         known = list(connection.scalars(sa.select(aliases.c.alias).where(aliases.c.name == ref.name)))
-        return NotFound(f"{ref.name} has no alias {quote(ref.alias)}. It has {listing(sorted(known)) or 'none'}.")
+        return NotFound(f"{ref.name} has no alias {quote(ref.alias)}. It has {quote_all(sorted(known)) or 'none'}.")
     return NotFound(f"{ref.name} has no version {ref.version}. Its newest is {newest}.")
 
 

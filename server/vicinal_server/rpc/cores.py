@@ -12,8 +12,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 
-from vicinal_models.kernels import THREADS
-from vicinal_models.pacing import Pace, Stopped, paced_by
+from vicinal_models.compute.pacing import Pace, Stopped, paced_by
+from vicinal_models.compute.parallel import THREADS
 
 # A call keeps its core at least this long, since a change of threads has a cost of its own.
 _SLICE_SECONDS = 0.002

@@ -10,7 +10,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from vicinal.errors import Cancelled, Overloaded, Unavailable, VicinalError
-from vicinal_models.pacing import Stopped
+from vicinal_models.compute.pacing import Stopped
 from vicinal_server.access.keyring import Keyring
 from vicinal_server.failures import for_caller
 from vicinal_server.monitoring.calls import Call, Watcher

@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from vicinal.errors import InvalidArgument
-from vicinal_models.pacing import checkpoint
+from vicinal_models.compute.pacing import checkpoint
 
 Parse = Callable[[bytes], Any]
 

@@ -14,8 +14,8 @@ from functools import partial
 from typing import Any
 
 from vicinal.errors import Overloaded
-from vicinal_models import pacing
-from vicinal_models.kernels import THREADS
+from vicinal_models.compute import pacing
+from vicinal_models.compute.parallel import THREADS
 from vicinal_server.cache import Loaded
 from vicinal_server.demand import QUICK_ROWS, Demand, rounded_up
 from vicinal_server.rpc.cores import Cores, Turn

@@ -1,0 +1,271 @@
+"""One layer of weights: logistic regression, the perceptron, and the Widrow-Hoff rule."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from vicinal_models.algorithms.dense_network import DenseNetwork
+from vicinal_models.algorithms.linear import rehearsal
+from vicinal_models.algorithms.linear.class_summary import ClassSummary
+from vicinal_models.algorithms.linear.matrix_loss import MatrixLoss, pieces_of
+from vicinal_models.algorithms.linear.sparse_descent import SparseDescent
+from vicinal_models.compute.arrays import Array
+from vicinal_models.core.context import Context
+from vicinal_models.core.errors import InputError
+from vicinal_models.core.fitted import Fitted, learning_curve, limited_detail
+from vicinal_models.core.schema import Column
+from vicinal_models.core.state import State, stored_level, stored_numbers
+from vicinal_models.core.table import Table
+from vicinal_models.core.target import Target
+from vicinal_models.core.task import TaskName
+from vicinal_models.features.design_matrix import DesignMatrix
+from vicinal_models.features.target_scaler import TargetScaler
+from vicinal_models.solvers import backpropagation
+from vicinal_models.solvers.gradient_descent import BatchSize, Descent, DescentParameters, Penalty, warn_not_converged
+from vicinal_models.solvers.layers import Layers, logit_count
+from vicinal_models.solvers.lbfgs import fit_logistic, lbfgs
+
+# Of the automatic rate at the start, what added rows are learned at.
+_LATER_SHARE = 0.2
+_MOST_SUMMARY_CELLS = 2**23
+
+
+class LogisticParameters(DescentParameters):
+    l2: Penalty = 1.0
+    solver: Literal["auto", "lbfgs", "descent"] = Field(
+        "auto", description="Auto is lbfgs, or gradient descent if `batch_size` or `learning_rate` is given."
+    )
+    batch_size: BatchSize | None = Field(None, description="For descent, the rows for each step, or all. Default: 1.")
+
+
+class PerceptronParameters(DescentParameters):
+    averaged: bool = Field(False, description="Answer with the mean of all the weights on the way, which is steadier.")
+
+
+class LmsParameters(DescentParameters):
+    l2: Penalty = 0.0
+
+
+P = TypeVar("P", bound=DescentParameters)
+
+
+class SingleLayer(DenseNetwork[P]):
+    """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate.
+
+    A classifier also has a `summary` of its classes. After lopsided updates, `separation` has how well it parted
+    them before the first of those.
+    """
+
+    capabilities = ("weights", "update")
+    explains = "sum"
+    loss: ClassVar[int]
+
+    @classmethod
+    def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
+        view, standard = DesignMatrix.one_hot(table, target, params.scale), TargetScaler.of(target)
+        descent = cls._descent(
+            params, Layers([view.width, logit_count(target.class_count)]), view, table, target, standard
+        )
+        rate = descent.rate * (1 if params.learning_rate or cls.loss == backpropagation.PERCEPTRON else _LATER_SHARE)
+        details = descent.run(params.epochs, context)
+        fitted = cls._fitted(params, view, standard, descent, rate, details)
+        return fitted._replace(state=fitted.state | _summary_state(table, target))
+
+    @classmethod
+    def _descent(
+        cls,
+        params: P,
+        layers: Layers,
+        view: DesignMatrix,
+        table: Table,
+        target: Target,
+        standard: TargetScaler,
+        l2: bool = True,
+    ) -> Descent:
+        return (SparseDescent if view.sparse_places else Descent)(
+            layers,
+            view.sparse(table.values) if view.sparse_places else view.matrix(table.values, np.float32),
+            target._replace(values=standard.to(target.values)),
+            cls.loss,
+            batch_size=params.batch_size or 1,
+            rate=params.learning_rate,
+            l2=getattr(params, "l2", 0) * l2,
+            averaged=getattr(params, "averaged", False),
+        )
+
+    @classmethod
+    def _fitted(
+        cls,
+        params: P,
+        view: DesignMatrix,
+        standard: TargetScaler,
+        descent: Descent,
+        rate: float,
+        details: dict[str, Any],
+    ) -> Fitted:
+        state = cls.state_of(view, descent.result(), standard)
+        state |= {
+            "latest": descent.layers.flat.astype(np.float64),
+            "progress": np.array([descent.steps, rate], np.float64),
+        }
+        return Fitted(params.with_scale_settled(), state, details)
+
+    @classmethod
+    def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
+        """Of two classes, the equation is for the second against the first."""
+        model = cls.predictor(fitted, table, target)
+        view, (weights, biases) = model.view, model.tiers[0]
+        centres, factors = view.own_units()
+        slopes = weights * factors
+        intercepts = (biases - slopes @ centres).tolist()
+
+        def named(line: Array) -> dict[str, float]:
+            return dict(zip(view.names(), line.tolist(), strict=True))
+
+        if target.class_count <= 2:
+            return limited_detail("coefficients", view.width, lambda: named(slopes[-1])) | {"intercept": intercepts[-1]}
+        names = list(map(str, target.labels))
+        listed = limited_detail("coefficients", slopes.size, lambda: dict(zip(names, map(named, slopes), strict=True)))
+        return {"intercept": dict(zip(names, intercepts, strict=True))} | listed
+
+    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+        self._open(columns, classes, state, [])
+        self._params, self._latest = params, stored_numbers(state, "latest", len(self.layers.flat))
+        self._steps, self._rate = np.abs(stored_numbers(state, "progress", 2)).tolist()
+        self._summary = (
+            ClassSummary.load(stored_level(state, "summary"), columns, classes) if "summary" in state else None
+        )
+        self._separation = stored_numbers(state, "separation", 2, classes) if "separation" in state else None
+
+    def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
+        """One pass over the new rows, in the order that they came; unless that would make it forget its classes."""
+        view, places = self.view.grown(table.columns)
+        latest, answering = (
+            self._grown(flat, view, places, class_places, target.class_count)
+            for flat in (self._latest, self.layers.flat)
+        )
+        descent = self._descent(self._params, latest, view, table, target, self.standard, l2=False)
+        descent.resume(answering.flat, self._steps, self._rate)
+        details = learning_curve("loss", [descent.epoch(np.arange(len(table.values)))])
+        fitted = self._fitted(self._params, view, self.standard, descent, self._rate, details)
+        if target.class_count:
+            fitted = self._without_forgetting(fitted, view, answering, table, target, class_places, context)
+        return fitted._replace(details=fitted.details | self.describe(fitted, table, target))
+
+    def _without_forgetting(
+        self,
+        passed: Fitted,
+        view: DesignMatrix,
+        start: Layers,
+        table: Table,
+        target: Target,
+        class_places: Array,
+        context: Context,
+    ) -> Fitted:
+        """`passed` is the result of a pass from `start`. It stands if the batch is representative, or did no harm."""
+        summary = self._summary or rehearsal.guessed_summary(
+            self.view, self._params.scale == "standard", self._scores, self.classes, table
+        )
+        state = passed.state | {"summary": summary.merged(ClassSummary.of(table, target), class_places).to_state()}
+        has_new_class = target.class_count > self.classes
+        if not has_new_class and rehearsal.is_representative(target, summary.totals):
+            return passed._replace(state=state)
+        row_cells = len(view.columns) + view.dense_part().width + target.class_count
+        old = rehearsal.Rehearsal(summary, self.view.columns, row_cells)
+        if not has_new_class:
+            # It is stored, so that many small falls cannot add up unnoticed.
+            before = old.separation(view, start, class_places) if self._separation is None else self._separation
+            state["separation"] = before
+            after = old.separation(view, Layers(start.sizes, passed.state["weights"]), class_places)
+            if not rehearsal.has_forgotten(before, after):
+                return passed._replace(state=state)
+        layers = old.refit(view, start, self._scores, class_places, table, target, self.loss, context.report)
+        return Fitted(passed.params, state | {"weights": layers.flat, "latest": layers.flat}, {"rehearsed": True})
+
+    def _scores(self, values: Array) -> Array:
+        return self.in_chunks(self.score, values, self.classes)
+
+    def _grown(self, flat: Array, view: DesignMatrix, places: Array, class_places: Array, classes: int) -> Layers:
+        """The same weights, with zeros for new categories and new classes."""
+        layers = Layers([view.width, logit_count(classes)])
+        # Of two classes, the one line is the second's lead in log odds; or for lms its score, which is half its lead.
+        lead = 2 if self.loss == backpropagation.SQUARES else 1
+        for old, new in zip(Layers(self.layers.sizes, flat).each()[0], layers.each()[0], strict=True):
+            lines = np.zeros((max(classes, 1), *old.shape[1:]))
+            lines[class_places if classes else [0]] = (
+                np.concatenate([-old, old]) * lead / 2 if self.classes == 2 else old
+            )
+            new[(slice(None), places)[: new.ndim]] = np.diff(lines, axis=0) / lead if classes == 2 else lines
+        return layers
+
+
+def _summary_state(table: Table, target: Target) -> State:
+    """For later updates. A regression needs none, and a model too large for one does without."""
+    if not 0 < target.class_count * len(table.columns) <= _MOST_SUMMARY_CELLS:
+        return {}
+    return {"summary": ClassSummary.of(table, target).to_state()}
+
+
+class Logistic(SingleLayer[LogisticParameters]):
+    """Logistic regression, for two classes or many."""
+
+    name = "logistic"
+    tasks = ("classification",)
+    Params = LogisticParameters
+    loss = backpropagation.LOG_LOSS
+
+    @classmethod
+    def prepare(
+        cls, params: LogisticParameters, columns: list[Column], task: TaskName
+    ) -> tuple[LogisticParameters, list[Column]]:
+        descends = bool(params.batch_size or params.learning_rate)
+        if params.solver == "lbfgs" and descends:
+            raise InputError("`batch_size` and `learning_rate` are for the 'descent' `solver`.")
+        solver = params.solver if params.solver != "auto" else "descent" if descends else "lbfgs"
+        return params.model_copy(update={"solver": solver}), columns
+
+    @classmethod
+    def fit(cls, params: LogisticParameters, table: Table, target: Target, context: Context) -> Fitted:
+        if params.solver == "descent":
+            return super().fit(params, table, target, context)
+        view, outputs = DesignMatrix.one_hot(table, target, params.scale, centred=True), logit_count(target.class_count)
+        if view.sparse_places:
+            pieces = list(pieces_of(view, table.values, target.values, target.row_weights(), outputs))
+            zeros = np.zeros((outputs, view.width + 1))
+            lines, losses, converged = lbfgs(MatrixLoss(pieces, zeros, params.l2), zeros, params.epochs, context.report)
+            squared_length = view.sparse(table.values[:1024]).squared_lengths().mean()
+        else:
+            tiles = view.all_tiles(table.values)
+            lines, losses, converged = fit_logistic(tiles, target, params.l2, params.epochs, context.report)
+            squared_length = np.square(tiles[:64]).sum(axis=1).mean()
+        layers, rate = Layers.of_lines(lines[-outputs:]), _LATER_SHARE / (1 + squared_length)
+        state = cls.state_of(view, layers, TargetScaler(0, 1)) | {
+            "latest": layers.flat,
+            "progress": np.array([0, rate]),
+        }
+        state |= _summary_state(table, target)
+        return Fitted(
+            params.with_scale_settled(), state, learning_curve("loss", losses) | warn_not_converged(converged, context)
+        )
+
+
+class Perceptron(SingleLayer[PerceptronParameters]):
+    """Rosenblatt's rule: the weights move only on a mistake."""
+
+    name = "perceptron"
+    tasks = ("classification",)
+    has_probabilities = False
+    Params = PerceptronParameters
+    loss = backpropagation.PERCEPTRON
+
+
+class Lms(SingleLayer[LmsParameters]):
+    """The Widrow-Hoff rule: least squares by gradient descent. Classes are taken as 1 and -1."""
+
+    name = "lms"
+    tasks = ("classification", "regression")
+    has_probabilities = False
+    Params = LmsParameters
+    loss = backpropagation.SQUARES

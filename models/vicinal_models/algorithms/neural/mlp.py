@@ -1,0 +1,94 @@
+"""The multilayer perceptron."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from vicinal_models.algorithms.dense_network import DenseNetwork
+from vicinal_models.core.context import Context
+from vicinal_models.core.errors import check_size
+from vicinal_models.core.fitted import Fitted
+from vicinal_models.core.schema import Column
+from vicinal_models.core.state import State
+from vicinal_models.core.table import Table
+from vicinal_models.core.target import Target
+from vicinal_models.evaluation.validation import early_stopping_split
+from vicinal_models.features.design_matrix import DesignMatrix
+from vicinal_models.features.target_scaler import TargetScaler
+from vicinal_models.solvers import backpropagation
+from vicinal_models.solvers.gradient_descent import BatchSize, Descent, DescentParameters, Epochs, Penalty
+from vicinal_models.solvers.layers import ACTIVATIONS, Activation, Layers, logit_count, weight_count
+
+_RATES = {"adam": 0.003, "momentum": 0.02}
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, int) else given
+
+
+Sizes = Annotated[
+    list[Annotated[int, Field(ge=1, le=10_000)]], BeforeValidator(_as_list), Field(min_length=1, max_length=100)
+]
+
+
+class MlpParameters(DescentParameters):
+    hidden: Sizes = Field([100], description="The units in each hidden layer.")
+    activation: Activation = Field("relu", description="Of the hidden units.")
+    optimizer: Literal["adam", "momentum"] = Field("adam", description="Momentum is Nesterov's, of 0.9.")
+    epochs: Epochs = 500
+    batch_size: BatchSize | None = Field(
+        None, description="Rows for each step, or all. Default: 16 to 200, by the rows."
+    )
+    learning_rate: float | None = Field(None, gt=0, le=1e6, description="Default: 0.003 for adam, 0.02 for momentum.")
+    l2: Penalty = 0.1
+    early_stopping: bool = Field(True, description="Stop by the loss on held-out rows, if there are 300 rows or more.")
+
+
+class Mlp(DenseNetwork[MlpParameters]):
+    """A neural network of fully connected layers."""
+
+    name = "mlp"
+    tasks = ("classification", "regression")
+    capabilities = ("weights",)
+    Params = MlpParameters
+
+    @classmethod
+    def fit(cls, params: MlpParameters, table: Table, target: Target, context: Context) -> Fitted:
+        view, standard, random = (
+            DesignMatrix.fit(table, target, params.scale),
+            TargetScaler.of(target),
+            context.random(),
+        )
+        sizes = [view.width, *params.hidden, logit_count(target.class_count)]
+        check_size(weight_count(sizes), "The network's weights", "Make `hidden` smaller.")
+        layers = Layers(sizes)
+        for weights, biases in layers.each():
+            # Glorot and Bengio (2010).
+            reach = (6 / sum(weights.shape)) ** 0.5
+            weights[:], biases[:] = (
+                random.uniform(-reach, reach, weights.shape),
+                random.uniform(-reach, reach, len(biases)),
+            )
+        size = params.batch_size or int(np.clip(len(table.values) // 20, 16, 200))
+        params = params.model_copy(
+            update={"batch_size": size, "learning_rate": params.learning_rate or _RATES[params.optimizer]}
+        )
+        descent = Descent(
+            layers,
+            view.matrix(view.training_values(table.values), np.float32),
+            target._replace(values=standard.to(target.values)),
+            backpropagation.LOG_LOSS if target.class_count else backpropagation.SQUARES,
+            batch_size=size,
+            rate=params.learning_rate,
+            l2=params.l2,
+            optimiser=backpropagation.ADAM if params.optimizer == "adam" else backpropagation.MOMENTUM,
+            activation=ACTIVATIONS[params.activation],
+        )
+        parts = early_stopping_split(table, target, context.seed) if params.early_stopping else None
+        details = descent.run(params.epochs, context, parts)
+        return Fitted(params.with_scale_settled(), cls.state_of(view, layers, standard), details)
+
+    def __init__(self, params: MlpParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+        self._open(columns, classes, state, params.hidden, ACTIVATIONS[params.activation])

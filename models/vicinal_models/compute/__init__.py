@@ -1,0 +1,1 @@
+"""How numeric code runs: Numba's compiler, the thread pool, and SIMD arithmetic."""

@@ -1,0 +1,1 @@
+"""From a caller's raw cells to a typed table and its target."""

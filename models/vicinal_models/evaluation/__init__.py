@@ -1,0 +1,1 @@
+"""Measuring and choosing models: cross-validation, objectives, metrics, calibration and decision rules."""

@@ -1,0 +1,1 @@
+"""Using a loaded model: predicting, searching, updating, explaining and evaluating."""

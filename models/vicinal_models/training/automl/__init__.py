@@ -1,0 +1,1 @@
+"""`algorithm="auto"`: choosing an algorithm and its parameters within a time budget."""
