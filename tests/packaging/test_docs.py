@@ -1,73 +1,47 @@
-"""The examples of the README and docs run, their links lead somewhere, and the references are fresh."""
+"""The examples in the docs print what is shown, the links lead somewhere, and the references are fresh."""
 
-import json
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
-import grpc
 import pytest
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from scripts.reference import pages
-from tests.support.data import PENGUINS, ROOT
-from tests.support.grpc_client import call
-from tests.support.servers import Server
+from tests.support.data import ROOT
+from tests.support.examples import Example, find_examples, run_examples
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FILES = {
-    "credit": ("credit_g", "risk"),
-    "cities": ("geonames_cities", "country"),
-    "houses": ("california_housing", "price"),
-}
-# These install or start things, which test_install.py, test_compose.py and test_cluster.py do.
-ELSEWHERE = re.compile(r"(?m)^(make|pip|dask|vicinal serve|.*docker compose|.*\| dot)\b.*\n")
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def run_shell(text, server):
-    text = ELSEWHERE.sub("", text)
-    if not text.startswith("grpcurl"):
-        env = {"VICINAL_SERVER": server.address, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        done = subprocess.run(["bash", "-ec", text], env=os.environ | env, capture_output=True, text=True)
-        assert not done.returncode, done.stderr
-        return
-    with grpc.insecure_channel(server.address) as channel:
-        for command in text.replace("\\\n", "").split("grpcurl")[1:]:
-            *_, body, _, method = shlex.split(command)
-            if method.endswith("Health/Check"):
-                health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(**json.loads(body)))
-            else:
-                call(channel, method.rpartition("/")[2], **json.loads(body))
+def anchors(page):
+    """Return the anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)$", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_page(page, request, tmp_path, monkeypatch):
-    text = page.read_text()
-    for link, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
-        target = page.parent / (link or page.name)
-        assert target.exists() and (not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()), (
-            link
-        )
-    if not (examples := re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL)):
-        return
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(PENGUINS, tmp_path)
-    (tmp_path / "client").symlink_to(ROOT / "client")
-    for name, (source, target) in FILES.items():
-        if f"{name}.csv" in text:
-            table = request.getfixturevalue("public")(source).to_pandas()
-            table.rename(columns={"target": target}).to_csv(f"{name}.csv", index=False)
-    with Server("sqlite:///docs.db") as server, server.client() as client:
-        for language, example in examples:
-            # The race is tested elsewhere, and needs no 30 s to show that its example runs.
-            example = example.replace("localhost:50051", server.address).replace(
-                "--algorithm auto", "--algorithm auto --param budget_seconds=1"
-            )
-            exec(example, {"client": client}) if language == "python" else run_shell(example, server)
+@every_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            assert anchor in anchors(target), f"{path}#{anchor}"
+
+
+@every_page
+def test_examples_print_what_the_page_shows(page, tmp_path, request):
+    run_examples(page.read_text(), tmp_path, request)
+
+
+def test_only_a_text_block_right_after_an_example_is_its_output():
+    page = "```sh\necho a\n```\n\n```text\na\n```\n\n```python\nprint(1)\n```\n\nA formula:\n\n```text\nx + y\n```\n"
+    assert find_examples(page) == [Example("sh", "echo a\n", "a\n"), Example("python", "print(1)\n", None)]
+
+
+def test_an_output_may_differ_only_in_white_space_and_elisions():
+    example = Example("sh", "train\n", "accuracy 0.98 in ... s\n")
+    example.check_output("accuracy   0.98\nin 1.5 s\n")
+    with pytest.raises(AssertionError, match="but printed"):
+        example.check_output("accuracy 0.97 in 1.5 s\n")
 
 
 def test_the_references_are_as_the_code_says():
