@@ -3,12 +3,12 @@
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import grpc
 
 from vicinal.errors import InvalidArgument
+from vicinal.support.tls import read_pem
 
 FilePath = str | os.PathLike[str]
 
@@ -46,15 +46,3 @@ class Security:
                 "`plain_token` (--plain-token)."
             )
         return grpc.insecure_channel(address, options)
-
-
-def read_pem(path: FilePath | None) -> bytes | None:
-    if path is None:
-        return None
-    try:
-        content = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
-    if b"-----BEGIN" not in content:
-        raise InvalidArgument(f"{path} is not a PEM file.")
-    return content

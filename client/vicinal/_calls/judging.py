@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 from vicinal._calls.base import Calls, Costs, Priors, Ref, text_of
 from vicinal._data import parts
 from vicinal._evaluations import Comparison, Evaluation, to_comparison, to_evaluation
-from vicinal._extras import require_extra
 from vicinal._requests import decision
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
+from vicinal.support.extras import require_extra
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 

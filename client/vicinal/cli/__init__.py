@@ -7,10 +7,10 @@ from typing import Any
 import typer
 
 from vicinal import __version__
-from vicinal._imports import do_without
 from vicinal._terminal import guard_standard_streams
 from vicinal.cli import answers, demo, jobs, keys, quality, registry, serve, training
 from vicinal.errors import VicinalError
+from vicinal.support.imports import block_imports
 
 
 def _show_version(asked: bool) -> None:
@@ -81,7 +81,7 @@ def _drop_service_links() -> None:
 def main() -> None:
     guard_standard_streams()
     _drop_service_links()
-    do_without("pandas")
+    block_imports("pandas")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import vicinal
 from vicinal._describing import as_text
-from vicinal._extras import require_extra
 from vicinal.cli.output import print_table
+from vicinal.support.extras import require_extra
 
 _PENGUINS = Path(__file__).parent.parent / "data" / "penguins.csv"
 _BIRD = {
