@@ -1,4 +1,4 @@
-"""The Vicinal SDK: train models on a server, or in a folder, and ask them for answers."""
+"""The Vicinal SDK: train models on a server, or in a folder, and get their predictions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -22,13 +22,16 @@ from vicinal.errors import (
 from vicinal.files.options import File
 
 if TYPE_CHECKING:
-    from vicinal._answers import Neighbors, Prediction
     from vicinal._async import AsyncClient, AsyncJob
     from vicinal._client import Client
     from vicinal._evaluations import Comparison, Evaluation
     from vicinal._explanations import Explanation
     from vicinal._jobs import Job
-    from vicinal._records import Algorithm, AliasMove, Column, DataWarning, Key, Model, Parameter
+    from vicinal._model import Column, Model
+    from vicinal._neighbors import Neighbors
+    from vicinal._predictions import Prediction
+    from vicinal._records import Algorithm, AliasMove, Key, Parameter
+    from vicinal._warnings import DataWarning
 
 __version__ = "0.1.0"
 
@@ -65,22 +68,35 @@ __all__ = [
     "Unavailable",
     "VicinalError",
 ]
-_HOMES = {
-    **dict.fromkeys(("AsyncClient", "AsyncJob"), "_async"),
-    **dict.fromkeys(("Comparison", "Evaluation"), "_evaluations"),
-    **dict.fromkeys(("Neighbors", "Prediction"), "_answers"),
-    "Client": "_client",
-    "Explanation": "_explanations",
-    "Job": "_jobs",
+
+# The module of each name that is imported on first use. NumPy, Arrow and gRPC load only then, which keeps
+# `import vicinal` and `vicinal --help` quick.
+_LAZY_NAMES = {
+    "Algorithm": "vicinal._records",
+    "AliasMove": "vicinal._records",
+    "AsyncClient": "vicinal._async",
+    "AsyncJob": "vicinal._async",
+    "Client": "vicinal._client",
+    "Column": "vicinal._model",
+    "Comparison": "vicinal._evaluations",
+    "DataWarning": "vicinal._warnings",
+    "Evaluation": "vicinal._evaluations",
+    "Explanation": "vicinal._explanations",
+    "Job": "vicinal._jobs",
+    "Key": "vicinal._records",
+    "Model": "vicinal._model",
+    "Neighbors": "vicinal._neighbors",
+    "Parameter": "vicinal._records",
+    "Prediction": "vicinal._predictions",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # NumPy, Arrow and gRPC load on first use, which keeps `vicinal --help` quick.
-    if name not in __all__:
+    if name not in _LAZY_NAMES:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"vicinal.{_HOMES.get(name, '_records')}"), name)
-    return globals()[name]
+    value = getattr(import_module(_LAZY_NAMES[name]), name)
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

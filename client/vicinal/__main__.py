@@ -1,3 +1,5 @@
+"""`python -m vicinal` runs the command line."""
+
 from vicinal.cli import main
 
 main()

@@ -1,72 +1,74 @@
-"""From whatever a user passes as `data` to a table that the wire can carry, whole or in parts."""
+"""This module turns whatever a user passes as `data` into a table that a request can carry."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from vicinal._records import DataWarning
+from vicinal._warnings import DataWarning
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import Expect, Expected, File, folded
-from vicinal.wire.arrow import column_of, sendable, table_of
+from vicinal.files.options import ExpectedColumns, File, GetExpected, fold_names
+from vicinal.wire.arrow import column_of, table_of, to_sendable
 from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
 from vicinal_formats.metadata import MIXED, ORIGIN
 
-if TYPE_CHECKING:
-    from vicinal.files.records import Part
-
-# Up to here, plain rows are quicker than Arrow.
-_FEW_CELLS = 200
-_PART_BYTES = 4 * 2**20
-_PART_CELLS = 2**21
-_SKIPPED = {"units_row": "units", "repeated_header": "repeated header"}
-_PLAIN = {float, str, int, bool, type(None), date, datetime, np.float64, np.float32, np.int64, np.int32, np.bool_}
+# Up to this many cells, plain rows are quicker to send than Arrow.
+_MAX_PLAIN_CELLS = 200
+_PLAIN_TYPES = {float, str, int, bool, type(None), date, datetime, np.float64, np.float32, np.int64, np.int32, np.bool_}
+# A float64 holds every integer below this exactly.
+_EXACT_INTEGER_LIMIT = 2**53
+_SKIP_REASONS_BY_CODE = {"units_row": "units", "repeated_header": "repeated header"}
 
 
-class Source(NamedTuple):
+class InputTable(NamedTuple):
+    """A user's table in one of the wire's three forms, with what only the SDK knows of it."""
+
+    # None if the columns go by position.
     names: Names
     cells: Cells
-    # Keys that only some of a list's dicts have, each with the first row that lacks it.
+    # The keys that only some of a list's dicts have, each with the first row that lacks it. They are not sent.
     ragged_keys: Mapping[str, int] = {}
-    # The index of a pandas table.
-    row_labels: Any = None
-    # About a file's rows.
+    pandas_index: Any = None
+    # What the reader of a file noticed about its rows.
     warnings: Sequence[DataWarning] = ()
 
-    @classmethod
-    def of(cls, part: "Part") -> "Source":
-        return cls(tuple(part.table.column_names) if part.is_named else None, part.table, warnings=part.warnings)
-
     def rows_skipped(self) -> dict[str, int]:
-        """How many of a file's rows are no records, by the reason."""
-        return {_SKIPPED[warning.code]: warning.rows for warning in self.warnings if warning.code in _SKIPPED}
+        """Count the rows of a file that were skipped because they are no records, by the reason."""
+        return {
+            _SKIP_REASONS_BY_CODE[warning.code]: warning.rows
+            for warning in self.warnings
+            if warning.code in _SKIP_REASONS_BY_CODE
+        }
 
     def ragged_error(self, name: str) -> InvalidArgument:
+        """Return the error for a column that is needed, but that only some rows have."""
         row = self.ragged_keys[name]
         return InvalidArgument(
             f"Row {row} (counting from 0) has no {name!r}. Use None where a value is missing.", name, row
         )
 
 
-def read_data(data: Any, expect: Expect = Expected) -> Source:
+def read_data(data: Any, get_expected: GetExpected = ExpectedColumns) -> InputTable:
+    """Read `data` in any of its forms. pandas and Polars are told by their attributes, so neither is imported."""
     if isinstance(data, list | tuple):
         return _from_rows(data)
     if isinstance(data, np.ndarray):
         return _from_array(data)
     if isinstance(data, str | os.PathLike | File):
-        (part,) = file_parts(data, expect, whole=True)
-        return Source.of(part)
+        (table,) = read_file(data, get_expected, whole=True)
+        return table
     if isinstance(data, Mapping):
         is_column = [hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()]
         return _from_dict_of_columns(data) if all(is_column) else _from_rows([data])
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        source = _from_columns(list(data.items()))._replace(row_labels=data.index)
-        return source._replace(names=None) if list(data.columns) == list(range(data.shape[1])) else source
+        return _from_data_frame(data)
     if hasattr(data, "iloc"):
-        return _from_rows([data.to_dict()])._replace(row_labels=None if data.name is None else [data.name])
+        # A pandas Series is one row, whose name is its label in the index.
+        index = None if data.name is None else [data.name]
+        return _from_rows([data.to_dict()])._replace(pandas_index=index)
     if hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.RecordBatch):
         return _from_arrow(data)
     raise InvalidArgument(
@@ -75,77 +77,107 @@ def read_data(data: Any, expect: Expect = Expected) -> Source:
     )
 
 
-def file_parts(file: str | os.PathLike[str] | File, expect: Expect, *, whole: bool) -> "Iterator[Part]":
+def read_file(file: str | os.PathLike[str] | File, get_expected: GetExpected, *, whole: bool) -> Iterator[InputTable]:
+    """Yield a file as one table or, unless `whole`, in parts that fit in memory."""
+    # The readers are slow to import, and a caller that sends no file never needs them.
     from vicinal.files.reading import read_parts
 
-    return read_parts(file if isinstance(file, File) else File(file), expect, whole=whole)
+    for part in read_parts(file if isinstance(file, File) else File(file), get_expected, whole=whole):
+        names = tuple(part.table.column_names) if part.is_named else None
+        yield InputTable(names, part.table, warnings=part.warnings)
 
 
-def _from_arrow(data: Any) -> Source:
+def _from_data_frame(frame: Any) -> InputTable:
+    table = _from_columns(list(frame.items()))._replace(pandas_index=frame.index)
+    has_default_names = list(frame.columns) == list(range(frame.shape[1]))
+    return table._replace(names=None) if has_default_names else table
+
+
+def _from_arrow(data: Any) -> InputTable:
+    """Read anything that exports Arrow, such as a Polars table."""
     # Arrow has no integers of 128 bits, so those of Polars go as text.
-    types = data.schema.items() if isinstance(getattr(data, "schema", None), Mapping) else ()
-    wide = {name: str for name, kind in types if str(kind) in ("Int128", "UInt128")}
+    polars_types = data.schema.items() if isinstance(getattr(data, "schema", None), Mapping) else ()
+    casts = {name: str for name, dtype in polars_types if str(dtype) in ("Int128", "UInt128")}
     try:
-        table = pa.table(data.cast(wide) if wide else data)
+        table = pa.table(data.cast(casts) if casts else data)
     except pa.ArrowException as error:
         raise InvalidArgument(f"`data` has a column of a type that cannot be read: {str(error)[:200]}") from None
-    fields = [field.with_metadata({ORIGIN: MIXED}) if field.name in wide else field for field in table.schema]
-    columns = [sendable(*column) for column in zip(fields, table.columns, strict=True)]
-    return Source(tuple(table.column_names), table_of(columns))
+    fields = [field.with_metadata({ORIGIN: MIXED}) if field.name in casts else field for field in table.schema]
+    columns = [to_sendable(field, array) for field, array in zip(fields, table.columns, strict=True)]
+    return InputTable(tuple(table.column_names), table_of(columns))
 
 
-def _from_dict_of_columns(columns: Mapping[Any, Any]) -> Source:
-    source = _from_columns(list(columns.items()))
-    labels = next((values.index for values in columns.values() if hasattr(values, "iloc")), None)
+def _from_dict_of_columns(columns: Mapping[Any, Any]) -> InputTable:
+    table = _from_columns(list(columns.items()))
+    index = next((values.index for values in columns.values() if hasattr(values, "iloc")), None)
     for name, values in columns.items():
-        _check_same_order(labels, values, f"Column {name!r}")
-    return source._replace(row_labels=labels)
+        _check_same_order(index, values, f"Column {name!r}")
+    return table._replace(pandas_index=index)
 
 
-def _check_same_order(labels: Any, values: Any, what: str) -> None:
-    """Values go with rows by position. A Series with the rows' index in another order could mean either."""
-    if labels is None or not hasattr(values, "iloc") or labels.equals(values.index):
+def _check_same_order(index: Any, values: Any, subject: str) -> None:
+    """Refuse a pandas Series that has the table's index in another order.
+
+    Values go with rows by position, but whoever passes such a Series could mean them to go by the index.
+    """
+    if index is None or not hasattr(values, "iloc") or index.equals(values.index):
         return
-    if labels.nlevels == values.index.nlevels and labels.isin(values.index).all() and values.index.isin(labels).all():
+    if index.nlevels == values.index.nlevels and index.isin(values.index).all() and values.index.isin(index).all():
         raise InvalidArgument(
-            f"{what} has the table's index in another order. To match them by index, pass it as "
+            f"{subject} has the table's index in another order. To match them by index, pass it as "
             "`values.loc[table.index]`; by position, as `values.to_numpy()`."
         )
 
 
-def _from_rows(rows: Sequence[Any]) -> Source:
+def _from_rows(rows: Sequence[Any]) -> InputTable:
+    """Read a list of dicts or a list of lists. A few plain values stay as they are, and the rest become Arrow."""
     if not rows:
         raise InvalidArgument("The table has no rows.")
-    names, ragged = None, {}
-    by_name = isinstance(rows[0], dict | Mapping)
+    # Naming dict as well spares the slower check against the abstract class.
+    are_dicts = isinstance(rows[0], dict | Mapping)
+    row_types = (dict, Mapping) if are_dicts else (list, tuple, np.ndarray)
     for index, row in enumerate(rows):
-        if not isinstance(row, (dict, Mapping) if by_name else (list, tuple, np.ndarray)):
+        if not isinstance(row, row_types):
             raise InvalidArgument(
                 f"Row {index} (counting from 0) is a {type(row).__name__}. Rows must be all dicts or all lists; "
                 "write one row as [[1.5, 2.5]].",
                 row=index,
             )
-    if by_name:
+    names = None
+    ragged_keys = {}
+    if are_dicts:
         keys = list(rows[0])
         if len(rows) > 1 and any(row.keys() != rows[0].keys() for row in rows):
-            for key in dict.fromkeys(key for row in rows for key in row):
-                lacking = next((index for index, row in enumerate(rows) if key not in row), None)
-                if lacking is not None:
-                    ragged[str(key)] = lacking
-            keys = [key for key in keys if str(key) not in ragged]
+            ragged_keys = _find_ragged_keys(rows)
+            keys = [key for key in keys if str(key) not in ragged_keys]
         if not keys:
             raise InvalidArgument("The rows have no column in common. Use None where a value is missing.")
-        names, cells = tuple(map(str, keys)), [[row[key] for key in keys] for row in rows]
+        names = tuple(map(str, keys))
+        cells = [[row[key] for key in keys] for row in rows]
     else:
         cells = [list(row) for row in rows]
         for index, row in enumerate(cells):
             check_row_width(len(row), len(cells[0]), index)
-    plain = len(cells) * len(cells[0]) <= _FEW_CELLS and all(_PLAIN.issuperset(map(type, row)) for row in cells)
-    return Source(names, cells if plain else to_arrow(names, cells), ragged)
+    is_small = len(cells) * len(cells[0]) <= _MAX_PLAIN_CELLS
+    if is_small and all(_PLAIN_TYPES.issuperset(map(type, row)) for row in cells):
+        return InputTable(names, cells, ragged_keys)
+    return InputTable(names, to_arrow(names, cells), ragged_keys)
 
 
-def _from_array(array: Any) -> Source:
-    if array.dtype.names and array.ndim == 1:
+def _find_ragged_keys(rows: Sequence[Mapping[Any, Any]]) -> dict[str, int]:
+    """Return each key that only some rows have, with the first row that lacks it."""
+    ragged_keys = {}
+    for key in dict.fromkeys(key for row in rows for key in row):
+        first_without = next((index for index, row in enumerate(rows) if key not in row), None)
+        if first_without is not None:
+            ragged_keys[str(key)] = first_without
+    return ragged_keys
+
+
+def _from_array(array: Any) -> InputTable:
+    """Read a NumPy array. Numbers go as a matrix of floats wherever that loses nothing."""
+    is_structured = array.dtype.names and array.ndim == 1
+    if is_structured:
         return _from_columns([(name, array[name]) for name in array.dtype.names])
     if array.ndim != 2:
         raise InvalidArgument(
@@ -153,103 +185,90 @@ def _from_array(array: Any) -> Source:
             "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
         )
     if type(array) is np.ndarray and array.dtype in (np.float64, np.float32):
-        return Source(None, array)
-    if array.dtype.kind in "fb" or (array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**53):
-        return Source(None, np.asarray(np.ma.filled(array.astype(np.float64), np.nan)))
-    return _from_columns(list(zip(position_names(array.shape[1]), array.T, strict=True)))._replace(names=None)
+        return InputTable(None, array)
+    has_exact_integers = array.dtype.kind in "iu" and np.abs(array).max(initial=0) < _EXACT_INTEGER_LIMIT
+    if array.dtype.kind in "fb" or has_exact_integers:
+        return InputTable(None, np.asarray(np.ma.filled(array.astype(np.float64), np.nan)))
+    columns = list(zip(position_names(array.shape[1]), array.T, strict=True))
+    return _from_columns(columns)._replace(names=None)
 
 
-def _from_columns(columns: list[tuple[Any, Any]]) -> Source:
+def _from_columns(columns: list[tuple[Any, Any]]) -> InputTable:
     if not columns:
         raise InvalidArgument("The table has no columns.")
+    first_name, first_values = columns[0]
     for name, values in columns:
-        if len(values) != len(columns[0][1]):
+        if len(values) != len(first_values):
             raise InvalidArgument(
-                f"Column {name!r} has {len(values)} values, but {columns[0][0]!r} has {len(columns[0][1])}.", str(name)
+                f"Column {name!r} has {len(values)} values, but {first_name!r} has {len(first_values)}.", str(name)
             )
     table = table_of([column_of(str(name), values) for name, values in columns])
-    return Source(tuple(table.column_names), table)
+    return InputTable(tuple(table.column_names), table)
 
 
 def training_table(
-    data: Any, target: Any, features: Sequence[str] | None, expect: Expect = Expected
-) -> tuple[pa.Table, str | None, Source]:
-    """The table, with an array `target` as one more column; the target's name; and what was read from `data`."""
+    data: Any, target: Any, features: Sequence[str] | None, get_expected: GetExpected = ExpectedColumns
+) -> tuple[pa.Table, str | None, InputTable]:
+    """Read labelled rows, and return them as Arrow, with the target's name and what was read from `data`.
 
-    def with_target() -> Expected:
-        expected = expect()
-        return expected._replace(names=[*expected.names, *[str(target)] * isinstance(target, str | int)])
+    A `target` that is given as values becomes one more column.
+    """
+
+    def get_expected_with_target() -> ExpectedColumns:
+        expected = get_expected()
+        if isinstance(target, str | int):
+            return expected._replace(names=[*expected.names, str(target)])
+        return expected
 
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iub":
-        source = Source(None, data)
+        # Integers and booleans keep their types, which `read_data` would turn into floats.
+        source = InputTable(None, data)
     else:
-        source = read_data(data, with_target)
+        source = read_data(data, get_expected_with_target)
     table = to_arrow(source.names, source.cells)
+    target_name = None
     if isinstance(target, str | int | np.integer):
-        target = _target_name(str(target), table.column_names)
+        target_name = _resolve_target_name(str(target), table.column_names)
     elif target is not None:
-        table, target = with_column(table, source, target, "target")
+        table, target_name = append_column(table, source, target, "target")
     for name in source.ragged_keys:
-        if not features or name in features or name == target:
+        if not features or name in features or name == target_name:
             raise source.ragged_error(name)
-    return table, target, source
+    return table, target_name, source
 
 
-def _target_name(target: str, names: list[str]) -> str:
-    """Unless a column is so called, "first", "last" and a number from 0 name one by its place."""
-    place = {"first": "0", "last": "-1"}.get(target.lower(), target)
-    if folded([target]) & folded(names) or not place.removeprefix("-").isdecimal():
+def _resolve_target_name(target: str, names: list[str]) -> str:
+    """Return the target's column name. Unless a column is so called, "first", "last" and a number give its index."""
+    index = {"first": "0", "last": "-1"}.get(target.lower(), target)
+    is_column_name = fold_names([target]) & fold_names(names)
+    if is_column_name or not index.removeprefix("-").isdecimal():
         return target
-    if not -len(names) <= int(place) < len(names):
+    if not -len(names) <= int(index) < len(names):
         raise InvalidArgument(
             f"There is no column {target}: they count from 0 to {len(names) - 1}. The final one is 'last'."
         )
-    return names[int(place)]
+    return names[int(index)]
 
 
-def with_column(table: pa.Table, source: Source, values: Any, role: str) -> tuple[pa.Table, str]:
-    """The table with the target or the weights as one more column, and that column's name."""
-    _check_same_order(source.row_labels, values, f"`{role}`")
-    if getattr(values, "shape", ())[1:] == (1,):
+def append_column(table: pa.Table, source: InputTable, values: Any, argument: str) -> tuple[pa.Table, str]:
+    """Add the values of an argument, `target` or `weights`, as a column. Return the table and that column's name."""
+    _check_same_order(source.pandas_index, values, f"`{argument}`")
+    is_column_vector = getattr(values, "shape", ())[1:] == (1,)
+    if is_column_vector:
         values = np.asarray(values)[:, 0]
     if not hasattr(values, "__len__") or len(getattr(values, "shape", ())) > 1:
-        raise InvalidArgument(f"`{role}` must be a column's name, or one value for each row.")
+        raise InvalidArgument(f"`{argument}` must be a column's name, or one value for each row.")
     if len(values) != len(table):
-        raise InvalidArgument(f"`{role}` has {len(values)} values, but the table has {len(table)} rows.")
-    name = str(getattr(values, "name", None) or role)
-    if getattr(values, "name", None) == 0 and all(map(str.isdecimal, table.column_names)):
-        # The first column of a table that pandas has numbered.
+        raise InvalidArgument(f"`{argument}` has {len(values)} values, but the table has {len(table)} rows.")
+    series_name = getattr(values, "name", None)
+    name = str(series_name or argument)
+    if series_name == 0 and all(map(str.isdecimal, table.column_names)):
+        # It is the first column of a table that pandas has numbered.
         name = "0"
     field, array = column_of(name, values)
     if table.column_names.count(name) == 1 and table[name].equals(pa.table([array], [name])[name]):
-        # A column of this very table: as a feature too, it would give the answer away.
+        # It is a column of this very table. A second copy would stay as a feature, and leak the target.
         return table, name
     while name in table.column_names:
         name += "_"
     return table.append_column(field.with_name(name), array), name
-
-
-def parts(cells: Cells, start: int = 0, most_rows: int = 2**31) -> Iterator[tuple[int, Cells]]:
-    """The rows from `start` on, in parts that each suit one message, with each one's first row."""
-    if isinstance(cells, list):
-        yield from ((first, cells[first : first + most_rows]) for first in range(start, len(cells), most_rows))
-        return
-    rows = len(cells)
-    fitting = min(_PART_BYTES * rows // max(cells.nbytes, 1), _PART_CELLS // max(cells.shape[1], 1), most_rows)
-    count = -(-(rows - start) // max(fitting, 1))
-    size = max(1, -(-(rows - start) // max(count, 1)))
-    for first in range(start, max(rows, start + 1), size):
-        part = cells[first : first + size]
-        if part.nbytes > 4 * _PART_BYTES and 1 < len(part) < rows:
-            yield from ((first + offset, piece) for offset, piece in parts(_compact(part)))
-        else:
-            yield first, part
-
-
-def _compact(part: pa.Table) -> pa.Table:
-    """A slice of a dictionary column still holds the whole dictionary."""
-    for place, field in enumerate(part.schema):
-        if pa.types.is_dictionary(field.type) and not field.type.ordered:
-            column = part.column(place).cast(field.type.value_type).dictionary_encode().cast(field.type)
-            part = part.set_column(place, field, column)
-    return part

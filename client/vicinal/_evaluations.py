@@ -1,21 +1,31 @@
-"""What `evaluate` and `compare` give."""
+"""`Evaluation` and `Comparison` are the results of `evaluate` and `compare`."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from vicinal._records import DataWarning, to_warning
+from vicinal._records import to_warning
+from vicinal._warnings import DataWarning
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import Array, read_value
+
+_PER_CLASS_METRICS = ("precision", "recall", "f1", "support")
 
 
 @dataclass(eq=False)
 class Evaluation:
-    """`intervals` has a 95% interval for each of the main `metrics`, and `baseline` what one fixed answer gets.
+    """A version's scores on labelled rows.
 
-    `confusion[true, decided]` goes by `classes`. `per_class[label]` has its precision, recall, f1 and support.
-    `seen` is the share of the rows that the model was trained on: unless it is 0, the metrics flatter it.
+    `metrics` has the scores by name, and `intervals` has a 95% confidence interval for each of the main ones.
+    `baseline` has the scores that one fixed answer would get. `seen` is the fraction of the rows that the model was
+    trained on: unless it is 0, the scores are optimistic.
+
+    For a classifier, `confusion[true, decided]` is the confusion matrix, in the order of `classes`, and
+    `per_class[label]` has a class's precision, recall, f1 and support. Each bin of `calibration` has the probability
+    that the model `claimed`, the frequency that was `observed`, and its number of `rows`.
+
+    For a regression, `predicted` and `residuals` have up to 1,000 of the rows.
     """
 
     ref: str
@@ -29,20 +39,20 @@ class Evaluation:
     classes: list[Any] = field(repr=False)
     confusion: Array | None = field(repr=False)
     per_class: dict[Any, dict[str, float]] = field(repr=False)
-    # Each has the probability `claimed`, the share `observed`, and its `rows`.
     calibration: list[dict[str, float]] = field(repr=False)
-    # For up to 1,000 rows of a regression.
     predicted: Array = field(repr=False)
     residuals: Array = field(repr=False)
 
     def figures(self) -> list[tuple[Any, ...]]:
-        """Each metric's name, value, interval and baseline."""
-        return [
-            (name, value, *self.intervals.get(name, (None, None)), self.baseline.get(name))
-            for name, value in self.metrics.items()
-        ]
+        """Return a row for each metric: its name, its value, the two ends of its interval, and its baseline."""
+        rows = []
+        for name, value in self.metrics.items():
+            low, high = self.intervals.get(name, (None, None))
+            rows.append((name, value, low, high, self.baseline.get(name)))
+        return rows
 
     def to_pandas(self) -> Any:
+        """Return `figures()` as a pandas table."""
         import pandas
 
         return pandas.DataFrame(self.figures(), columns=["metric", "value", "low", "high", "baseline"])
@@ -50,9 +60,13 @@ class Evaluation:
 
 @dataclass(eq=False)
 class Comparison:
-    """`difference` is the first's mean `loss` less the second's, with a 95% `interval`.
+    """The outcome of a paired test of two versions on the same rows.
 
-    `better` is a version's reference if the p-value is under 0.05, and neither was trained on the rows.
+    `difference` is the first version's mean `loss` minus the second's, and `interval` is its 95% confidence interval.
+    `test` names the test that gave `p_value`. `first` and `second` have each version's own `Evaluation`.
+
+    `better` is the reference of the better version if the p-value is under 0.05, and neither version was trained on
+    the rows. Otherwise it is None. `verdict` says the same in a sentence.
     """
 
     better: str | None
@@ -66,29 +80,36 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        if trained := [each.ref for each in (self.first, self.second) if each.seen]:
-            return f"No verdict: {' and '.join(trained)} learned from these rows. Compare on others."
-        grounds = f"p = {self.p_value:.2g}, by {self.test} on {self.first.rows:,} rows"
-        return f"{self.better} is better ({grounds})." if self.better else f"Neither is shown to be better ({grounds})."
+        trained_on_rows = [evaluation.ref for evaluation in (self.first, self.second) if evaluation.seen]
+        if trained_on_rows:
+            return f"No verdict: {' and '.join(trained_on_rows)} learned from these rows. Compare on others."
+        evidence = f"p = {self.p_value:.2g}, by {self.test} on {self.first.rows:,} rows"
+        if self.better:
+            return f"{self.better} is better ({evidence})."
+        return f"Neither is shown to be better ({evidence})."
 
 
 def to_evaluation(message: api.Evaluation) -> Evaluation:
-    classes, figures = [read_value(label) for label in message.classes.values], message.figures
-    columns = ("precision", "recall", "f1", "support")
+    classes = [read_value(label) for label in message.classes.values]
+    metrics = message.figures
+    per_class = {
+        label: {name: getattr(message, name)[index] for name in _PER_CLASS_METRICS}
+        for index, label in enumerate(classes)
+    }
     return Evaluation(
         ref=f"{message.name}:{message.version}",
         version=message.version,
         rows=message.rows,
-        metrics={each.name: each.value for each in figures},
+        metrics={metric.name: metric.value for metric in metrics},
         seen=message.seen,
         warnings=[to_warning(warning) for warning in message.warnings],
-        intervals={each.name: (each.low, each.high) for each in figures if each.HasField("low")},
-        baseline={each.name: each.baseline for each in figures if each.HasField("baseline")},
+        intervals={metric.name: (metric.low, metric.high) for metric in metrics if metric.HasField("low")},
+        baseline={metric.name: metric.baseline for metric in metrics if metric.HasField("baseline")},
         classes=classes,
         confusion=np.array(message.confusion[:]).reshape(len(classes), -1) if message.confusion else None,
-        per_class={label: {name: getattr(message, name)[at] for name in columns} for at, label in enumerate(classes)},
+        per_class=per_class,
         calibration=[
-            {"claimed": each.claimed, "observed": each.observed, "rows": each.rows} for each in message.calibration
+            {"claimed": point.claimed, "observed": point.observed, "rows": point.rows} for point in message.calibration
         ],
         predicted=np.array(message.predicted[:]),
         residuals=np.array(message.residuals[:]),
@@ -96,6 +117,14 @@ def to_evaluation(message: api.Evaluation) -> Evaluation:
 
 
 def to_comparison(message: api.Evaluation) -> Comparison:
-    found = message.comparison
-    figures = found.loss, found.difference, (found.low, found.high), found.p_value, found.test
-    return Comparison(found.better or None, *figures, to_evaluation(message), to_evaluation(found.other))
+    comparison = message.comparison
+    return Comparison(
+        better=comparison.better or None,
+        loss=comparison.loss,
+        difference=comparison.difference,
+        interval=(comparison.low, comparison.high),
+        p_value=comparison.p_value,
+        test=comparison.test,
+        first=to_evaluation(message),
+        second=to_evaluation(comparison.other),
+    )

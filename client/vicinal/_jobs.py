@@ -1,23 +1,25 @@
-"""A training that runs on the server."""
+"""`Job` is the caller's handle on a training that runs on the server."""
 
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
+from vicinal._model import Model
 from vicinal._progress import progress_bar
-from vicinal._records import Model, to_model
+from vicinal._records import to_model
 from vicinal._transport import Transport
 from vicinal.errors import Cancelled, DeadlineExceeded, NotFound, VicinalError, error_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
 
-_UNFINISHED = ("queued", "running")
+_UNFINISHED_STATES = ("queued", "running")
 
 
 class Job:
-    """Its attributes are as of the last `refresh`, `wait` or `cancel`.
+    """A training that runs on the server. Its attributes are as of the last `refresh`, `wait` or `cancel`.
 
-    `state` is "queued", "running", "succeeded", "failed" or "cancelled", and `progress` goes from 0 to 1.
+    `state` is "queued", "running", "succeeded", "failed" or "cancelled", and `progress` goes from 0 to 1. A job that
+    succeeded has the `version` that it registered, and one that failed has its `error`.
     """
 
     id: str
@@ -29,46 +31,59 @@ class Job:
     version: int | None
     error: VicinalError | None
 
-    def __init__(self, message: api.Job, transport: Transport, saw: Callable[[str, int], None]) -> None:
-        self._transport, self._saw = transport, saw
+    def __init__(self, message: api.Job, transport: Transport, note_revision: Callable[[str, int], None]) -> None:
+        self._transport = transport
+        self._note_revision = note_revision
         self._update(message)
 
     def __repr__(self) -> str:
         return f"Job(id={self.id!r}, name={self.name!r}, state={self.state!r}, progress={self.progress:.2f})"
 
     def refresh(self) -> "Job":
-        return self._update(self._transport.call("GetJob", api.JobRequest(id=self.id)))
+        """Fetch the job's state from the server, and return this `Job`."""
+        self._update(self._transport.call("GetJob", api.JobRequest(id=self.id)))
+        return self
 
     def cancel(self) -> "Job":
-        """Stop it, unless it has already ended. A cancelled job registers nothing."""
-        return self._update(self._transport.call("CancelJob", api.JobRequest(id=self.id)))
+        """Stop the job, unless it has already ended, and return this `Job`. A cancelled job registers nothing."""
+        self._update(self._transport.call("CancelJob", api.JobRequest(id=self.id)))
+        return self
 
     def wait(self, timeout: float | None = None) -> Model:
-        """The trained model, or the job's error raised. If `timeout` passes, the job goes on."""
-        started = time.monotonic()
-        with progress_bar(f"Training {self.name}") as show:
+        """Wait for the job to end, and return the trained `Model`. If the job failed, raise its error.
 
-            def follow(messages: Iterator[api.Job]) -> api.Job:
+        If `timeout` seconds pass first, this raises `DeadlineExceeded`, and the job goes on.
+        """
+        started = time.monotonic()
+        with progress_bar(f"Training {self.name}") as show_progress:
+
+            def follow_to_end(messages: Iterator[api.Job]) -> api.Job:
                 for message in messages:
-                    show(self._update(message).progress)
-                    if self.state in _UNFINISHED and timeout is not None and time.monotonic() - started >= timeout:
+                    self._update(message)
+                    show_progress(self.progress)
+                    is_overdue = timeout is not None and time.monotonic() - started >= timeout
+                    if is_overdue and self.state in _UNFINISHED_STATES:
                         raise DeadlineExceeded(f"Job {self.id} is still {self.state} after {timeout:g} s.")
                 return message
 
-            ended = self._transport.receive("WatchJob", api.JobRequest(id=self.id), follow)
+            last_message = self._transport.receive("WatchJob", api.JobRequest(id=self.id), follow_to_end)
         if self.state != "succeeded":
             raise self.error or Cancelled(f"Job {self.id} was cancelled.")
-        if not ended.HasField("model"):
+        if not last_message.HasField("model"):
             raise NotFound(f"Job {self.id} registered {self.name}:{self.version}, which has since been deleted.")
-        return to_model(ended.model)
+        return to_model(last_message.model)
 
-    def _update(self, message: api.Job) -> "Job":
-        self.id, self.name, self.state = message.id, message.name, message.state
-        self.progress, self.attempts = message.progress, message.attempts
-        self.created, self.version = message.created.ToDatetime(UTC), optional(message, "version")
-        failure = optional(message, "error")
-        self.error = failure and error_for(
-            failure.code, failure.message, optional(failure, "column"), optional(failure, "row")
-        )
-        self._saw(message.name, message.model.revision)
-        return self
+    def _update(self, message: api.Job) -> None:
+        self.id = message.id
+        self.name = message.name
+        self.state = message.state
+        self.progress = message.progress
+        self.attempts = message.attempts
+        self.created = message.created.ToDatetime(UTC)
+        self.version = optional(message, "version")
+        if message.HasField("error"):
+            failure = message.error
+            self.error = error_for(failure.code, failure.message, optional(failure, "column"), optional(failure, "row"))
+        else:
+            self.error = None
+        self._note_revision(message.name, message.model.revision)

@@ -1,4 +1,4 @@
-"""From the SDK's arguments to request messages."""
+"""This module builds request messages from the SDK's arguments, and names the argument that does not fit."""
 
 import getpass
 import socket
@@ -15,47 +15,62 @@ from vicinal.wire.values import write_value
 M = TypeVar("M")
 
 
-def request(kind: type[M], **fields: Any) -> M:
-    """A message, with a request id and an actor if it takes them. A wrong type is named in the error."""
-    known = kind.DESCRIPTOR.fields_by_name  # type: ignore[attr-defined]
-    if "request_id" in known:
+def build_request(message_class: type[M], **fields: Any) -> M:
+    """Build a message, with a new request id and the caller's name if it takes them."""
+    known_fields = message_class.DESCRIPTOR.fields_by_name  # type: ignore[attr-defined]
+    if "request_id" in known_fields:
         fields["request_id"] = uuid.uuid4().hex
-    if "actor" in known:
+    if "actor" in known_fields:
         fields["actor"] = _actor()
+    check_fields(message_class, fields)
+    return message_class(**fields)
+
+
+def check_fields(message_class: type[Any], fields: Mapping[str, Any]) -> None:
+    """Try each field alone, so that the error names the one that has the wrong type."""
     for name, value in fields.items():
         try:
-            kind(**{name: value})
+            message_class(**{name: value})
         except (TypeError, ValueError):
             raise InvalidArgument(f"`{name}` cannot be {value!r}.") from None
-    return kind(**fields)
 
 
 def _actor() -> str:
+    """Return who is calling, for the registry's history."""
     try:
         return f"{getpass.getuser()}@{socket.gethostname()}"
     except (KeyError, OSError):
         return socket.gethostname()
 
 
-def tag_texts(tags: Mapping[str, Any] | None) -> dict[str, str]:
+def tags_as_text(tags: Mapping[str, Any] | None) -> dict[str, str]:
+    """Return the tags with their values as text, and without those that are None."""
     return {key: str(value) for key, value in (tags or {}).items() if value is not None}
 
 
-def decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | None:
+def build_decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | None:
+    """Build the message for a decision rule, or return None if no part of one is given."""
     message = api.Decision()
-    for name, form, given in [
-        ("priors", "'uniform', or as {'good': 0.9, 'bad': 0.1}", (priors, None, None)),
-        ("costs", "costs[true][decided], as {'bad': {'good': 5}}", (None, costs, None)),
-        ("reject_cost", "a number", (None, None, reject_cost)),
-    ]:
-        try:
-            write_decision(message, *given)
-        except (TypeError, ValueError):
-            raise InvalidArgument(f"`{name}` cannot be read. Write it as {form}.") from None
+    try:
+        write_by_class(message.priors, priors)
+    except (TypeError, ValueError):
+        raise _unreadable("priors", "'uniform', or as {'good': 0.9, 'bad': 0.1}") from None
+    try:
+        write_decision(message, priors=None, costs=costs, reject_cost=None)
+    except (TypeError, ValueError):
+        raise _unreadable("costs", "costs[true][decided], as {'bad': {'good': 5}}") from None
+    try:
+        write_decision(message, priors=None, costs=None, reject_cost=reject_cost)
+    except (TypeError, ValueError):
+        raise _unreadable("reject_cost", "a number") from None
     return message if message.ListFields() else None
 
 
-def predict_options(
+def _unreadable(argument: str, form: str) -> InvalidArgument:
+    return InvalidArgument(f"`{argument}` cannot be read. Write it as {form}.")
+
+
+def predict_fields(
     probabilities: bool = False,
     priors: Any = None,
     costs: Any = None,
@@ -63,30 +78,36 @@ def predict_options(
     interval: float | None = None,
     likelihoods: bool = False,
 ) -> dict[str, Any]:
-    options: dict[str, Any] = {"probabilities": bool(probabilities), "likelihoods": bool(likelihoods)}
+    """Return the fields of a `PredictRequest` for the options of `predict`."""
+    fields: dict[str, Any] = {"probabilities": bool(probabilities), "likelihoods": bool(likelihoods)}
+    # Most calls set none of these, and skip the cost of checking them.
     if priors is not None or costs is not None or reject_cost is not None or interval is not None:
-        options |= {"decision": decision(priors, costs, reject_cost), "interval": interval}
-        request(api.PredictRequest, **options)
-    return options
+        fields["decision"] = build_decision(priors, costs, reject_cost)
+        fields["interval"] = interval
+        check_fields(api.PredictRequest, fields)
+    return fields
 
 
-def by_class(class_weights: Any) -> api.ByClass | None:
+def build_class_weights(class_weights: Any) -> api.ByClass | None:
+    if class_weights is None:
+        return None
     message = api.ByClass()
     try:
         write_by_class(message, class_weights)
     except (TypeError, ValueError):
         raise InvalidArgument("The class weights cannot be read. Write 'balanced', or {'bad': 5}.") from None
-    return None if class_weights is None else message
+    return message
 
 
-def train_request(
+def build_train_request(
     params: Mapping[str, Any] | None, column_types: Mapping[str, Any] | None, validation: Any, **fields: Any
 ) -> api.TrainRequest:
+    """Build a `TrainRequest` that has everything but its table."""
     for name in ("features", "keep"):
         if isinstance(fields[name], str):
             raise InvalidArgument(f"`{name}` is a list of names. Write [{fields[name]!r}].")
-    columns = [_column(name, kind) for name, kind in (column_types or {}).items()]
-    message = request(api.TrainRequest, column_types=columns, **fields, **_validation(validation))
+    columns = [_build_column(name, column_type) for name, column_type in (column_types or {}).items()]
+    message = build_request(api.TrainRequest, column_types=columns, **fields, **_validation_fields(validation))
     for name, value in (params or {}).items():
         try:
             write_value(message.params[name], value)
@@ -95,11 +116,11 @@ def train_request(
     return message
 
 
-def _column(name: str, kind: Any) -> api.Column:
-    """`kind` is a type's name, or an ordinal's order: a list, ("ordinal", list) or {"ordinal": list}."""
-    if isinstance(kind, str):
-        return api.Column(name=str(name), type=kind)
-    order = kind.get("ordinal") if isinstance(kind, Mapping) else kind
+def _build_column(name: str, column_type: Any) -> api.Column:
+    """Declare a column by a type's name, or by an ordinal's order: a list, ("ordinal", list) or {"ordinal": list}."""
+    if isinstance(column_type, str):
+        return api.Column(name=str(name), type=column_type)
+    order = column_type.get("ordinal") if isinstance(column_type, Mapping) else column_type
     if not isinstance(order, Sequence):
         raise InvalidArgument(f"The type of column {name!r} must be a type's name, or a list of its values in order.")
     if len(order) == 2 and order[0] == "ordinal" and isinstance(order[1], list | tuple):
@@ -107,7 +128,7 @@ def _column(name: str, kind: Any) -> api.Column:
     return api.Column(name=str(name), type="ordinal", categories=map(str, order))
 
 
-def _validation(validation: Any) -> dict[str, Any]:
+def _validation_fields(validation: Any) -> dict[str, Any]:
     if validation is None:
         return {"skip_validation": True}
     if isinstance(validation, float):

@@ -1,4 +1,4 @@
-"""How a client proves itself, and keeps its key from being overheard."""
+"""This module holds a client's credentials, and keeps its key from being overheard."""
 
 import os
 import re
@@ -13,10 +13,13 @@ from vicinal.support.tls import read_pem
 FilePath = str | os.PathLike[str]
 
 _is_loopback = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?|unix:.*").fullmatch
+_is_visible_ascii = re.compile("[!-~]*").fullmatch
 
 
 @dataclass(frozen=True)
-class Security:
+class Credentials:
+    """The key and the TLS settings of a client. `Client` describes each field."""
+
     token: str | None = field(repr=False)
     tls: bool | FilePath
     certificate: tuple[FilePath, FilePath] | None
@@ -26,17 +29,19 @@ class Security:
     def is_encrypted(self) -> bool:
         return bool(self.tls or self.certificate)
 
-    def metadata(self) -> tuple[tuple[str, str], ...] | None:
+    def call_metadata(self) -> tuple[tuple[str, str], ...] | None:
+        """Return the gRPC metadata that carries the key, or None if there is no key."""
         token = (self.token or "").strip()
-        if not re.fullmatch("[!-~]*", token):
+        if not _is_visible_ascii(token):
             raise InvalidArgument("`token` has characters that no key has. Copy it again.")
         return (("authorization", f"Bearer {token}"),) if token else None
 
-    def channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
+    def open_channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
+        """Open a channel, unless the key would leave this machine unencrypted without the caller's consent."""
         if self.is_encrypted:
-            chain, key = map(read_pem, self.certificate or (None, None))
+            chain, private_key = map(read_pem, self.certificate or (None, None))
             authority = None if isinstance(self.tls, bool) else read_pem(self.tls)
-            return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority, key, chain), options)
+            return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority, private_key, chain), options)
         if _is_loopback(address):
             # A proxy from the environment would take the call off this machine.
             return grpc.insecure_channel(address, [*options, ("grpc.enable_http_proxy", 0)])

@@ -1,8 +1,8 @@
-"""Every failure of a call. Each class stands for one gRPC status code."""
+"""The exceptions that a call can raise. Each class stands for one gRPC status code."""
 
 
 class VicinalError(Exception):
-    """`column` and `row` (from 0) say where in a table the fault is, if it is in one."""
+    """The base of all these errors. If the fault is in a table, `column` and `row` (from 0) say where it is."""
 
     code = "UNKNOWN"
 
@@ -25,13 +25,13 @@ class NotFound(VicinalError):
 
 
 class FailedPrecondition(VicinalError):
-    """The registry's state forbids it, as when deleting a version that an alias points at."""
+    """The registry's state forbids the call, as when deleting a version that an alias points at."""
 
     code = "FAILED_PRECONDITION"
 
 
 class Aborted(VicinalError):
-    """Someone else changed it first, or a job was interrupted too often."""
+    """Someone else changed the same thing first, or a job was interrupted too often."""
 
     code = "ABORTED"
 
@@ -43,7 +43,7 @@ class ResourceExhausted(VicinalError):
 
 
 class Cancelled(VicinalError):
-    """The job was cancelled."""
+    """The job or the call was cancelled."""
 
     code = "CANCELLED"
 
@@ -83,13 +83,15 @@ class DataLoss(VicinalError):
 
 
 class Internal(VicinalError):
-    """A fault in Vicinal. The server's log has the cause."""
+    """Vicinal itself is at fault. The server's log has the cause."""
 
     code = "INTERNAL"
 
 
 def error_for(code: str, message: str, column: str | None = None, row: int | None = None) -> VicinalError:
-    kind = next((kind for kind in VicinalError.__subclasses__() if kind.code == code), VicinalError)
-    error = kind(message, column, row)
+    """Return the exception for the name of a gRPC status code. An unknown code gives a plain `VicinalError`."""
+    matching = (subclass for subclass in VicinalError.__subclasses__() if subclass.code == code)
+    error_class = next(matching, VicinalError)
+    error = error_class(message, column, row)
     error.code = code
     return error

@@ -1,1 +1,1 @@
-"""The calls of `Client`, by topic."""
+"""The methods of `Client`, as one mixin class for each topic."""

@@ -1,14 +1,15 @@
-"""What all the calls share."""
+"""`BaseCalls` has the state and the helpers that all of the client's calls share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from vicinal._data import Source, training_table
+from vicinal._data import InputTable, training_table
+from vicinal._model import Model
 from vicinal._progress import progress_bar
-from vicinal._records import Model, to_model
-from vicinal._transport import Remote, Transport
+from vicinal._records import to_model
+from vicinal._transport import GrpcTransport, Transport
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import Expected
+from vicinal.files.options import ExpectedColumns
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import name_of
 from vicinal.wire.tables import position_names
@@ -18,63 +19,85 @@ Priors = str | Mapping[Any, float] | None
 Costs = Mapping[Any, Mapping[Any, float]] | None
 
 
-class Calls:
+class BaseCalls:
+    """The base of the mixins that make up `Client`."""
+
     def _open(self, transport: Transport) -> None:
-        self._transport, self._is_local = transport, not isinstance(transport, Remote)
-        # For each name, the registry's revision after this client's last write to it.
+        self._transport = transport
+        self._is_local = not isinstance(transport, GrpcTransport)
+        # For each name, the registry's revision after this client's last write to it. Queries carry it, so that a
+        # client reads its own writes on any replica.
         self._revisions: dict[str, int] = {}
 
     def get_model(self, ref: Ref) -> Model:
-        return to_model(self._transport.call("GetModel", api.GetModelRequest(ref=text_of(ref))))
+        """Return the `Model` that describes the version that `ref` names."""
+        return to_model(self._transport.call("GetModel", api.GetModelRequest(ref=ref_text(ref))))
 
-    def _expected(self, ref: Ref) -> Expected:
+    def _expected_columns(self, ref: Ref) -> ExpectedColumns:
+        """Fetch what a trained model tells the reader of a file about the file's columns."""
         model = self.get_model(ref)
-        others = [name for name in (model.target, model.id_column) if name is not None]
-        schema = {name: column.categories for name, column in model.schema.items()}
-        format = next((column.format for column in model.schema.values()), {})
-        if format is not None:
-            return Expected([*schema, *others], schema, format.get("first_index"))
+        categories = {name: column.categories for name, column in model.schema.items()}
+        names = [*categories, *(name for name in (model.target, model.id_column) if name is not None)]
+        first_format = next((column.format for column in model.schema.values()), {})
+        if first_format is not None:
+            return ExpectedColumns(names, categories, first_format.get("first_index"))
+
         verbatim = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
-        verbatim += [*model.keep, *filter(None, [model.id_column])]
+        verbatim += model.keep
+        if model.id_column:
+            verbatim.append(model.id_column)
         if model.target is not None and model.classes and isinstance(model.classes[0], str):
             verbatim.append(model.target)
-        return Expected([*schema, *others], schema, is_format_1=True, verbatim=verbatim)
+        return ExpectedColumns(names, categories, is_format_1=True, verbatim=verbatim)
 
-    def _labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[Source, str | None]:
-        """For a trained model: the rows as Arrow, and the target's name among them."""
-        table, target, source = training_table(data, target, None, lambda: self._expected(ref))
-        if source.names is None and target in table.column_names:
-            target = position_names(table.num_columns)[table.column_names.index(target)]
-        return source._replace(names=source.names and tuple(table.column_names), cells=table), target
+    def _read_labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[InputTable, str | None]:
+        """Read labelled rows for a trained model. Return them as Arrow, and the target's name among them."""
+        table, target_name, source = training_table(data, target, None, lambda: self._expected_columns(ref))
+        if source.names is None and target_name in table.column_names:
+            # The server calls unnamed columns by their positions.
+            target_name = position_names(table.num_columns)[table.column_names.index(target_name)]
+        names = tuple(table.column_names) if source.names else source.names
+        return source._replace(names=names, cells=table), target_name
 
     def _write(self, method: str, message: Any, ref: str) -> Any:
+        """Make a call that changes the registry, and note the revision that it made."""
         reply = self._transport.call(method, message)
-        self._saw(name_of(ref), reply.revision)
+        self._note_revision(name_of(ref), reply.revision)
         return reply
 
-    def _saw(self, name: str, revision: int) -> None:
+    def _note_revision(self, name: str, revision: int) -> None:
         self._revisions[name] = max(revision, self._revisions.get(name, 0))
 
-    def _pages(self, method: str, message: Any, field: str) -> Iterator[Any]:
+    def _paginate(self, method: str, message: Any, field: str) -> Iterator[Any]:
+        """Yield the items in the `field` of every page of a listing."""
         while True:
             page = self._transport.call(method, message)
             yield from getattr(page, field)
-            message.page_token = page.next_page_token
-            if not message.page_token:
+            if not page.next_page_token:
                 return
+            message.page_token = page.next_page_token
 
-    def _upload(self, part: Callable[[int], api.UploadRequest], count: int) -> str:
-        with progress_bar("Sending") as show:
+    def _upload(self, build_part: Callable[[int], api.UploadRequest], part_count: int) -> str:
+        """Stream the parts to the server, and return the id by which a later request names the upload."""
+        with progress_bar("Sending") as show_progress:
 
             def requests() -> Iterator[api.UploadRequest]:
-                for index in range(count):
-                    yield part(index)
-                    show((index + 1) / count)
+                for index in range(part_count):
+                    yield build_part(index)
+                    show_progress((index + 1) / part_count)
 
             return str(self._transport.send("Upload", requests).upload_id)
 
 
-def text_of(ref: Ref) -> str:
-    if not isinstance(ref, str | Model):
-        raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
-    return ref if isinstance(ref, str) else ref.ref
+def ref_text(ref: Ref) -> str:
+    """Return a reference to a model as the text that a request carries."""
+    if isinstance(ref, str):
+        return ref
+    if isinstance(ref, Model):
+        return ref.ref
+    raise InvalidArgument(f"A model is named as 'churn', 'churn:3' or 'churn@production', not as {ref!r}.")
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    """Return the names as a list. One name alone is not taken for its letters."""
+    return [names] if isinstance(names, str) else list(names)

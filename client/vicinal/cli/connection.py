@@ -1,37 +1,56 @@
-"""The options by which a command reaches Vicinal."""
+"""The options by which a command reaches Vicinal. `with_client` gives them to a command, and passes it a `Client`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import vicinal
-from vicinal.cli.options import given_by
+from vicinal.cli.options import with_options_of
+from vicinal.support.settings import DEFAULT_ADDRESS
+
+connection_option = partial(Option, rich_help_panel="Connection")
 
 
-def connect(
+def _connect(
     server: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help="The server, or replicas with commas between. [default: localhost:50051]"),
+        connection_option(
+            metavar="HOST:PORT",
+            help=f"The server's address, or several replicas' with commas between them. [default: {DEFAULT_ADDRESS}]",
+        ),
     ] = None,
     local: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Work without a server, on the registry in a folder.")
+        Path | None, connection_option(metavar="FOLDER", help="Work without a server, on the registry in this folder.")
     ] = None,
     token: Annotated[
-        str | None, Option(metavar="KEY", help="The key. Set it as VICINAL_TOKEN, which other users cannot see.")
+        str | None,
+        connection_option(metavar="KEY", help="The API key. Set it as VICINAL_TOKEN, which other users cannot see."),
     ] = None,
-    tls: Annotated[bool, Option("--tls", help="Encrypt, trusting the usual authorities.")] = False,
-    tls_ca: Annotated[Path | None, Option(metavar="FILE", help="Encrypt, trusting this authority.")] = None,
-    client_cert: Annotated[Path | None, Option(metavar="FILE", help="For mutual TLS.")] = None,
-    client_key: Annotated[Path | None, Option(metavar="FILE", help="[default: in --client-cert]")] = None,
-    plain_token: Annotated[bool, Option("--plain-token", help="Send the key unencrypted to another host.")] = False,
+    tls: Annotated[
+        bool, connection_option("--tls", help="Use TLS, and trust the usual certificate authorities.")
+    ] = False,
+    tls_ca: Annotated[
+        Path | None, connection_option(metavar="FILE", help="Use TLS, and trust this certificate authority.")
+    ] = None,
+    client_cert: Annotated[
+        Path | None, connection_option(metavar="FILE", help="The client's certificate, for mutual TLS.")
+    ] = None,
+    client_key: Annotated[
+        Path | None,
+        connection_option(metavar="FILE", help="The private key of that certificate. [default: in --client-cert]"),
+    ] = None,
+    plain_token: Annotated[
+        bool, connection_option("--plain-token", help="Allow the API key to go to another host without TLS.")
+    ] = False,
 ) -> "vicinal.Client":
     if server and local:
         raise vicinal.InvalidArgument("Both --server and --local are set (perhaps as VICINAL_* variables). Use one.")
     if local:
         return vicinal.Client.local(local)
     return vicinal.Client(
-        server or "localhost:50051",
+        server or DEFAULT_ADDRESS,
         token,
         tls=tls_ca or tls,
         certificate=(client_cert, client_key or client_cert) if client_cert else None,
@@ -39,4 +58,4 @@ def connect(
     )
 
 
-connected = given_by(connect, "client")
+with_client = with_options_of(_connect, "client")

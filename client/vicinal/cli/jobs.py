@@ -1,65 +1,66 @@
-"""`vicinal jobs`."""
+"""`vicinal jobs` lists, watches and cancels trainings."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import connected
+from vicinal.cli.connection import with_client
+from vicinal.cli.help import CommandWithSections
 from vicinal.cli.options import Json
-from vicinal.cli.output import print_json, print_model, print_table
+from vicinal.cli.output import print_json, print_model, print_result, print_table
 
-Id = Annotated[str, Argument(help="The job's id.")]
+JobId = Annotated[str, Argument(help="The job's id.")]
 
-jobs = typer.Typer(rich_markup_mode=None)
+_filter_option = partial(Option, rich_help_panel="Filters")
+
+app = typer.Typer(rich_markup_mode=None)
 
 
-@jobs.callback(invoke_without_command=True)
-@connected
+@app.callback(invoke_without_command=True)
+@with_client
 def list_jobs(
     client: "vicinal.Client",
     context: typer.Context,
-    name: Annotated[str | None, Option(help="Only this model's.")] = None,
-    state: Annotated[str | None, Option(help="queued, running, succeeded, failed or cancelled.")] = None,
+    name: Annotated[str | None, _filter_option(help="List only the jobs of this model.")] = None,
+    state: Annotated[
+        str | None,
+        _filter_option(help="List only the jobs in this state: queued, running, succeeded, failed or cancelled."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the last week's jobs, or watch or cancel one."""
     if context.invoked_subcommand:
-        # Options given before the subcommand hold for it too.
+        # Options that are given before the subcommand hold for it too.
         given = {key: value for key, value in context.params.items() if value and key not in ("name", "state")}
         context.default_map = {context.invoked_subcommand: given}
         return
-    found = list(client.list_jobs(name, state=state))
+    jobs = client.list_jobs(name, state=state)
     if as_json:
-        print_json(found)
+        print_json(jobs)
         return
-    print_table(
-        ("id", "model", "state", "progress", "created", "outcome"),
-        [
-            (
-                job.id,
-                job.name,
-                job.state,
-                f"{job.progress:.0%}",
-                job.created,
-                job.error or (job.version and f"version {job.version}"),
-            )
-            for job in found
-        ],
-    )
+    rows = [(job.id, job.name, job.state, f"{job.progress:.0%}", job.created, _outcome(job)) for job in jobs]
+    print_table(("id", "model", "state", "progress", "created", "outcome"), rows)
 
 
-@jobs.command()
-@connected
-def watch(client: "vicinal.Client", id: Id, as_json: Json = False) -> None:
+@app.command(cls=CommandWithSections)
+@with_client
+def watch(client: "vicinal.Client", id: JobId, as_json: Json = False) -> None:
     """Wait for a job, and describe its model."""
     print_model(client.get_job(id).wait(), as_json)
 
 
-@jobs.command()
-@connected
-def cancel(client: "vicinal.Client", id: Id, as_json: Json = False) -> None:
+@app.command(cls=CommandWithSections)
+@with_client
+def cancel(client: "vicinal.Client", id: JobId, as_json: Json = False) -> None:
     """Stop a job."""
     job = client.get_job(id).cancel()
-    print_json(job) if as_json else print(f"Job {job.id}: {job.state}")
+    print_result(job, f"Job {job.id}: {job.state}", as_json)
+
+
+def _outcome(job: "vicinal.Job") -> str:
+    if job.error:
+        return str(job.error)
+    return f"version {job.version}" if job.version else ""

@@ -1,132 +1,129 @@
-"""Options that several commands have, and how their text is read."""
+"""The arguments and options that several commands have, and the decorator that gives a command a whole set of them."""
 
-import csv
 import inspect
-import json
-from collections.abc import Callable, Iterable
-from functools import wraps
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import vicinal
+from vicinal.files.options import File
 
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Ref = Annotated[str, Argument(help="A model: churn, churn:3 or churn@production.")]
+Command = Callable[..., None]
+
+# Each of these makes an option that `--help` lists under that heading.
+decision_option = partial(Option, rich_help_panel="Priors and costs")
+output_option = partial(Option, rich_help_panel="Output")
+_file_option = partial(Option, rich_help_panel="Reading the file")
+
+Ref = Annotated[str, Argument(help="The model or version, such as churn, churn:3 or churn@production.")]
 Name = Annotated[str, Argument(help="The model's name.")]
-Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="A tag. Repeat for more.")]
+Json = Annotated[bool, output_option("--json", help="Print the result as JSON.")]
 Priors = Annotated[
-    str | None, Option(metavar="LABEL=SHARE,...", help="The class mix to decide for; or uniform, or training.")
+    str | None,
+    decision_option(
+        metavar="LABEL=SHARE,...", help="Decide for this distribution of the classes. It can be uniform, or training."
+    ),
 ]
 Costs = Annotated[
     list[str] | None,
-    Option("--cost", metavar="TRUE:DECIDED=COST", help="The price of an error, if not 1. Repeat for more; or as JSON."),
+    decision_option(
+        "--cost",
+        metavar="TRUE:DECIDED=COST",
+        help="Set the cost of one kind of error, which is otherwise 1. Repeat the option for more, or give JSON.",
+    ),
 ]
-RejectCost = Annotated[float | None, Option(help="Decline a row where every decision risks more than this.")]
+RejectCost = Annotated[
+    float | None, decision_option(help="Decline a row if every decision has a higher expected cost than this.")
+]
 
 
-def given_by(
-    make: Callable[..., Any], name: str, *, is_optional: bool = False
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """A decorator: the command's parameter `name` gives way to those of `make`, and gets what that makes of them."""
-    shared = dict(inspect.signature(make).parameters)
+def with_options_of(
+    factory: Callable[..., Any], name: str, *, is_optional: bool = False
+) -> Callable[[Command], Command]:
+    """Return a decorator that gives a command the parameters of `factory` in place of its parameter `name`.
+
+    The command then gets, as `name`, what `factory` makes of them. If that can be closed, it is closed afterwards.
+    With `is_optional`, the factory's own argument `name` may be left out, and is then empty.
+    """
+    shared_parameters = dict(inspect.signature(factory).parameters)
     if is_optional:
-        shared[name] = shared[name].replace(default="")
+        shared_parameters[name] = shared_parameters[name].replace(default="")
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**options: Any) -> None:
-            made = make(**{each: options.pop(each) for each in shared})
+            factory_options = {key: options.pop(key) for key in shared_parameters}
+            value = factory(**factory_options)
             try:
-                command(**{name: made}, **options)
+                command(**{name: value}, **options)
             finally:
-                if hasattr(made, "close"):
-                    made.close()
+                if hasattr(value, "close"):
+                    value.close()
 
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
-        merged = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
-        run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in merged}
+        # Typer finds a command's options in its signature.
+        own_parameters = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for parameter in (*own_parameters, *shared_parameters.values())
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
     return decorate
 
 
-def _file(
+def _build_file(
     file: Annotated[
-        str, Argument(help="CSV and the like, xlsx, Parquet, JSON Lines, ARFF or libsvm; - for standard input.")
+        str,
+        Argument(
+            help="The table: CSV or similar text, xlsx, Parquet, JSON Lines, ARFF or libsvm. Give - for standard input."
+        ),
     ],
-    header: Annotated[bool | None, Option(help="Whether the first row has the names. [default: as it looks]")] = None,
-    separator: Annotated[str | None, Option(help="One character, tab or spaces. [default: as it looks]")] = None,
-    encoding: Annotated[str | None, Option(help="Such as cp1252 or utf-16. [default: utf-8]")] = None,
-    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is ambiguous.")] = None,
-    date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="If it is ambiguous.")] = None,
-    sheet: Annotated[str | None, Option(help="In a spreadsheet that has several.")] = None,
-    missing: Annotated[
-        list[str] | None, Option(help="A value that means missing, such as -999. Repeat for more.")
+    header: Annotated[
+        bool | None, _file_option(help="Say whether the first row has the columns' names. [default: detected]")
     ] = None,
-    quoting: Annotated[bool | None, Option(help="Whether quotation marks enclose cells, or are part of them.")] = None,
-    first_index: Annotated[int | None, Option(metavar="0|1", help="Where a libsvm file's indexes start.")] = None,
-) -> "vicinal.File | None":
-    options: dict[str, Any] = dict(locals(), missing=missing or ())
-    return vicinal.File(options.pop("file"), **options) if file else None
+    separator: Annotated[
+        str | None, _file_option(help="What separates the cells: one character, tab or spaces. [default: detected]")
+    ] = None,
+    encoding: Annotated[
+        str | None, _file_option(help="The text's encoding, such as cp1252 or utf-16. [default: utf-8]")
+    ] = None,
+    decimal: Annotated[
+        str | None, _file_option(metavar=".|,", help="The decimal mark, if the numbers do not show it.")
+    ] = None,
+    date_order: Annotated[
+        str | None,
+        _file_option(metavar="dmy|mdy|ymd", help="The order of day, month and year, if the dates do not show it."),
+    ] = None,
+    sheet: Annotated[str | None, _file_option(help="The sheet to read, in a spreadsheet that has several.")] = None,
+    missing: Annotated[
+        list[str] | None,
+        _file_option(help="A value that stands for a missing value, such as -999. Repeat the option for more."),
+    ] = None,
+    quoting: Annotated[
+        bool | None, _file_option(help="Say whether quotation marks enclose cells, or are part of their text.")
+    ] = None,
+    first_index: Annotated[
+        int | None, _file_option(metavar="0|1", help="The index of the first feature in a libsvm file.")
+    ] = None,
+) -> File | None:
+    if not file:
+        return None
+    return File(
+        file,
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        decimal=decimal,
+        date_order=date_order,
+        sheet=sheet,
+        missing=missing or (),
+        quoting=quoting,
+        first_index=first_index,
+    )
 
 
-reading = given_by(_file, "file")
-reading_if_given = given_by(_file, "file", is_optional=True)
-
-
-def names(lists: list[str] | None) -> list[str] | None:
-    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] if lists else None
-
-
-def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
-    found = {}
-    for text in texts or ():
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise vicinal.InvalidArgument(f"{option} takes NAME=VALUE, not {text!r}.")
-        found[key.strip()] = value.strip()
-    return found
-
-
-def by_class(text: str | None, option: str) -> Any:
-    """A rule's name, a JSON object, or LABEL=NUMBER,LABEL=NUMBER."""
-    if text is None or text.lstrip().startswith("{"):
-        return text and _json(text, option)
-    if "=" not in text:
-        return text
-    return dict(_numbered(each, option, "LABEL=NUMBER") for each in next(csv.reader([text], skipinitialspace=True)))
-
-
-def decision(priors: str | None, costs: list[str] | None, reject_cost: float | None) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for text in costs or ():
-        if text.lstrip().startswith("{"):
-            table |= _json(text, "--cost")
-            continue
-        labels, cost = _numbered(text, "--cost", "TRUE:DECIDED=COST")
-        if labels.count(":") != 1:
-            raise vicinal.InvalidArgument(
-                f"--cost takes TRUE:DECIDED=COST, not {text!r}. "
-                'For labels with a colon, write JSON: {"true": {"decided": 5}}.'
-            )
-        truth, decided = map(str.strip, labels.split(":"))
-        table[truth] = table.get(truth, {}) | {decided: cost}
-    return {"priors": by_class(priors, "--priors"), "costs": table if costs else None, "reject_cost": reject_cost}
-
-
-def _numbered(text: str, option: str, form: str) -> tuple[str, float]:
-    """A label may itself hold "=", as in <=50K."""
-    label, _, number = text.rpartition("=")
-    try:
-        return label.strip(), float(number)
-    except ValueError:
-        raise vicinal.InvalidArgument(f"{option} takes {form}, not {text!r}.") from None
-
-
-def _json(text: str, option: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise vicinal.InvalidArgument(f"{option} is not valid JSON: {error}.") from None
+with_file = with_options_of(_build_file, "file")
+with_optional_file = with_options_of(_build_file, "file", is_optional=True)

@@ -1,4 +1,4 @@
-"""Printing records, for people or as JSON."""
+"""This module prints the commands' results, for people or as JSON."""
 
 import dataclasses
 import json
@@ -7,45 +7,66 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import vicinal
-from vicinal._describing import as_text, facts_of, leaderboard_of
+from vicinal._text import format_value
+
+# The warnings whose messages do not say which rows they concern.
+_CODES_SHOWN_WITH_ROWS = ("unseen_category", "radius_capped", "empty_rows")
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, default=_plain, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
+    """Print a value as JSON: indented on a terminal, and on one line for a program."""
+    print(json.dumps(value, default=_to_json, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) or isinstance(value, vicinal.Job):
-        public = {name: part for name, part in vars(value).items() if not name.startswith("_")}
-        return public | ({"ref": value.ref} if isinstance(value, vicinal.Model) else {})
-    if isinstance(value, vicinal.VicinalError):
-        return {"code": value.code, "message": str(value), "column": value.column, "row": value.row}
-    return value.tolist() if hasattr(value, "tolist") else value.isoformat()
+def print_result(value: Any, text: str, as_json: bool) -> None:
+    """Print a short result: the value as JSON if that was asked for, and otherwise the text."""
+    if as_json:
+        print_json(value)
+    else:
+        print(text)
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> None:
-    lines = [[as_text(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
+    """Print rows with their columns lined up."""
+    all_rows = [header, *rows] if header else rows
+    lines = [[format_value(cell) for cell in row] for row in all_rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def print_warnings(warnings: "Iterable[vicinal.DataWarning]") -> None:
+    """Print warnings to standard error, which keeps them out of a result that is piped on."""
     for warning in warnings:
-        where = (
-            f" ({warning.rows} rows, from row {warning.row})"
-            if warning.code in ("unseen_category", "radius_capped", "empty_rows")
-            else ""
-        )
-        print(f"Warning: {warning}{where}", file=sys.stderr)
+        line = f"Warning: {warning}"
+        if warning.code in _CODES_SHOWN_WITH_ROWS:
+            line += f" ({warning.rows} rows, from row {warning.row})"
+        print(line, file=sys.stderr)
 
 
 def print_model(model: "vicinal.Model", as_json: bool) -> None:
+    """Print a version's warnings and its summary, with the top of its leaderboard if it has one."""
+    from vicinal._model import TOP_CANDIDATES, leaderboard_table, summarize
+
     print_warnings(model.warnings)
     if as_json:
         print_json(model)
         return
-    print_table(None, list(facts_of(model).items()))
-    if board := leaderboard_of(model):
+    print_table(None, summarize(model).items())
+    leaderboard = leaderboard_table(model)
+    if leaderboard:
+        header, *candidates = leaderboard
         print()
-        print_table(board[0], board[1:6])
+        print_table(header, candidates[:TOP_CANDIDATES])
+
+
+def _to_json(value: Any) -> Any:
+    """Convert a record, an error, an array or a time into something that `json` can write."""
+    if dataclasses.is_dataclass(value) or isinstance(value, vicinal.Job):
+        fields = {name: item for name, item in vars(value).items() if not name.startswith("_")}
+        if isinstance(value, vicinal.Model):
+            fields["ref"] = value.ref
+        return fields
+    if isinstance(value, vicinal.VicinalError):
+        return {"code": value.code, "message": str(value), "column": value.column, "row": value.row}
+    return value.tolist() if hasattr(value, "tolist") else value.isoformat()

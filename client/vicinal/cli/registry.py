@@ -1,60 +1,64 @@
-"""The commands that read and change the registry."""
+"""The commands that list, describe, tag, delete, export and import the registry's versions."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal._describing import as_text, quality_of
-from vicinal.cli.connection import connected
-from vicinal.cli.options import Json, Name, Ref, Tags, pairs
-from vicinal.cli.output import print_json, print_model, print_table
+from vicinal._text import format_value
+from vicinal.cli.connection import with_client
+from vicinal.cli.options import Json, Name, Ref, output_option
+from vicinal.cli.output import print_json, print_model, print_result, print_table
+from vicinal.cli.parsing import parse_pairs
 
-Alias = Annotated[str, Argument(help="Such as production.")]
-Expected = Annotated[
-    int | None, Option(metavar="VERSION", help="Only if the alias is now at this version (0: does not exist).")
-]
-ModelFile = Annotated[Path, Argument(help="A model file.")]
-
-alias = typer.Typer(help="Promote a version, roll back, and see who did.", no_args_is_help=True, rich_markup_mode=None)
+_filter_option = partial(Option, rich_help_panel="Filters")
+_deletion_option = partial(Option, rich_help_panel="What to delete")
+_retention_option = partial(Option, rich_help_panel="What to keep")
 
 
-@connected
+@with_client
 def models(
     client: "vicinal.Client",
-    name: Annotated[str | None, Argument(help="Only this name's versions.")] = None,
-    algorithm: Annotated[str | None, Option(help="Only this algorithm's.")] = None,
-    task: Annotated[str | None, Option(help="Only this task's.")] = None,
-    tags: Tags = None,
+    name: Annotated[str | None, Argument(help="List only the versions of this model.")] = None,
+    algorithm: Annotated[str | None, _filter_option(help="List only the versions that use this algorithm.")] = None,
+    task: Annotated[str | None, _filter_option(help="List only the versions for this task.")] = None,
+    tags: Annotated[
+        list[str] | None,
+        _filter_option(
+            "--tag", metavar="KEY=VALUE", help="List only the versions that have this tag. Repeat the option for more."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List model versions."""
-    found = client.list_models(name, algorithm=algorithm, task=task, tags=pairs(tags, "--tag"))
+    from vicinal._model import describe_metrics
+
+    versions = client.list_models(name, algorithm=algorithm, task=task, tags=parse_pairs(tags, "--tag"))
     if as_json:
-        print_json(found)
+        print_json(versions)
         return
-    print_table(
-        ("model", "algorithm", "rows", "quality", "created", "aliases", "tags"),
-        [
-            (each.ref, each.algorithm, each.rows, quality_of(each), each.created, each.aliases, each.tags)
-            for each in found
-        ],
-    )
+    rows = [
+        (model.ref, model.algorithm, model.rows, describe_metrics(model), model.created, model.aliases, model.tags)
+        for model in versions
+    ]
+    print_table(("model", "algorithm", "rows", "quality", "created", "aliases", "tags"), rows)
 
 
-@connected
+@with_client
 def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
     """Describe one version."""
     print_model(client.get_model(ref), as_json)
 
 
-@connected
+@with_client
 def rules(
     client: "vicinal.Client",
     ref: Ref,
-    graphviz: Annotated[bool, Option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")] = False,
+    graphviz: Annotated[
+        bool, output_option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Print a single tree as if-then rules."""
@@ -63,126 +67,90 @@ def rules(
         raise vicinal.InvalidArgument(
             f"{model.ref} is a {model.algorithm} model. Only a single tree, such as cart, has rules."
         )
-    found = model.details["graphviz" if graphviz else "rules"]
-    print_json(found) if as_json else print(*map(as_text, found.split("\n") if graphviz else found), sep="\n")
+    if graphviz:
+        content = model.details["graphviz"]
+        lines = content.split("\n")
+    else:
+        content = model.details["rules"]
+        lines = content
+    print_result(content, "\n".join(map(format_value, lines)), as_json)
 
 
-@connected
+@with_client
 def tag(
     client: "vicinal.Client",
     ref: Ref,
-    tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Tags to set.")] = None,
-    remove: Annotated[list[str] | None, Option(metavar="KEY", help="A tag to remove.")] = None,
+    tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The tags to set.")] = None,
+    remove: Annotated[
+        list[str] | None,
+        Option(metavar="KEY", help="Remove this tag. Repeat the option for more.", rich_help_panel="Tags"),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Set or remove a version's tags."""
-    print_model(client.set_tags(ref, dict.fromkeys(remove or ()) | pairs(tags, "A tag")), as_json)
+    changes = dict.fromkeys(remove or ()) | parse_pairs(tags, "A tag")
+    print_model(client.set_tags(ref, changes), as_json)
 
 
-@connected
+@with_client
 def delete(
     client: "vicinal.Client",
     ref: Ref,
-    every: Annotated[bool, Option("--all", help="Every version of the name.")] = False,
-    force: Annotated[bool, Option("--force", help="Even what an alias points at, or would roll back to.")] = False,
+    all_versions: Annotated[bool, _deletion_option("--all", help="Delete every version of the model.")] = False,
+    force: Annotated[
+        bool, _deletion_option("--force", help="Delete even a version that an alias points at, or would roll back to.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Delete a version, or all of a name's."""
-    _print_deleted(client.delete_model(ref, all=every, force=force), as_json)
+    """Delete one version of a model, or all of them."""
+    _print_deleted(client.delete_model(ref, all=all_versions, force=force), as_json)
 
 
-@connected
+@with_client
 def retention(
     client: "vicinal.Client",
     name: Name,
-    keep_last: Annotated[int | None, Option(help="Keep this many, and those that aliases need.")] = None,
-    keep_all: Annotated[bool, Option("--keep-all", help="Remove the rule.")] = False,
+    keep_last: Annotated[
+        int | None, _retention_option(help="Keep this many of the newest versions, and those that aliases need.")
+    ] = None,
+    keep_all: Annotated[
+        bool, _retention_option("--keep-all", help="Remove the limit, and keep every version.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Set how many of a name's versions are kept."""
-    if keep_all == (keep_last is not None):
+    """Set how many of a model's versions are kept."""
+    has_limit = keep_last is not None
+    if (keep_all and has_limit) or not (keep_all or has_limit):
         raise vicinal.InvalidArgument("Give either --keep-last N or --keep-all.")
     _print_deleted(client.set_retention(name, keep_last), as_json)
 
 
-def _print_deleted(versions: list[int], as_json: bool) -> None:
-    print_json({"deleted": versions}) if as_json else print(f"Deleted versions: {as_text(versions) or 'none'}")
-
-
-@connected
-def export(client: "vicinal.Client", ref: Ref, file: ModelFile, as_json: Json = False) -> None:
+@with_client
+def export(
+    client: "vicinal.Client",
+    ref: Ref,
+    file: Annotated[Path, Argument(help="The model file to write.")],
+    as_json: Json = False,
+) -> None:
     """Write one version to a file."""
     model = client.get_model(ref)
     client.export_model(model, file)
-    print_json({"ref": model.ref, "file": str(file)}) if as_json else print(f"Wrote {model.ref} to {file}")
+    print_result({"ref": model.ref, "file": str(file)}, f"Wrote {model.ref} to {file}", as_json)
 
 
-@connected
+@with_client
 def import_(
     client: "vicinal.Client",
-    file: ModelFile,
-    name: Annotated[str | None, Option(help="[default: the name that it had]")] = None,
+    file: Annotated[Path, Argument(help="A model file that `vicinal export` wrote.")],
+    name: Annotated[
+        str | None,
+        Option(help="The name to register it under. [default: the name that it had]", rich_help_panel="Registering"),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Register an exported file as a new version."""
     print_model(client.import_model(file, name), as_json)
 
 
-@alias.command("set")
-@connected
-def set_alias(
-    client: "vicinal.Client",
-    ref: Ref,
-    alias: Alias,
-    expected: Expected = None,
-    force: Annotated[bool, Option("--force", help="Even if that breaks callers, or drops priors or costs.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Point an alias at a version."""
-    _print_move(client.set_alias(ref, alias, expected=expected, force=force), as_json)
-
-
-@alias.command()
-@connected
-def rollback(
-    client: "vicinal.Client",
-    name: Name,
-    alias: Alias,
-    expected: Expected = None,
-    as_json: Json = False,
-) -> None:
-    """Undo an alias's last move. Repeat to go further back."""
-    _print_move(client.rollback(name, alias, expected=expected), as_json)
-
-
-@alias.command()
-@connected
-def remove(
-    client: "vicinal.Client",
-    name: Name,
-    alias: Alias,
-    expected: Expected = None,
-    as_json: Json = False,
-) -> None:
-    """Remove an alias."""
-    _print_move(client.remove_alias(name, alias, expected=expected), as_json)
-
-
-@alias.command()
-@connected
-def history(client: "vicinal.Client", name: Name, as_json: Json = False) -> None:
-    """List a name's alias moves."""
-    moves = client.history(name)
-    if as_json:
-        print_json(moves)
-        return
-    print_table(
-        ("time", "alias", "action", "from", "to", "by"),
-        [(move.time, move.alias, move.action, move.previous, move.version, move.actor) for move in moves],
-    )
-
-
-def _print_move(move: "vicinal.AliasMove", as_json: bool) -> None:
-    now = "is removed" if move.version is None else f"is at version {move.version}"
-    before = "" if move.previous is None else f" (it was at {move.previous})"
-    print_json(move) if as_json else print(f"{move.name}@{move.alias} {now}{before}")
+def _print_deleted(versions: list[int], as_json: bool) -> None:
+    print_result({"deleted": versions}, f"Deleted versions: {format_value(versions) or 'none'}", as_json)

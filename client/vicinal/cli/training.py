@@ -1,198 +1,237 @@
-"""The commands that make versions, and `vicinal algorithms`."""
+"""The commands that make new versions, and `vicinal algorithms`."""
 
-import json
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import connected
-from vicinal.cli.options import (
-    Costs,
-    Json,
-    Name,
-    Priors,
-    Ref,
-    RejectCost,
-    Tags,
-    by_class,
-    decision,
-    names,
-    pairs,
-    reading,
+from vicinal.cli.connection import with_client
+from vicinal.cli.options import Costs, Json, Name, Priors, Ref, RejectCost, decision_option, output_option, with_file
+from vicinal.cli.output import print_json, print_model, print_result
+from vicinal.cli.parsing import (
+    parse_by_class,
+    parse_column_types,
+    parse_decision,
+    parse_names,
+    parse_pairs,
+    parse_params,
+    parse_value,
 )
-from vicinal.cli.output import print_json, print_model
 from vicinal.errors import InvalidArgument
 
+_target_option = partial(Option, rich_help_panel="Target")
+_algorithm_option = partial(Option, rich_help_panel="Algorithm")
+_column_option = partial(Option, rich_help_panel="Columns")
+_weight_option = partial(Option, rich_help_panel="Weights")
+_validation_option = partial(Option, rich_help_panel="Validation")
+_registering_option = partial(Option, rich_help_panel="Registering")
+_row_option = partial(Option, rich_help_panel="Rows")
 
-@connected
-@reading
+GroupColumn = Annotated[
+    str | None,
+    _validation_option(metavar="COLUMN", help="Hold out the rows that share a value of this column together."),
+]
+TimeColumn = Annotated[
+    str | None,
+    _validation_option(metavar="COLUMN", help="Hold out only rows that are later, by this column, than the others."),
+]
+NewAlias = Annotated[str | None, _registering_option(help="Move this alias to the new version.")]
+Tags = Annotated[
+    list[str] | None,
+    _registering_option("--tag", metavar="KEY=VALUE", help="Give the new version a tag. Repeat the option for more."),
+]
+
+
+@with_client
+@with_file
 def train(
     client: "vicinal.Client",
     name: Name,
-    file: "vicinal.File",
+    file: vicinal.File,
     target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column to predict: its name, first, last, or its place from 0.")
+        str | None,
+        _target_option(metavar="COLUMN", help="The column to predict: its name, first, last, or its index from 0."),
     ] = None,
-    lookup: Annotated[bool, Option("--lookup", help="No target: the model only finds neighbours.")] = False,
-    algorithm: Annotated[str, Option(help="auto picks one; `vicinal algorithms` lists them.")] = "knn",
+    lookup: Annotated[
+        bool, _target_option("--lookup", help="Train with no target, for a model that only finds neighbours.")
+    ] = False,
+    task: Annotated[
+        str | None, _target_option(help="The task: classification or regression. [default: by the target's values]")
+    ] = None,
+    algorithm: Annotated[
+        str, _algorithm_option(help="The algorithm, or auto to pick one. `vicinal algorithms` lists them.")
+    ] = "knn",
     param: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Such as k=5, or k=1,3,5 to try each. Repeat for more.")
-    ] = None,
-    task: Annotated[str | None, Option(help="classification or regression. [default: by the target]")] = None,
-    features: Annotated[
         list[str] | None,
-        Option(metavar="A,B,C", help="The columns to learn from. Quote a name with a comma, as in CSV."),
-    ] = None,
-    select_features: Annotated[bool, Option("--select-features", help="Use only those that help.")] = False,
-    keep: Annotated[list[str] | None, Option(metavar="A,B,C", help="Columns to store, but not to learn from.")] = None,
-    column_type: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN=TYPE", help="numeric, boolean, categorical, timestamp, or an order such as low<medium<high."
+        _algorithm_option(
+            metavar="NAME=VALUE",
+            help="Set a parameter, such as k=5, or k=1,3,5 to try each value. Repeat the option for more.",
         ),
     ] = None,
-    id_column: Annotated[str | None, Option(metavar="COLUMN", help="The column that identifies rows.")] = None,
-    weights: Annotated[str | None, Option(metavar="COLUMN", help="The column that has each row's weight.")] = None,
-    class_weights: Annotated[str | None, Option(metavar="LABEL=WEIGHT,...", help="Or balanced.")] = None,
+    seed: Annotated[int, _algorithm_option(help="The seed for all random choices.")] = 0,
+    features: Annotated[
+        list[str] | None,
+        _column_option(metavar="A,B,C", help="The columns to learn from. Quote a name that has a comma, as in CSV."),
+    ] = None,
+    select_features: Annotated[
+        bool, _column_option("--select-features", help="Use only the features that help in cross-validation.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, _column_option(metavar="A,B,C", help="Store these columns, but do not learn from them.")
+    ] = None,
+    column_type: Annotated[
+        list[str] | None,
+        _column_option(
+            metavar="COLUMN=TYPE",
+            help="Set a column's type: numeric, boolean, categorical, timestamp, or an order such as low<medium<high.",
+        ),
+    ] = None,
+    id_column: Annotated[str | None, _column_option(metavar="COLUMN", help="The column that identifies rows.")] = None,
+    weights: Annotated[
+        str | None, _weight_option(metavar="COLUMN", help="The column that has each row's weight.")
+    ] = None,
+    class_weights: Annotated[
+        str | None,
+        _weight_option(metavar="LABEL=WEIGHT,...", help="The weight of each class, or balanced to even them out."),
+    ] = None,
     priors: Priors = None,
     costs: Costs = None,
     reject_cost: RejectCost = None,
     calibrate: Annotated[
-        bool | None, Option(help="Fit the probabilities to held-out rows. [default: where there are only scores]")
+        bool | None,
+        decision_option(
+            help="Calibrate the probabilities on held-out rows. [default: if the algorithm gives only scores]"
+        ),
     ] = None,
-    validation: Annotated[str, Option(help="auto, none, a held-out fraction, or a number of folds.")] = "auto",
-    group_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
-    time_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out only later rows.")] = None,
-    seed: int = 0,
-    alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
+    validation: Annotated[
+        str, _validation_option(help="How to validate: auto, none, a fraction to hold out, or a number of folds.")
+    ] = "auto",
+    group_column: GroupColumn = None,
+    time_column: TimeColumn = None,
+    alias: NewAlias = None,
     tags: Tags = None,
-    detach: Annotated[bool, Option("--detach", help="Print the job's id, and do not wait.")] = False,
+    detach: Annotated[bool, output_option("--detach", help="Print the job's id, and do not wait for it.")] = False,
     as_json: Json = False,
 ) -> None:
     """Train a new version of a model from a file."""
-    if lookup == (target is not None) and (lookup or algorithm == "knn"):
+    has_both = lookup and target is not None
+    # Other algorithms may cluster, which needs neither.
+    lacks_both = not lookup and target is None and algorithm == "knn"
+    if has_both or lacks_both:
         raise InvalidArgument("Give either --target COLUMN or, for a model that only finds neighbours, --lookup.")
     if detach and client._is_local:
         raise InvalidArgument("--detach needs a server: with --local, nothing would be left to run the job.")
-    types = pairs(column_type, "--column-type")
     options = {
         "algorithm": algorithm,
-        "params": _params(pairs(param, "--param")),
+        "column_types": parse_column_types(column_type),
+        "params": parse_params(param),
         "task": task,
-        "features": names(features),
+        "features": parse_names(features),
         "select_features": select_features,
-        "keep": names(keep),
-        "column_types": {
-            column: [value.strip() for value in kind.split("<")] if "<" in kind else kind
-            for column, kind in types.items()
-        },
+        "keep": parse_names(keep),
         "id_column": id_column,
-        "validation": None if validation.lower() == "none" else _typed(validation),
+        "validation": None if validation.lower() == "none" else parse_value(validation),
         "weights": weights,
-        "class_weights": by_class(class_weights, "--class-weights"),
-        **decision(priors, costs, reject_cost),
+        "class_weights": parse_by_class(class_weights, "--class-weights"),
+        **parse_decision(priors, costs, reject_cost),
         "calibrate": calibrate,
         "group_column": group_column,
         "time_column": time_column,
         "seed": seed,
         "alias": alias,
-        "tags": pairs(tags, "--tag"),
+        "tags": parse_pairs(tags, "--tag"),
     }
-    if not detach:
+    if detach:
+        job = client.start_training(name, file, target, **options)
+        print_result(job, job.id, as_json)
+    else:
         print_model(client.train(name, file, target, **options), as_json)
-        return
-    job = client.start_training(name, file, target, **options)
-    print_json(job) if as_json else print(job.id)
 
 
-@connected
-@reading
+@with_client
+@with_file
 def retrain(
     client: "vicinal.Client",
     ref: Ref,
-    file: "vicinal.File",
-    algorithm: Annotated[str | None, Option(help="Another algorithm, with its default parameters.")] = None,
-    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Change one. Repeat for more.")] = None,
+    file: vicinal.File,
+    algorithm: Annotated[
+        str | None, _algorithm_option(help="Use another algorithm, with its default parameters.")
+    ] = None,
+    param: Annotated[
+        list[str] | None,
+        _algorithm_option(metavar="NAME=VALUE", help="Change one parameter. Repeat the option for more."),
+    ] = None,
+    seed: Annotated[int | None, _algorithm_option(help="Use another seed for all random choices.")] = None,
     priors: Priors = None,
     costs: Costs = None,
     reject_cost: RejectCost = None,
-    group_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
-    time_column: Annotated[str | None, Option(metavar="COLUMN", help="Hold out only later rows.")] = None,
-    seed: int | None = None,
-    alias: Annotated[str | None, Option(help="An alias to move to the new version.")] = None,
+    group_column: GroupColumn = None,
+    time_column: TimeColumn = None,
+    alias: NewAlias = None,
     tags: Tags = None,
     as_json: Json = False,
 ) -> None:
-    """Train a new version from a file, with the settings of an earlier one."""
-    changes = {
+    """Train a new version with the settings of an earlier one.
+
+    It learns from the file, and each option that is given takes the place of that setting.
+    """
+    options = {
         "algorithm": algorithm,
-        "params": _params(pairs(param, "--param")),
-        **decision(priors, costs, reject_cost),
+        "params": parse_params(param),
+        **parse_decision(priors, costs, reject_cost),
         "group_column": group_column,
         "time_column": time_column,
         "seed": seed,
         "alias": alias,
-        "tags": pairs(tags, "--tag"),
+        "tags": parse_pairs(tags, "--tag"),
     }
-    given = {name: value for name, value in changes.items() if value is not None}
-    print_model(client.retrain(ref, file, **given), as_json)
+    changes = {name: value for name, value in options.items() if value is not None}
+    print_model(client.retrain(ref, file, **changes), as_json)
 
 
-def _params(given: dict[str, str]) -> dict[str, Any]:
-    """column_weights.age=2 sets one entry of a mapping."""
-    params: dict[str, Any] = {}
-    for key, text in given.items():
-        name, is_entry, entry = key.partition(".")
-        others = params[name] if isinstance(params.get(name), dict) else {}
-        params[name] = others | {entry: _typed(text)} if is_entry else _typed(text)
-    return params
-
-
-def _typed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return [_typed(each.strip()) for each in text.split(",")] if "," in text else text
-
-
-@connected
-@reading
+@with_client
+@with_file
 def add_rows(
     client: "vicinal.Client",
     ref: Ref,
-    file: "vicinal.File",
-    target: Annotated[str | None, Option(metavar="COLUMN", help="[default: the model's own]")] = None,
-    replace: Annotated[bool, Option("--replace", help="A row whose id is stored takes that row's place.")] = False,
+    file: vicinal.File,
+    target: Annotated[
+        str | None,
+        _row_option(metavar="COLUMN", help="The column that has the rows' targets. [default: the model's own target]"),
+    ] = None,
+    replace: Annotated[
+        bool, _row_option("--replace", help="Let a row whose id is already stored take the stored row's place.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Make a new version with a file's rows added."""
     print_model(client.add_rows(ref, file, target, replace=replace), as_json)
 
 
-@connected
+@with_client
 def remove_rows(
     client: "vicinal.Client",
     ref: Ref,
-    ids: Annotated[list[str], Argument(help="The rows' ids.")],
+    ids: Annotated[list[str], Argument(help="The ids of the rows to remove.")],
     as_json: Json = False,
 ) -> None:
     """Make a new version without some rows."""
     print_model(client.remove_rows(ref, ids), as_json)
 
 
-@connected
+@with_client
 def algorithms(client: "vicinal.Client", as_json: Json = False) -> None:
     """List the algorithms and their parameters."""
-    found = client.list_algorithms()
+    catalogue = client.list_algorithms()
     if as_json:
-        print_json(found)
+        print_json(catalogue)
         return
-    for algorithm in found:
+    for algorithm in catalogue:
         print(f"{algorithm.name} ({', '.join(algorithm.tasks)}): {algorithm.summary}\n")
         if algorithm.unavailable:
             print(f"  Unavailable: {algorithm.unavailable}\n")
-        for each in algorithm.params.values():
-            default = "" if each.default is None else f" = {each.default}"
-            print(f"  {each.name}{default}  ({each.accepts})\n      {each.description}")
+        for parameter in algorithm.params.values():
+            default = "" if parameter.default is None else f" = {parameter.default}"
+            print(f"  {parameter.name}{default}  ({parameter.accepts})\n      {parameter.description}")
         print()

@@ -1,4 +1,4 @@
-"""Delimited text, through DuckDB. Every cell stays text: the server reads it by its column's format."""
+"""This module reads delimited text with DuckDB. Every cell stays text, for the server to read by its format."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from glob import escape
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,128 +18,165 @@ from vicinal.files.stray_quotes import check_no_stray_quotes
 
 CELLS_IN_A_PART = 2**21
 
+# A file this small is read in one part, which takes one pass and not two.
 _WHOLE_UP_TO_BYTES = 32 * 2**20
+# How much of a file's start and end is checked for what would mislead DuckDB.
+_HEAD_BYTES = 2**20
+_TAIL_BYTES = 64
+
 _is_empty_record = re.compile(r"[\s,;|]*").fullmatch
+_ends_in_blank_line = re.compile(rb"(\n|\r(?!\n))[ \t]*[\r\n]\s*\Z|[\r\n][ \t]+\Z").search
+
+
+class _RejectedLine(NamedTuple):
+    """A line that DuckDB could not read."""
+
+    number: int
+    error_type: str
+    reason: str
+    text: str
 
 
 @contextmanager
-def duck(file: File) -> Iterator[Any]:
-    """A connection that fetches no extensions."""
+def connect_duckdb(file: File) -> Iterator[Any]:
+    """Yield a DuckDB connection that fetches no extensions, and report its errors as faults of the file."""
     import duckdb
 
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
-        with duckdb.connect(
-            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        ) as database:
+        with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
             yield database
     except duckdb.Error as error:
         raise InvalidArgument(f"Cannot read {file}: {str(error).splitlines()[0]}") from None
 
 
-def literal(path: Path) -> str:
-    """So that DuckDB takes it for neither a pattern nor a URL."""
+def literal_path(path: Path) -> str:
+    """Return the path in a form that DuckDB takes for neither a pattern nor a URL."""
     return escape(str(path.resolve()))
 
 
-def in_parts(rows: Any, whole: bool) -> Iterator[pa.Table]:
+def fetch_tables(relation: Any, whole: bool) -> Iterator[pa.Table]:
+    """Yield the rows of a DuckDB relation as one table or, unless `whole`, in parts."""
     if whole:
-        yield rows.to_arrow_table()
+        yield relation.to_arrow_table()
     else:
-        for batch in rows.to_arrow_reader(max(CELLS_IN_A_PART // len(rows.columns), 1)):
+        for batch in relation.to_arrow_reader(max(CELLS_IN_A_PART // len(relation.columns), 1)):
             yield pa.table(batch)
 
 
-def as_utf8(path: Path, folder: Path, encoding: str = "utf-8-sig") -> Path:
-    """A copy in UTF-8, with no byte-order mark."""
-    target = folder / "utf8"
-    try:
-        with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(text)
-    except LookupError:
-        raise InvalidArgument(f"There is no encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from None
-    return target
-
-
 def read_cells(dialect: Dialect, file: File, folder: Path, whole: bool) -> Iterator[pa.Table]:
-    """The records, as text. A line with too many or too few cells is reported before any part is given."""
+    """Yield the cells below the header, as text, in one table or in parts.
+
+    A line with too many or too few cells is reported before any part is yielded. `folder` is for temporary files.
+    """
     import duckdb
 
     whole = whole or dialect.path.stat().st_size <= _WHOLE_UP_TO_BYTES
-    quote = "" if file.quoting is False else '"'
+    with connect_duckdb(file) as database:
 
-    def scan(path: Path, **options: Any) -> Any:
-        if dialect.is_bare_na_missing:
-            options |= {"na_values": ["", "NA"], "allow_quoted_nulls": False}
-        return database.read_csv(
-            literal(path),
-            auto_detect=False,
-            header=False,
-            sep=dialect.separator,
-            quotechar=quote,
-            escapechar=quote,
-            skiprows=dialect.lines_before_data,
-            columns={f"c{place}": "VARCHAR" for place in range(dialect.layout.width)},
-            hive_partitioning=False,
-            compression="none",
-            **options,
-        )
+        def first_pass() -> tuple[pa.Table, _RejectedLine | None]:
+            """Parse every line. Unless the file is read whole, the table only counts the cells."""
+            relation = _scan(database, dialect, file, path, store_rejects=True)
+            if not whole:
+                relation = relation.aggregate("count(COLUMNS(*))")
+            table = relation.to_arrow_table()
+            return table, _first_rejected_line(database)
 
-    def first_pass(path: Path) -> pa.Table:
-        rows = scan(path, store_rejects=True)
-        return (rows if whole else rows.aggregate("count(COLUMNS(*))")).to_arrow_table()
-
-    def faults() -> list[Any]:
-        """The first line that was refused. One of nothing but spaces is no record, and one of separators comes last."""
-        return database.sql(
-            "SELECT line, error_type, error_message, csv_line FROM reject_errors "
-            r"WHERE regexp_matches(csv_line, '[^ \r\n]') ORDER BY regexp_matches(csv_line, '^[\s,;|]*$'), line LIMIT 1"
-        ).fetchall()
-
-    with duck(file) as database:
-        path, table, refused = dialect.path, None, []
+        path = dialect.path
+        table = None
+        rejected = None
         if _is_regular(dialect):
             # DuckDB wants one kind of line ending, and a file that was appended to may have two.
             with suppress(duckdb.InvalidInputException):
-                table, refused = first_pass(path), faults()
-        if table is None or any(_is_empty_record(text) for *_, text in refused):
-            path = _regular_copy(dialect, folder)
+                table, rejected = first_pass()
+        if table is None or (rejected is not None and _is_empty_record(rejected.text)):
+            path = _make_regular_copy(dialect, folder)
             database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-            table, refused = first_pass(path), faults()
-        for line, kind, reason, text in refused:
-            if "ENCODING" in kind or "UNICODE" in kind:
-                raise UnicodeError
-            advice = " If its quotation marks are part of the text, set `quoting` to false (--no-quoting)."
-            advice = advice if "QUOTE" in kind else ""
-            raise InvalidArgument(f"Cannot read {file}. Line {line} is {text.strip()[:80]!r}. {reason}{advice}")
-        for part in [table] if whole else in_parts(scan(path, ignore_errors=True), whole=False):
+            table, rejected = first_pass()
+        if rejected is not None:
+            raise _rejection_error(rejected, file)
+
+        parts = [table] if whole else fetch_tables(_scan(database, dialect, file, path, ignore_errors=True), whole)
+        for part in parts:
             if file.quoting is None:
                 check_no_stray_quotes(part, dialect, file)
             yield part
 
 
+def _scan(database: Any, dialect: Dialect, file: File, path: Path, **options: Any) -> Any:
+    """Return a relation of the text at `path`, with nothing left for DuckDB to guess."""
+    quote = "" if file.quoting is False else '"'
+    if dialect.is_bare_na_missing:
+        options |= {"na_values": ["", "NA"], "allow_quoted_nulls": False}
+    return database.read_csv(
+        literal_path(path),
+        auto_detect=False,
+        header=False,
+        sep=dialect.separator,
+        quotechar=quote,
+        escapechar=quote,
+        skiprows=dialect.lines_before_data,
+        columns={f"c{index}": "VARCHAR" for index in range(dialect.layout.width)},
+        hive_partitioning=False,
+        compression="none",
+        **options,
+    )
+
+
+def _first_rejected_line(database: Any) -> _RejectedLine | None:
+    """Return the first line that a scan refused.
+
+    A line of nothing but spaces is no record, and is passed over. One of nothing but separators is returned only if
+    there is no other.
+    """
+    rows = database.sql(
+        "SELECT line, error_type, error_message, csv_line FROM reject_errors "
+        r"WHERE regexp_matches(csv_line, '[^ \r\n]') ORDER BY regexp_matches(csv_line, '^[\s,;|]*$'), line LIMIT 1"
+    ).fetchall()
+    return _RejectedLine(*rows[0]) if rows else None
+
+
+def _rejection_error(line: _RejectedLine, file: File) -> Exception:
+    if "ENCODING" in line.error_type or "UNICODE" in line.error_type:
+        # `read_parts` turns this into advice on the encoding, as it does for every reader.
+        return UnicodeError()
+    message = f"Cannot read {file}. Line {line.number} is {line.text.strip()[:80]!r}. {line.reason}"
+    if "QUOTE" in line.error_type:
+        message += " If its quotation marks are part of the text, set `quoting` to false (--no-quoting)."
+    return InvalidArgument(message)
+
+
 def _is_regular(dialect: Dialect) -> bool:
-    """Whether DuckDB can be trusted with the file as it is.
+    """Tell whether DuckDB can be trusted with the file as it is.
 
     Its `skiprows` counts records, not lines, and skips the whole file after an odd quote or line ending. In a file of
     one column it takes every blank line for a record, also those at the end.
     """
     with dialect.path.open("rb") as file:
-        above = b"".join(islice(file, dialect.lines_before_data + 1))[: 2**20]
-        file.seek(max(dialect.path.stat().st_size - 64, 0))
-        ends_in_blank_line = re.search(rb"(\n|\r(?!\n))[ \t]*[\r\n]\s*\Z|[\r\n][ \t]+\Z", file.read())
-    if dialect.layout.width == 1 and ends_in_blank_line:
+        head = b"".join(islice(file, dialect.lines_before_data + 1))[:_HEAD_BYTES]
+        file.seek(max(dialect.path.stat().st_size - _TAIL_BYTES, 0))
+        tail = file.read()
+    if dialect.layout.width == 1 and _ends_in_blank_line(tail):
         return False
     separator = re.escape(dialect.separator.encode())
-    lines = above.removeprefix(codecs.BOM_UTF8).splitlines()[: dialect.lines_before_data]
-    cell = rb'(?:"(?:[^"]|"")*+"|(?:(?!%s)[^"])*+)' % separator
-    has_plain_quotes = all(re.fullmatch(rb"%s(?:%s%s)*+" % (cell, separator, cell), line) for line in lines)
-    return has_plain_quotes and len(set(re.findall(rb"\r\n|\r|\n", above))) <= 1
+    # A cell is either wholly in quotes, or has none.
+    cell_pattern = rb'(?:"(?:[^"]|"")*+"|(?:(?!%s)[^"])*+)' % separator
+    line_pattern = rb"%s(?:%s%s)*+" % (cell_pattern, separator, cell_pattern)
+    skipped_lines = head.removeprefix(codecs.BOM_UTF8).splitlines()[: dialect.lines_before_data]
+    has_plain_quotes = all(re.fullmatch(line_pattern, line) for line in skipped_lines)
+    line_endings = set(re.findall(rb"\r\n|\r|\n", head))
+    return has_plain_quotes and len(line_endings) <= 1
 
 
-def _regular_copy(dialect: Dialect, folder: Path) -> Path:
-    """A copy with the same line numbers, one kind of line ending, and all its separators in each empty record."""
-    target, empty_record = folder / "regular", dialect.separator * (dialect.layout.width - 1) + "\n"
+def _make_regular_copy(dialect: Dialect, folder: Path) -> Path:
+    """Write a copy that DuckDB can be trusted with, and return its path.
+
+    It has the same line numbers, one kind of line ending, all its separators in each empty record, and no blank lines
+    at the end.
+    """
+    target = folder / "regular"
+    empty_record = dialect.separator * (dialect.layout.width - 1) + "\n"
     with dialect.path.open(encoding="utf-8-sig") as text, target.open("w", encoding="utf-8", newline="") as copy:
         copy.writelines("-\n" for _ in islice(text, dialect.lines_before_data))
         blank_lines = 0

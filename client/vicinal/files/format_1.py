@@ -1,7 +1,7 @@
-"""How a version of format 1 reads a file's numbers and dates.
+"""This module reads a file's numbers and dates for a version in storage format 1.
 
-Such a version has no formats. It took one decimal mark and one date order from the whole file, and it must keep its
-answers. So these are worked out here, and sent as if the caller had given them.
+Such a version has no column formats. It took one decimal mark and one date order from the whole file, and it must keep
+its answers. So these two are worked out here, and sent as if the caller had given them.
 """
 
 import re
@@ -10,46 +10,76 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal.files.options import Expected, folded
-from vicinal.files.records import Part
+from vicinal.files.options import ExpectedColumns, fold_names
+from vicinal.files.records import RecordsPart
 from vicinal_formats import dates
 from vicinal_formats.format import DateOrder, DecimalMark, ReadOptions
 from vicinal_formats.metadata import with_options
 from vicinal_formats.number_columns import Marks, Shapes, are_mostly_numbers
 
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
+_SAMPLE_CELLS = 50
+_MIN_DATE_LENGTH = 5
+# Such a day could also have its year first, so it proves neither order.
+_may_start_with_year = re.compile(r"\d\d?-\d\d?-\d\d").fullmatch
 
 
-def with_guessed_options(parts: Iterable[Part], expected: Expected) -> Iterator[Part]:
-    """Earlier parts tell how to read later ones."""
-    marks, orders, verbatim = set[DecimalMark](), set[DateOrder](), folded(expected.verbatim)
-    does_order_matter = False
+class _OptionGuesser:
+    """The evidence for a decimal mark and a date order, gathered from all the columns that have been seen."""
+
+    def __init__(self) -> None:
+        self._proven_marks: set[DecimalMark] = set()
+        self._proven_orders: set[DateOrder] = set()
+        self._does_order_matter = False
+
+    def observe(self, text: pa.Array) -> None:
+        if are_mostly_numbers(text):
+            # In format 1, points alone, as in 1.234.567, do not prove a decimal comma.
+            shapes = (shape for shape in Shapes(text).texts if "," in shape or shape.count(".") < 2)
+            self._proven_marks |= Marks.of(shapes).proven
+        for day, readings in _read_days(text):
+            if readings.get("dmy") != readings.get("mdy"):
+                self._does_order_matter = True
+            if len(readings) == 1 and not _may_start_with_year(day):
+                self._proven_orders.update(readings)
+
+    def decimal_mark(self) -> DecimalMark | None:
+        if not self._proven_marks:
+            return None
+        return "," if self._proven_marks == {","} else "."
+
+    def date_order(self) -> DateOrder | None:
+        if len(self._proven_orders) == 1:
+            return next(iter(self._proven_orders))
+        return None if self._does_order_matter else _ORDERS[0]
+
+
+def with_guessed_options(parts: Iterable[RecordsPart], expected: ExpectedColumns) -> Iterator[RecordsPart]:
+    """Yield each part with the decimal mark and the date order that it and the parts before it show."""
+    guesser = _OptionGuesser()
+    verbatim = fold_names(expected.verbatim)
     for part in parts:
-        table = part.table
-        names = table.column_names
+        names = part.table.column_names
         if not part.is_named and len(names) == len(expected.schema):
             names = list(expected.schema)
-        for name, column in zip(names, table.columns, strict=True):
-            if not pa.types.is_string(column.type) or folded([name]) <= verbatim:
-                continue
-            text = column.cast(pa.large_string()).combine_chunks()
-            if are_mostly_numbers(text):
-                # Points alone proved no comma.
-                marks |= Marks.of(each for each in Shapes(text).texts if "," in each or each.count(".") < 2).proven
-            for day, readings in _days(text):
-                does_order_matter |= readings.get("dmy") != readings.get("mdy")
-                if len(readings) == 1 and not re.fullmatch(r"\d\d?-\d\d?-\d\d", day):
-                    orders |= set(readings)
-        decimal: DecimalMark | None = "," if marks == {","} else "." if marks else None
-        order = next(iter(orders)) if len(orders) == 1 else None if does_order_matter else _ORDERS[0]
-        yield part._replace(table=with_options(table, ReadOptions(decimal, order)))
+        for name, column in zip(names, part.table.columns, strict=True):
+            if pa.types.is_string(column.type) and not fold_names([name]) <= verbatim:
+                guesser.observe(column.cast(pa.large_string()).combine_chunks())
+        options = ReadOptions(guesser.decimal_mark(), guesser.date_order())
+        yield part._replace(table=with_options(part.table, options))
 
 
-def _days(text: pa.Array) -> Iterator[tuple[str, dict[DateOrder, object]]]:
-    """If it is a column of dates: each day, and its readings with the day first and with the month first."""
-    sample = [dates.parse_day(dates.day_of(value)) for value in text.drop_null()[:50].to_pylist() if len(value) > 4]
-    if 2 * sum(day is not None for day in sample) <= len(sample) or dates.cast_iso(text) is not None:
+def _read_days(text: pa.Array) -> Iterator[tuple[str, dict[DateOrder, object]]]:
+    """Yield each distinct day of a column, with its readings with the day first and with the month first.
+
+    It yields nothing unless the column has mostly dates, and some that are not in ISO 8601.
+    """
+    sample = [cell for cell in text.drop_null()[:_SAMPLE_CELLS].to_pylist() if len(cell) >= _MIN_DATE_LENGTH]
+    date_count = sum(dates.parse_day(dates.day_of(cell)) is not None for cell in sample)
+    if date_count <= len(sample) / 2 or dates.cast_iso(text) is not None:
         return
-    for value in pc.unique(dates.split_column(text)[0]).drop_null().to_pylist():
-        if day := dates.parse_day(value):
-            yield value, {order: day.readings[order][0] for order in _ORDERS if order in day.readings}
+    days, _ = dates.split_column(text)
+    for day_text in pc.unique(days).drop_null().to_pylist():
+        day = dates.parse_day(day_text)
+        if day is not None:
+            yield day_text, {order: day.readings[order][0] for order in _ORDERS if order in day.readings}

@@ -1,19 +1,27 @@
-"""Where the table starts in a sheet or a delimited file, and whether it has a header.
+"""This module finds where the table starts in a sheet or a delimited file, and whether it has a header.
 
-DuckDB's own sniffer takes every row above a ragged one for a title, and drops them unannounced.
+DuckDB's own sniffer would not do: it takes every row above a ragged one for a title, and drops them unannounced.
 """
 
 import re
 from typing import NamedTuple
 
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import Expect, File, folded
+from vicinal.files.options import File, GetExpected, fold_names
 from vicinal_formats import dates, numbers
 from vicinal_formats.missing import MISSING_MARKS
 
+# How many of a file's first rows are looked at to find its layout.
 HEAD_ROWS = 200
 
-_MOST_TITLE_ROWS = 30
+Row = list[str]
+
+_MAX_TITLE_ROWS = 30
+# How many of a column's cells decide whether it is numeric.
+_SAMPLE_CELLS = 30
+_MIN_NUMERIC_FRACTION = 0.8
+_CURRENCY_CODE_LENGTH = 3
+
 _is_time = re.compile(r"[0-9]{1,2}([:.][0-9]{2}){1,2}").fullmatch
 _is_dash = re.compile(r"[-=\u2013\u2014]+").fullmatch
 _is_unit = re.compile(
@@ -22,10 +30,10 @@ _is_unit = re.compile(
     r"|deg[CF]?|rad|percent|count|pcs|ft|in|lbs?|oz|mi|mph|kph|rpm|bpm|ppm|ppb|psi|hp|kcal|db|mmhg|sq ?ft|usd|eur|gbp)"
 ).fullmatch
 
-Row = list[str]
-
 
 class Layout(NamedTuple):
+    """Where a file's table is, and what its columns are called."""
+
     width: int
     header: Row | None
     # How many of the rows that are not empty stand above the records: titles, the header and its units.
@@ -33,109 +41,142 @@ class Layout(NamedTuple):
     has_units: bool = False
 
 
-def is_figure(cell: str) -> bool:
-    """Whether it is a number, a date or a time, however it is spelt."""
-    if numbers.is_plain(cell):
-        return True
-    if (number := numbers.parse(cell)) is not None:
-        # A word beside a number, as in x1 or 2nd, makes a name.
-        return not (number.unit or "").isalpha() or (len(number.unit or "") == 3 and not number.digits.isdigit())
-    return bool(_is_time(cell) or dates.parse_day(dates.day_of(cell)))
-
-
-def are_figures(cells: list[str]) -> bool:
-    """Whether those that are not missing nearly all are."""
-    values = [cell for cell in cells if cell not in MISSING_MARKS]
-    return 10 * sum(map(is_figure, values)) > 8 * len(values)
-
-
-def find_layout(rows: list[Row], width: int, file: File, expect: Expect) -> Layout:
-    """From the first rows that are not empty, most of which have `width` cells."""
-    start = _first_row(rows, width, file, expect)
-    first, below = rows[start], rows[start + 1 :]
-    # Separators at the end of only the header, or of only the data, part nothing.
-    if any(first[width:]) or any(any(row[len(first) :]) for row in below):
-        width = len(first)
-    if _is_header(first, below, file, expect):
-        has_units = len(below) > 1 and _are_units(below[0], below[1:])
-        return Layout(width, (first + [""] * width)[:width], start + 1 + int(has_units), has_units)
-    # With no header, a lone cell in a row of full width is no title: it is data with gaps.
-    return Layout(width, None, next(at for at, row in enumerate(rows) if len(row) == len(first)))
-
-
-def _first_row(rows: list[Row], width: int, file: File, expect: Expect) -> int:
-    """Titles are narrower than the table, or mostly empty. Unless a header follows, only lone cells can be one."""
-    head, filled = rows[:_MOST_TITLE_ROWS], max(sum(map(bool, row)) for row in rows)
-    full = next((at for at, row in enumerate(head) if len(row) == width and 2 * sum(map(bool, row)) > filled), 0)
-    if full and file.header is not False and not any(map(is_figure, rows[full])):
-        is_sure = _evidence(rows[full], rows[full + 1 :]).words or folded(rows[full]) & folded(expect().names)
-        if is_sure:
-            return full
-    return next((at for at, row in enumerate(head) if any(row[1:]) and width > 1), 0)
-
-
-class _Evidence(NamedTuple):
+class _HeaderEvidence(NamedTuple):
     """What a row's cells are, compared with the columns below them."""
 
-    # Words above columns of figures.
-    words: int
-    figures: int
-    # Whether any of its words comes again in its column.
-    recurs: bool
+    # These speak for a header.
+    words_above_numbers: int
+    # These speak for data.
+    numeric_cells: int
+    has_recurring_word: bool
 
 
-def _evidence(first: Row, below: list[Row]) -> _Evidence:
-    words = figures = 0
-    recurs = False
-    others = [row for row in below if row != first]
-    for place, cell in enumerate(first):
+def is_numeric(cell: str) -> bool:
+    """Tell whether a cell is a number, a date or a time, however it is spelt. None of them is likely to be a name."""
+    if numbers.is_plain(cell):
+        return True
+    number = numbers.parse(cell)
+    if number is None:
+        return bool(_is_time(cell) or dates.parse_day(dates.day_of(cell)))
+    unit = number.unit or ""
+    # A word beside a number, as in x1 or 2nd, makes a name. But 12.50 EUR is an amount.
+    is_amount = len(unit) == _CURRENCY_CODE_LENGTH and not number.digits.isdigit()
+    return is_amount or not unit.isalpha()
+
+
+def is_mostly_numeric(cells: list[str]) -> bool:
+    """Tell whether nearly all of the cells that are not missing are numeric."""
+    values = [cell for cell in cells if cell not in MISSING_MARKS]
+    return bool(values) and sum(map(is_numeric, values)) / len(values) > _MIN_NUMERIC_FRACTION
+
+
+def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> Layout:
+    """Find the layout from a file's first rows that are not empty, most of which have `width` cells."""
+    start = _count_title_rows(rows, width, file, get_expected)
+    first = rows[start]
+    below = rows[start + 1 :]
+    # Separators at the end of only the header, or of only the data, make no columns.
+    if any(first[width:]) or any(any(row[len(first) :]) for row in below):
+        width = len(first)
+    if not _is_header(first, below, file, get_expected):
+        # With no header, a lone cell in a row of full width is no title: it is data with missing values.
+        first_full_row = next(index for index, row in enumerate(rows) if len(row) == len(first))
+        return Layout(width, header=None, rows_above=first_full_row)
+    header = (first + [""] * width)[:width]
+    has_units = len(below) > 1 and _is_units_row(below[0], below[1:])
+    header_rows = 2 if has_units else 1
+    return Layout(width, header, start + header_rows, has_units)
+
+
+def _count_title_rows(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> int:
+    """Count the titles above the table, which are narrower than it, or mostly empty.
+
+    Unless a header surely follows, only a row with one lone cell can be a title.
+    """
+    head = rows[:_MAX_TITLE_ROWS]
+    most_filled = max(map(_count_filled, rows))
+    full_rows = (index for index, row in enumerate(head) if len(row) == width and _count_filled(row) > most_filled / 2)
+    first_full = next(full_rows, 0)
+    candidate = rows[first_full]
+    if first_full > 0 and file.header is not False and not any(map(is_numeric, candidate)):
+        evidence = _weigh_row(candidate, rows[first_full + 1 :])
+        if evidence.words_above_numbers or fold_names(candidate) & fold_names(get_expected().names):
+            return first_full
+    if width <= 1:
+        return 0
+    return next((index for index, row in enumerate(head) if any(row[1:])), 0)
+
+
+def _count_filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _weigh_row(first: Row, below: list[Row]) -> _HeaderEvidence:
+    words_above_numbers = 0
+    numeric_cells = 0
+    has_recurring_word = False
+    # A header may be repeated further down, which does not make its words data.
+    other_rows = [row for row in below if row != first]
+    for index, cell in enumerate(first):
         if cell in MISSING_MARKS:
             continue
-        if is_figure(cell):
-            figures += 1
-        elif cell in (column := _column(others, place)):
-            recurs = True
-        elif are_figures(column[:30]):
-            words += 1
-    return _Evidence(words, figures, recurs)
+        if is_numeric(cell):
+            numeric_cells += 1
+            continue
+        column = _column_values(other_rows, index)
+        if cell in column:
+            has_recurring_word = True
+        elif is_mostly_numeric(column[:_SAMPLE_CELLS]):
+            words_above_numbers += 1
+    return _HeaderEvidence(words_above_numbers, numeric_cells, has_recurring_word)
 
 
-def _column(rows: list[Row], place: int) -> list[str]:
-    return [row[place] for row in rows if place < len(row) and row[place] not in MISSING_MARKS]
+def _column_values(rows: list[Row], index: int) -> list[str]:
+    """Return the cells of one column that are not missing."""
+    return [row[index] for row in rows if index < len(row) and row[index] not in MISSING_MARKS]
 
 
-def _is_header(first: Row, below: list[Row], file: File, expect: Expect) -> bool:
+def _is_header(first: Row, below: list[Row], file: File, get_expected: GetExpected) -> bool:
+    """Tell whether the table's first row is a header. If it could as well be data, ask the caller to say."""
     if file.header is not None:
         return file.header
-    words, figures, recurs = _evidence(first, below)
-    if words > figures:
+    evidence = _weigh_row(first, below)
+    if evidence.words_above_numbers > evidence.numeric_cells:
         return True
-    expected = expect()
-    # A small number names a column by its place.
-    if folded(first) & {name for name in folded(expected.names) if not (name.isdecimal() and int(name) < len(first))}:
+    expected = get_expected()
+    # A small number names a column by its index, so it is not looked for in the row.
+    expected_names = {name for name in fold_names(expected.names) if not (name.isdecimal() and int(name) < len(first))}
+    if fold_names(first) & expected_names:
         return True
     # pandas heads unnamed columns with their numbers.
     names = [cell for cell in first if cell]
-    is_numbered = len(names) > 2 and names == [str(place) for place in range(len(names))]
-    if (words and not recurs) or is_numbered:
+    is_numbered = len(names) > 2 and names == [str(index) for index in range(len(names))]
+    if is_numbered or (evidence.words_above_numbers and not evidence.has_recurring_word):
         raise InvalidArgument(
             f"The first row of {file}, {', '.join(first[:6])[:80]!r}, could be a header or data. "
             "Set `header` (--header or --no-header)."
         )
-    is_known = any(cell in categories for cell, categories in zip(first, expected.schema.values(), strict=False))
-    return not (figures or recurs or is_known)
+    has_known_category = any(
+        cell in categories for cell, categories in zip(first, expected.schema.values(), strict=False)
+    )
+    return not (evidence.numeric_cells or evidence.has_recurring_word or has_known_category)
 
 
-def _are_units(row: Row, below: list[Row]) -> bool:
-    """Whether the row under a header gives units: it has no figure, and no cell that a record below has too."""
-    cells = {place: cell for place, cell in enumerate(row) if cell}
-    if any(map(is_figure, cells.values())):
+def _is_units_row(row: Row, below: list[Row]) -> bool:
+    """Tell whether the row under a header has units, or is a rule of dashes.
+
+    Such a row has no numeric cell, and no cell that a record below has too.
+    """
+    cells = {index: cell for index, cell in enumerate(row) if cell}
+    if any(map(is_numeric, cells.values())):
         return False
-    if any(place < len(other) and other[place] == cell for place, cell in cells.items() for other in below):
+    if any(index < len(other) and other[index] == cell for index, cell in cells.items() for other in below):
         return False
-    above_figures = [cell for place, cell in cells.items() if are_figures(_column(below, place)[:30])]
-    if any(_is_unit(cell) and cell not in MISSING_MARKS for cell in above_figures):
+    above_numbers = [
+        cell for index, cell in cells.items() if is_mostly_numeric(_column_values(below, index)[:_SAMPLE_CELLS])
+    ]
+    if any(_is_unit(cell) and cell not in MISSING_MARKS for cell in above_numbers):
         return True
     # A lone dash may be a missing value.
-    is_rule = len(above_figures) > 1 or any(cell not in MISSING_MARKS for cell in above_figures)
-    return is_rule and all(map(_is_dash, cells.values()))
+    may_be_rule = len(above_numbers) > 1 or any(cell not in MISSING_MARKS for cell in above_numbers)
+    return may_be_rule and all(map(_is_dash, cells.values()))

@@ -1,4 +1,4 @@
-"""What can be said about a file beforehand: by its owner, and by the call that reads it."""
+"""`File` and `ExpectedColumns` hold what the user and the call know about a file before it is read."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,14 +8,25 @@ from typing import Any, NamedTuple
 from vicinal.errors import InvalidArgument
 from vicinal_formats.format import ReadOptions
 
+_SEPARATOR_ALIASES = {"tab": "\t", r"\t": "\t", " ": "spaces"}
+
 
 @dataclass(frozen=True)
 class File:
-    """A file, with what settles how to read it. Only an ambiguous file needs any; "-" is standard input.
+    """A file's path, with options that say how to read it. Any call that takes a path as `data` also takes a `File`.
 
-    `separator` is one character, or "spaces". `decimal` is "." or ",". `date_order` is "dmy", "mdy" or "ymd".
-    `missing` lists further values that mean missing, such as -999. With `quoting=False`, a quotation mark is an
-    ordinary character. `first_index` is 0 or 1: where a libsvm file's indexes start.
+    The options are worked out from the file's content, so only an ambiguous file needs any. The path "-" stands for
+    standard input.
+
+    - `header` says whether the first row has the columns' names.
+    - `separator` is the character between cells, or "spaces" for columns that are lined up with spaces.
+    - `encoding` is the text's encoding, such as "cp1252". By default, it is UTF-8.
+    - `decimal` is the decimal mark: "." or ",".
+    - `date_order` is the order of day, month and year in dates: "dmy", "mdy" or "ymd".
+    - `sheet` names the sheet to read, in a spreadsheet that has several.
+    - `missing` lists further values that stand for a missing value, such as -999.
+    - `quoting=False` makes the quotation mark an ordinary character, which encloses nothing.
+    - `first_index` says whether the indexes in a libsvm file start at 0 or at 1.
     """
 
     path: str | os.PathLike[str]
@@ -31,39 +42,44 @@ class File:
     first_index: int | None = None
 
     def __post_init__(self) -> None:
+        # This raises an error for an option that is not valid.
         read_options(self.decimal, self.date_order, self.missing, self.first_index)
-        separator = {"tab": "\t", r"\t": "\t", " ": "spaces"}.get(self.separator or "", self.separator)
-        if separator not in (None, "spaces") and len(separator or "") != 1:
-            raise InvalidArgument("`separator` must be one character, 'tab' or 'spaces'.")
-        object.__setattr__(self, "separator", separator)
+        if self.separator is not None:
+            separator = _SEPARATOR_ALIASES.get(self.separator, self.separator)
+            if separator != "spaces" and len(separator) != 1:
+                raise InvalidArgument("`separator` must be one character, 'tab' or 'spaces'.")
+            object.__setattr__(self, "separator", separator)
 
     def __str__(self) -> str:
         return "standard input" if str(self.path) == "-" else str(self.path)
 
 
 def read_options(decimal: Any, date_order: Any, missing: Any, first_index: Any = None) -> ReadOptions:
+    """Return a caller's options as `ReadOptions`, or raise `InvalidArgument` for one that is not valid."""
     try:
         return ReadOptions(decimal, date_order, () if missing is None else missing, first_index=first_index)
     except ValueError as error:
         raise InvalidArgument(str(error)) from None
 
 
-class Expected(NamedTuple):
-    """What the call knows of the file's columns."""
+class ExpectedColumns(NamedTuple):
+    """What the call that reads a file knows of its columns. This helps to tell a header from data."""
 
+    # The columns that the call's arguments or its model name.
     names: Collection[str] = ()
-    # For a trained model: its columns in order, with their categories.
+    # A trained model's columns in order, each with its categories.
     schema: Mapping[str, Collection[str]] = {}
-    # If it was trained on a libsvm file: the index that that file counted from.
+    # If the model was trained on a libsvm file, this is the index that that file counted from.
     first_index: int | None = None
-    # A version of format 1 has no formats. It takes these columns as they are written.
+    # A version in storage format 1 has no column formats. It takes the `verbatim` columns as they are written.
     is_format_1: bool = False
     verbatim: Collection[str] = ()
 
 
-# It may cost a call to the server, so only files ask it.
-Expect = Callable[[], Expected]
+# The expected columns are passed as a function, since they may cost a call to the server, and only files need them.
+GetExpected = Callable[[], ExpectedColumns]
 
 
-def folded(names: Collection[str]) -> set[str]:
+def fold_names(names: Collection[str]) -> set[str]:
+    """Return column names in a form that ignores letter case and spacing."""
     return {" ".join(name.split()).casefold() for name in names}

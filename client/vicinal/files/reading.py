@@ -1,4 +1,4 @@
-"""From a file of any kind to Arrow tables. Its content tells its kind, whatever it is called."""
+"""This module reads a file of any kind into Arrow tables. Its content tells its kind, whatever it is called."""
 
 import codecs
 import csv
@@ -15,28 +15,37 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.files import typed
 from vicinal.files.arff import read_arff
-from vicinal.files.delimited import as_utf8, read_cells
+from vicinal.files.delimited import read_cells
 from vicinal.files.dialect import find_dialect
 from vicinal.files.format_1 import with_guessed_options
 from vicinal.files.libsvm import is_libsvm, read_libsvm
-from vicinal.files.options import Expect, Expected, File, read_options
-from vicinal.files.records import Part, records
+from vicinal.files.options import ExpectedColumns, File, GetExpected, read_options
+from vicinal.files.records import RecordsPart, to_records
+from vicinal.files.typed import read_json, read_parquet
 from vicinal.files.workbook import read_sheet
 from vicinal_formats.format import ReadOptions
 from vicinal_formats.metadata import with_options
+
+# How much of a file's start is looked at to tell its kind.
+_START_BYTES = 2**16
+_GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_MAGIC = b"PAR1"
+# A zip archive, as .xlsx and .ods are, and a compound file, as .xls is.
+_WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _is_json = re.compile(r'\s*(\[\s*)?\{\s*"').match
 _is_arff = re.compile(r"(\s|%.*\n)*@relation\s", re.IGNORECASE).match
 
 
-def read_parts(file: File, expect: Expect = Expected, *, whole: bool = True) -> Iterator[Part]:
-    """The file as one part or, unless `whole`, in parts that suit the memory."""
+def read_parts(file: File, get_expected: GetExpected = ExpectedColumns, *, whole: bool = True) -> Iterator[RecordsPart]:
+    """Yield the file as one part or, unless `whole`, in parts that fit in memory."""
     options = read_options(file.decimal, file.date_order, file.missing, file.first_index)
     try:
-        with TemporaryDirectory(prefix="vicinal-") as folder:
-            for part in _parts(file, _unpacked(file, Path(folder)), Path(folder), cache(expect), whole):
+        with TemporaryDirectory(prefix="vicinal-") as folder_name:
+            folder = Path(folder_name)
+            path = _as_plain_file(file, folder)
+            for part in _read_by_kind(file, path, folder, cache(get_expected), whole):
                 yield part._replace(table=with_options(part.table, options))
     except UnicodeError:
         raise InvalidArgument(
@@ -47,54 +56,75 @@ def read_parts(file: File, expect: Expect = Expected, *, whole: bool = True) -> 
         raise InvalidArgument(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _unpacked(file: File, folder: Path) -> Path:
-    """A plain file, since it is read more than once."""
-    path, is_stdin = Path(file.path).expanduser(), str(file.path) == "-"
+def _as_plain_file(file: File, folder: Path) -> Path:
+    """Return the path of a file that can be read more than once. A pipe or a gzip file is first copied to `folder`."""
+    path = Path(file.path).expanduser()
+    is_stdin = str(file.path) == "-"
     if is_stdin or not path.is_file():
-        with sys.stdin.buffer if is_stdin else path.open("rb") as pipe, (path := folder / "piped").open("wb") as copy:
+        piped = folder / "piped"
+        with sys.stdin.buffer if is_stdin else path.open("rb") as pipe, piped.open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-    if _start(path).startswith(b"\x1f\x8b"):
-        with gzip.open(path) as packed, (path := folder / "unpacked").open("wb") as copy:
+        path = piped
+    if _read_start(path).startswith(_GZIP_MAGIC):
+        unpacked = folder / "unpacked"
+        with gzip.open(path) as packed, unpacked.open("wb") as copy:
             shutil.copyfileobj(packed, copy)
+        path = unpacked
     return path
 
 
-def _start(path: Path) -> bytes:
+def _read_start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(2**16)
+        return file.read(_START_BYTES)
 
 
-def _parts(file: File, path: Path, folder: Path, expect: Expect, whole: bool) -> Iterator[Part]:
-    start = _start(path)
-    if start.startswith(b"PAR1"):
-        return map(Part, typed.parquet(path, whole))
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        cells, layout = read_sheet(path, file, expect)
-        return _for_version(records([cells], layout, file, expect), expect)
+def _copy_as_utf8(path: Path, folder: Path, encoding: str) -> Path:
+    """Write a copy of a text file in UTF-8, with no byte-order mark, and return its path."""
+    target = folder / "utf8"
+    try:
+        with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(text)
+    except LookupError:
+        raise InvalidArgument(f"There is no encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from None
+    return target
+
+
+def _read_by_kind(
+    file: File, path: Path, folder: Path, get_expected: GetExpected, whole: bool
+) -> Iterator[RecordsPart]:
+    """Tell the kind of the file at `path`, and return the parts that its reader gives."""
+    start = _read_start(path)
+    if start.startswith(_PARQUET_MAGIC):
+        return map(RecordsPart, read_parquet(path, whole))
+    if start.startswith(_WORKBOOK_MAGICS):
+        cells, layout = read_sheet(path, file, get_expected)
+        return _adapt_to_format_1(to_records([cells], layout, file, get_expected), get_expected())
 
     if file.encoding:
-        path = as_utf8(path, folder, file.encoding)
-        start = _start(path)
+        path = _copy_as_utf8(path, folder, file.encoding)
+        start = _read_start(path)
     elif b"\0" in start:
         raise InvalidArgument(
             f"{file} has NUL bytes, so it is not UTF-8 text. If it is UTF-16, set `encoding` (--encoding)."
         )
     text = start.decode("utf-8-sig", errors="ignore").replace("\r", "\n")
     if _is_json(text):
-        has_mark = start.startswith(codecs.BOM_UTF8) and not file.encoding
-        return map(Part, typed.json_lines(as_utf8(path, folder) if has_mark else path, file, whole))
+        if start.startswith(codecs.BOM_UTF8) and not file.encoding:
+            path = _copy_as_utf8(path, folder, "utf-8-sig")
+        return map(RecordsPart, read_json(path, file, whole))
     if _is_arff(text):
-        return map(Part, read_arff(path, file, whole))
+        return map(RecordsPart, read_arff(path, file, whole))
     if is_libsvm(text) and not file.separator:
-        return iter([Part(read_libsvm(path, file, expect()))])
+        return iter([RecordsPart(read_libsvm(path, file, get_expected()))])
 
-    dialect = find_dialect(path, text, file, folder, expect)
-    # A file of one column shows no separator.
-    is_separated = not dialect.is_aligned and dialect.layout.width > 1
-    hint = ReadOptions(separator=dialect.separator if is_separated else None)
-    parts = records(read_cells(dialect, file, folder, whole), dialect.layout, file, expect)
-    return _for_version((part._replace(table=with_options(part.table, hint)) for part in parts), expect)
+    dialect = find_dialect(path, text, file, folder, get_expected)
+    # The separator hints at the decimal mark. A file of one column shows none.
+    shows_separator = not dialect.is_aligned and dialect.layout.width > 1
+    hint = ReadOptions(separator=dialect.separator if shows_separator else None)
+    parts = to_records(read_cells(dialect, file, folder, whole), dialect.layout, file, get_expected)
+    parts_with_hint = (part._replace(table=with_options(part.table, hint)) for part in parts)
+    return _adapt_to_format_1(parts_with_hint, get_expected())
 
 
-def _for_version(parts: Iterator[Part], expect: Expect) -> Iterator[Part]:
-    return with_guessed_options(parts, expect()) if expect().is_format_1 else parts
+def _adapt_to_format_1(parts: Iterator[RecordsPart], expected: ExpectedColumns) -> Iterator[RecordsPart]:
+    return with_guessed_options(parts, expected) if expected.is_format_1 else parts

@@ -1,4 +1,4 @@
-"""Spreadsheets. A cell's stored value is taken with its type, and no formula is run."""
+"""This module reads spreadsheets. It takes each cell's stored value with its type, and runs no formula."""
 
 from collections.abc import Sequence
 from datetime import date, datetime
@@ -11,27 +11,32 @@ import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
 from vicinal.files.layout import HEAD_ROWS, Layout, find_layout
-from vicinal.files.options import Expect, File
+from vicinal.files.options import File, GetExpected
 from vicinal.files.typed import as_integers_if_whole
-from vicinal.wire.arrow import Column, as_text, column_of, mixed_column, table_of
+from vicinal.wire.arrow import ArrowColumn, cell_as_text, column_of, mixed_column, table_of
 from vicinal_formats.metadata import FROM_FILE, FROM_WORKBOOK
 
 
-def read_sheet(path: Path, file: File, expect: Expect) -> tuple[pa.Table, Layout]:
-    """The cells below the header, and the layout."""
-    rows = _rows(path, file)
-    filled = list(islice((at for at, row in enumerate(rows) if any(str(cell).strip() for cell in row)), HEAD_ROWS))
-    if not filled:
+def read_sheet(path: Path, file: File, get_expected: GetExpected) -> tuple[pa.Table, Layout]:
+    """Return the cells below the header of the sheet that has the table, and that sheet's layout."""
+    rows = _read_rows(path, file)
+    filled_indices = (index for index, row in enumerate(rows) if any(str(cell).strip() for cell in row))
+    head_indices = list(islice(filled_indices, HEAD_ROWS))
+    if not head_indices:
         raise InvalidArgument(f"{file} has no rows.")
-    layout = find_layout([list(map(_shown, rows[at])) for at in filled], len(rows[0]), file, expect)
-    body = rows[filled[layout.rows_above - 1] + 1 if layout.rows_above else 0 :]
-    return table_of([_column([row[at] for row in body]) for at in range(layout.width)]), layout
+    head = [[_display_text(cell) for cell in rows[index]] for index in head_indices]
+    layout = find_layout(head, len(rows[0]), file, get_expected)
+    first_record = head_indices[layout.rows_above - 1] + 1 if layout.rows_above else 0
+    records = rows[first_record:]
+    columns = [_build_column([row[index] for row in records]) for index in range(layout.width)]
+    return table_of(columns), layout
 
 
-def _rows(path: Path, file: File) -> list[list[Any]]:
+def _read_rows(path: Path, file: File) -> list[list[Any]]:
+    """Return the rows of the sheet that `file` names or, by default, of the only visible sheet that is not empty."""
     from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
-    def sheet_named(name: str) -> tuple[Any, list[Any]]:
+    def load_sheet(name: str) -> tuple[Any, list[Any]]:
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         except MergedCellsNotSupported:
@@ -40,41 +45,53 @@ def _rows(path: Path, file: File) -> list[list[Any]]:
 
     try:
         with path.open("rb") as packed, CalamineWorkbook.from_filelike(packed) as book:
-            names = shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+            visible_names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            names = visible_names
             if file.sheet:
                 names = [name for name in book.sheet_names if name.casefold() == file.sheet.casefold()]
-            sheets = [(sheet, merged) for sheet, merged in map(sheet_named, names) if sheet.height]
+            candidates = [(sheet, merged_ranges) for sheet, merged_ranges in map(load_sheet, names) if sheet.height]
     except CalamineError as error:
         raise InvalidArgument(
             f"Cannot read {file} as a spreadsheet: {error}. If it is an archive, unpack it."
         ) from None
-    if len(sheets) != 1:
-        raise InvalidArgument(f"Name the sheet of {file} that has the table as `sheet` (--sheet): {shown}.")
-    ((sheet, merged),) = sheets
-    rows, (top, left) = sheet.to_python(), sheet.start
-    # Cells that are merged down show one value in all their rows, but store it only in the first.
-    for (first, column), (last, _) in merged:
-        if top <= first < top + len(rows) and left <= column < left + len(rows[0]):
-            for row in rows[first - top + 1 : last - top + 1]:
-                row[column - left] = rows[first - top][column - left]
+    if len(candidates) != 1:
+        raise InvalidArgument(f"Name the sheet of {file} that has the table as `sheet` (--sheet): {visible_names}.")
+    sheet, merged_ranges = candidates[0]
+    rows = sheet.to_python()
+    _fill_merged_cells(rows, merged_ranges, sheet.start)
     return rows
 
 
-def _shown(cell: Any) -> str:
-    """For telling a header from data, and as a column's name."""
-    text = str(cell) if isinstance(cell, float) and not cell.is_integer() else as_text(cell) or ""
-    return normalize("NFC", text.strip())
+def _fill_merged_cells(rows: list[list[Any]], merged_ranges: list[Any], origin: tuple[int, int]) -> None:
+    """Copy the value of cells that are merged down into all their rows, since only the first row stores it.
+
+    The ranges count from the corner of the sheet, and `origin` is where `rows` starts on it.
+    """
+    top, left = origin
+    for (first_row, sheet_column), (last_row, _) in merged_ranges:
+        first = first_row - top
+        column = sheet_column - left
+        if 0 <= first < len(rows) and 0 <= column < len(rows[0]):
+            for row in rows[first + 1 : last_row - top + 1]:
+                row[column] = rows[first][column]
 
 
-def _column(cells: Sequence[Any]) -> Column:
-    """A column whose cells have one type keeps it."""
+def _display_text(cell: Any) -> str:
+    """Return a cell as a person would see it, to tell a header from data, and to name a column."""
+    is_fraction = isinstance(cell, float) and not cell.is_integer()
+    text = str(cell) if is_fraction else cell_as_text(cell)
+    return normalize("NFC", (text or "").strip())
+
+
+def _build_column(cells: Sequence[Any]) -> ArrowColumn:
+    """Build a column with no name yet. It keeps its cells' type if they all have the same, and is text otherwise."""
     values = [None if cell == "" else cell for cell in cells]
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str}:
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
         return mixed_column("", values, FROM_FILE)
-    if kinds <= {int, float}:
-        numbers = pa.array([value if value is None else float(value) for value in values], pa.float64())
+    if types <= {int, float}:
+        numbers = pa.array([None if value is None else float(value) for value in values], pa.float64())
         return column_of("", as_integers_if_whole(numbers))
-    if kinds <= {date, datetime} or kinds == {bool}:
+    if types <= {date, datetime} or types == {bool}:
         return column_of("", values)
     return mixed_column("", values, FROM_WORKBOOK)

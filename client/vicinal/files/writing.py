@@ -1,4 +1,4 @@
-"""Tables out: as CSV, Parquet or JSON Lines, a part at a time."""
+"""This module writes tables as CSV, Parquet or JSON Lines, one part at a time."""
 
 import csv
 import io
@@ -14,78 +14,102 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._terminal import guarded
+from vicinal._terminal import escape_if_terminal
 from vicinal.errors import InvalidArgument
 
+_FORMATS_BY_SUFFIX = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "csv",
+    "": "csv",
+}
+# What a spreadsheet would run as a formula, unless it is just a number with a sign.
 _FORMULA = r"^([=@\t\r]|[+-].)"
 _SIGNED_NUMBER = r"^[+-][0-9.,]+([eE][+-]?[0-9]+)?$"
-_SUFFIXES = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", "": "csv"}
+# A semicolon or a tab would start a new cell in some spreadsheets.
+_NEEDS_QUOTES = '[",;\t\r\n]'
+_CSV_BATCH_ROWS = 16384
+_JSON_BATCH_ROWS = 8192
 
 
 @contextmanager
-def whole_or_not_at_all(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a file to write to, which appears at `path` only if the block ends without an error."""
     target = Path(path).expanduser()
     try:
         # A device or a pipe is written to, and not replaced.
         if target.exists() and not target.is_file():
             with target.open("wb") as file:
-                yield guarded(file)
+                yield escape_if_terminal(file)
             return
         with TemporaryDirectory(prefix=".vicinal-", dir=target.resolve().parent) as folder:
-            with Path(folder, "partial").open("wb") as file:
+            partial = Path(folder, "partial")
+            with partial.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            Path(folder, "partial").replace(target.resolve())
+            partial.replace(target.resolve())
     except OSError as error:
         raise InvalidArgument(f"Cannot write {target}: {error.strerror}.") from None
 
 
 def write_tables(tables: Iterable[pa.Table], output: Any, format: str | None = None) -> None:
-    """`output` is a path, or a binary file."""
+    """Write the tables, one after another, to a path or a binary file.
+
+    By default, the format follows a path's suffix, and is CSV for a file.
+    """
     is_path = isinstance(output, str | os.PathLike)
-    format = format or (_SUFFIXES.get(Path(output).suffix.lower()) if is_path else "csv")
+    if not format:
+        format = _FORMATS_BY_SUFFIX.get(Path(output).suffix.lower()) if is_path else "csv"
     if format not in _WRITERS:
         raise InvalidArgument(f"The output's `format` (--format) must be one of {', '.join(_WRITERS)}.")
+    write = _WRITERS[format]
     try:
         if is_path:
-            with whole_or_not_at_all(output) as file:
-                _WRITERS[format](iter(tables), file)
+            with atomic_write(output) as file:
+                write(iter(tables), file)
         else:
-            _WRITERS[format](iter(tables), guarded(output))
+            write(iter(tables), escape_if_terminal(output))
     except pa.ArrowException as error:
         raise InvalidArgument(f"The output cannot be written as {format}: {error}") from None
 
 
-def _kept_as_text(array: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    runs = pc.and_not(pc.match_substring_regex(array, _FORMULA), pc.match_substring_regex(array, _SIGNED_NUMBER))
-    return pc.if_else(runs, pc.binary_join_element_wise("'", array, ""), array)
-
-
-def _csv(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+def _write_csv(tables: Iterator[pa.Table], file: BinaryIO) -> None:
     import pyarrow.csv
 
-    for number, table in enumerate(tables):
-        if number == 0:
-            csv.writer(header := io.StringIO()).writerow(_kept_as_text(pa.array(table.column_names)).to_pylist())
-            file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-        columns, quoting = table.columns, "none"
-        for place, column in enumerate(columns):
-            if (
-                pa.types.is_string(column.type)
-                or column.type == pa.large_string()
-                or pa.types.is_dictionary(column.type)
-            ):
-                columns[place] = _kept_as_text(column.cast(pa.string()))
-                # A semicolon or a tab would start a new cell in some spreadsheets.
-                if pc.any(pc.match_substring_regex(columns[place], '[",;\t\r\n]')).as_py():
-                    quoting = "needed"
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting, batch_size=16384)
+    for index, table in enumerate(tables):
+        if index == 0:
+            file.write(_csv_header(table.column_names))
+        columns = []
+        # Arrow quotes either every text cell or none, so a table gets quotes only if some cell needs them.
+        quoting_style = "none"
+        for column in table.columns:
+            if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
+                column = _escape_formulas(column.cast(pa.string()))
+                if pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py():
+                    quoting_style = "needed"
+            columns.append(column)
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, quoting_style=quoting_style, batch_size=_CSV_BATCH_ROWS
+        )
         pyarrow.csv.write_csv(pa.table(columns, table.column_names), file, options)
 
 
-def _parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+def _csv_header(names: list[str]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(_escape_formulas(pa.array(names)).to_pylist())
+    return line.getvalue().removesuffix("\r\n").encode() + b"\n"
+
+
+def _escape_formulas(texts: Any) -> Any:
+    """Put an apostrophe before each text that a spreadsheet would otherwise run as a formula."""
+    is_formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _SIGNED_NUMBER))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def _write_parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
     import pyarrow.parquet
 
     first = next(tables)
@@ -95,19 +119,23 @@ def _parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
             writer.write_table(table.cast(schema))
 
 
-def _json_lines(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+def _write_json_lines(tables: Iterator[pa.Table], file: BinaryIO) -> None:
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for table in tables:
-        # JSON has no NaN and no infinity.
-        columns = [
-            pc.if_else(pc.is_finite(own), own, None) if pa.types.is_floating(own.type) else own for own in table.columns
-        ]
-        for batch in pa.table(columns, table.column_names).to_batches(8192):
+        columns = [_null_unless_finite(column) for column in table.columns]
+        for batch in pa.table(columns, table.column_names).to_batches(_JSON_BATCH_ROWS):
             file.write("".join([f"{encode(row)}\n" for row in batch.to_pylist()]).encode())
 
 
+def _null_unless_finite(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Replace NaN and infinity with null, since JSON has neither."""
+    if not pa.types.is_floating(column.type):
+        return column
+    return pc.if_else(pc.is_finite(column), column, None)
+
+
 _WRITERS: dict[str, Callable[[Iterator[pa.Table], BinaryIO], None]] = {
-    "csv": _csv,
-    "parquet": _parquet,
-    "jsonl": _json_lines,
+    "csv": _write_csv,
+    "parquet": _write_parquet,
+    "jsonl": _write_json_lines,
 }

@@ -1,58 +1,66 @@
-"""A version as one HTML page, which needs no network and runs no script."""
+"""This package renders a version as one HTML page, which needs no network and runs no script."""
 
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from vicinal._describing import as_text, facts_of, leaderboard_of
 from vicinal._evaluations import Evaluation
-from vicinal._records import Model
-from vicinal.report import plots
-from vicinal.report.regions import Profile, regions
+from vicinal._model import Model, leaderboard_table, summarize
+from vicinal._records import AliasMove
+from vicinal._text import format_value
+from vicinal.report import diagrams, plots
+from vicinal.report.drawing import report_style
+from vicinal.report.regions import ColumnProfile, PredictGrid, plot_decision_regions
 
-if TYPE_CHECKING:
-    from vicinal import Client
-
-_MOST_LISTED = 200
+# The most columns, classes or alias moves that the page lists.
+_MAX_LISTED = 200
 
 
-def render(
-    client: "Client",
+def render_report(
     model: Model,
-    quality: Evaluation,
-    profiles: list[Profile],
-    columns: list[str] | None,
-    on_file: bool,
+    evaluation: Evaluation,
+    *,
+    is_on_given_rows: bool,
+    profiles: list[ColumnProfile],
+    region_columns: list[str] | None,
+    predict: PredictGrid,
+    alias_moves: list[AliasMove],
 ) -> str:
+    """Return the page for a version.
+
+    `is_on_given_rows` says that the evaluation is on the caller's rows, and not on those that the training held out.
+    `profiles`, `region_columns` and `predict` are for the decision regions.
+    """
     details = model.details
-    with plots.styled():
+    with report_style():
         pictures = [
-            plots.confusion(quality),
-            plots.residuals(quality),
-            plots.calibration(quality),
-            plots.curve(details),
-            plots.importances(details),
-            regions(client, model, profiles, columns),
+            plots.plot_confusion(evaluation),
+            plots.plot_residuals(evaluation),
+            plots.plot_calibration(evaluation),
+            plots.plot_training_curve(details),
+            plots.plot_importances(details),
+            plot_decision_regions(model, profiles, region_columns, predict),
         ]
-        structure = plots.tree(details.get("outline")) or plots.graph(details.get("edges"))
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_shown)
+        structure = diagrams.draw_tree(details.get("outline")) or diagrams.draw_network(details.get("edges"))
+    # The scores that are shown bring their own warning about the baseline.
+    training_warnings = [warning for warning in model.warnings if warning.code != "no_better_than_baseline"]
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_format_unless_html)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.render(
         model=model,
-        facts=facts_of(model),
-        quality=quality,
-        # The scores that are shown bring their own warning about the baseline.
-        warnings=quality.warnings + [each for each in model.warnings if each.code != "no_better_than_baseline"],
-        on_file=on_file,
+        facts=summarize(model),
+        evaluation=evaluation,
+        warnings=evaluation.warnings + training_warnings,
+        is_on_given_rows=is_on_given_rows,
         pictures=[picture for picture in pictures if picture],
         structure=structure,
-        leaderboard=leaderboard_of(model),
-        profiles=profiles[:_MOST_LISTED],
-        moves=client.history(model.name)[-_MOST_LISTED:],
-        most=_MOST_LISTED,
+        leaderboard=leaderboard_table(model),
+        profiles=profiles[:_MAX_LISTED],
+        moves=alias_moves[-_MAX_LISTED:],
+        max_listed=_MAX_LISTED,
     )
 
 
-def _shown(value: Any) -> Any:
-    return value if hasattr(value, "__html__") else as_text(value)
+def _format_unless_html(value: Any) -> Any:
+    return value if hasattr(value, "__html__") else format_value(value)

@@ -1,77 +1,127 @@
-"""What a model answers over two of its columns, with the others at their usual values."""
+"""This module plots decision regions: what a model predicts over two columns, with the others at their usual values."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.patches import Patch
 
-from vicinal._records import Model
+from vicinal._model import Model
 from vicinal.errors import InvalidArgument
-from vicinal.report.plots import Picture, finished, new_axes, short
-from vicinal.wire.values import read_value
+from vicinal.report.drawing import Picture, new_axes, shorten, to_picture
+from vicinal.wire.values import Array, read_value
 
-if TYPE_CHECKING:
-    from vicinal import Client
+# Returns the model's prediction for each row of a dict of columns.
+PredictGrid = Callable[[dict[str, list[Any]]], Array]
 
-_STEPS, _MOST_CATEGORIES, _MOST_IN_LEGEND = 70, 12, 10
+_GRID_STEPS = 70
+# Each point of the grid is a whole row, so a model with very many columns gets a coarser grid.
+_WIDE_MODEL_COLUMNS = 1000
+_WIDE_MODEL_GRID_STEPS = 20
+_MAX_CATEGORIES = 12
+_MAX_IN_LEGEND = 10
 
 
-class Profile(NamedTuple):
+class ColumnProfile(NamedTuple):
+    """A column's range and usual value in the training data, and how strongly it goes with the target."""
+
     name: str
     low: Any
     usual: Any
     high: Any
     strength: float
 
-    @classmethod
-    def of(cls, message: Any) -> "Profile":
-        return cls._make([message.name, *map(read_value, (message.low, message.usual, message.high)), message.strength])
+
+class _GridAxis(NamedTuple):
+    """A column, and the values of it at which the model is asked."""
+
+    name: str
+    values: list[Any]
+
+    @property
+    def is_numeric(self) -> bool:
+        return isinstance(self.values[0], float)
+
+    @property
+    def coordinates(self) -> Any:
+        return self.values if self.is_numeric else range(len(self.values))
 
 
-def _axis(model: Model, profile: Profile) -> list[Any]:
-    column = model.schema[profile.name]
-    if column.type == "numeric" and profile.low != profile.high:
-        return np.linspace(profile.low, profile.high, _STEPS if len(model.schema) < 1000 else 20).tolist()
-    return [False, True] if column.type == "boolean" else column.categories[:_MOST_CATEGORIES]
+def to_profile(message: Any) -> ColumnProfile:
+    return ColumnProfile(
+        message.name, read_value(message.low), read_value(message.usual), read_value(message.high), message.strength
+    )
 
 
-def regions(client: "Client", model: Model, profiles: list[Profile], columns: list[str] | None) -> Picture | None:
-    weights = model.details.get("importances", {})
-    able = [profile for profile in profiles if len(_axis(model, profile)) > 1]
-    able.sort(key=lambda profile: -weights.get(profile.name, profile.strength))
-    chosen = sorted(able, key=lambda profile: len(model.schema[profile.name].categories) > _MOST_CATEGORIES)[:2]
-    if columns is not None:
-        chosen = [profile for name in columns for profile in able if profile.name.casefold() == name.casefold()]
-        if len(set(chosen)) != 2:
-            raise InvalidArgument(f"`columns` must name two of: {', '.join(profile.name for profile in able[:30])}.")
+def plot_decision_regions(
+    model: Model, profiles: list[ColumnProfile], columns: list[str] | None, predict: PredictGrid
+) -> Picture | None:
+    """Plot the predictions over the two `columns` or, by default, over the two that matter most.
+
+    Return None if the model predicts nothing, or has no two columns that vary.
+    """
+    chosen = _choose_columns(model, profiles, columns)
     if len(chosen) < 2 or model.task == "lookup":
         return None
-    across, up = (_axis(model, profile) for profile in chosen)
-    grid = {profile.name: [profile.usual] * (len(across) * len(up)) for profile in profiles}
-    grid |= {chosen[0].name: across * len(up), chosen[1].name: [value for value in up for _ in across]}
-    answers, axes = client.predict(model, grid).values, new_axes()
-    are_numbers = [isinstance(each[0], float) for each in (across, up)]
-    ticks = [each if is_number else range(len(each)) for each, is_number in zip((across, up), are_numbers, strict=True)]
+    x_axis, y_axis = (_GridAxis(profile.name, _grid_values(model, profile)) for profile in chosen)
+    width = len(x_axis.values)
+    height = len(y_axis.values)
+    grid = {profile.name: [profile.usual] * (width * height) for profile in profiles}
+    grid[x_axis.name] = x_axis.values * height
+    grid[y_axis.name] = [value for value in y_axis.values for _ in range(width)]
+    predictions = predict(grid)
+
+    axes = new_axes()
     if model.task == "regression":
-        mesh = axes.pcolormesh(*ticks, answers.reshape(len(up), -1), rasterized=True)
-        axes.figure.colorbar(mesh, label=short(model.target))
+        surface = predictions.reshape(height, width)
+        mesh = axes.pcolormesh(x_axis.coordinates, y_axis.coordinates, surface, rasterized=True)
+        axes.figure.colorbar(mesh, label=shorten(model.target))
     else:
-        codes = {label: code for code, label in enumerate(dict.fromkeys(answers.tolist()))}
-        palette = np.array(
-            [matplotlib.colormaps["Set3" if len(codes) > 8 else "Set2"](code % 12) for code in codes.values()]
-        )
-        axes.pcolormesh(
-            *ticks, palette[[codes[label] for label in answers.tolist()]].reshape(len(up), -1, 4), rasterized=True
-        )
-        labels = ["declined" if label is None else short(label) for label in codes][:_MOST_IN_LEGEND]
-        axes.legend([Patch(color=colour) for colour in palette[: len(labels)]], labels, fontsize=8, framealpha=0.9)
-    for axis, profile, values, is_number in zip(
-        (axes.xaxis, axes.yaxis), chosen, (across, up), are_numbers, strict=True
-    ):
-        axis.set_label_text(short(profile.name, 40))
-        if not is_number:
-            axis.set_ticks(
-                range(len(values)), [short(value, 14) for value in values], rotation=30 * (axis is axes.xaxis)
-            )
-    return finished(axes, "Decision regions", "The answer over two columns, with the others at their usual values.")
+        _draw_classes(axes, x_axis, y_axis, predictions.tolist())
+    _label_axis(axes.xaxis, x_axis, rotation=30)
+    _label_axis(axes.yaxis, y_axis, rotation=0)
+    return to_picture(axes, "Decision regions", "The answer over two columns, with the others at their usual values.")
+
+
+def _choose_columns(model: Model, profiles: list[ColumnProfile], columns: list[str] | None) -> list[ColumnProfile]:
+    """Return the named columns or, by default, the two most important. Those with too many categories come last."""
+    importances = model.details.get("importances", {})
+    candidates = [profile for profile in profiles if len(_grid_values(model, profile)) > 1]
+    candidates.sort(key=lambda profile: -importances.get(profile.name, profile.strength))
+    if columns is None:
+        candidates.sort(key=lambda profile: len(model.schema[profile.name].categories) > _MAX_CATEGORIES)
+        return candidates[:2]
+    chosen = [profile for name in columns for profile in candidates if profile.name.casefold() == name.casefold()]
+    if len(set(chosen)) != 2:
+        raise InvalidArgument(f"`columns` must name two of: {', '.join(profile.name for profile in candidates[:30])}.")
+    return chosen
+
+
+def _grid_values(model: Model, profile: ColumnProfile) -> list[Any]:
+    column = model.schema[profile.name]
+    if column.type == "numeric" and profile.low != profile.high:
+        steps = _GRID_STEPS if len(model.schema) < _WIDE_MODEL_COLUMNS else _WIDE_MODEL_GRID_STEPS
+        return np.linspace(profile.low, profile.high, steps).tolist()
+    if column.type == "boolean":
+        return [False, True]
+    return column.categories[:_MAX_CATEGORIES]
+
+
+def _draw_classes(axes: Any, x_axis: _GridAxis, y_axis: _GridAxis, predictions: list[Any]) -> None:
+    """Colour each point of the grid by its predicted class, and add a legend."""
+    codes = {label: code for code, label in enumerate(dict.fromkeys(predictions))}
+    colormap = matplotlib.colormaps["Set2"]
+    if len(codes) > colormap.N:
+        colormap = matplotlib.colormaps["Set3"]
+    palette = np.array([colormap(code % colormap.N) for code in codes.values()])
+    colors = palette[[codes[label] for label in predictions]].reshape(len(y_axis.values), len(x_axis.values), -1)
+    axes.pcolormesh(x_axis.coordinates, y_axis.coordinates, colors, rasterized=True)
+    labels = ["declined" if label is None else shorten(label) for label in codes][:_MAX_IN_LEGEND]
+    axes.legend([Patch(color=color) for color in palette[: len(labels)]], labels, fontsize=8, framealpha=0.9)
+
+
+def _label_axis(axis: Any, grid_axis: _GridAxis, rotation: int) -> None:
+    axis.set_label_text(shorten(grid_axis.name, 40))
+    if not grid_axis.is_numeric:
+        axis.set_ticks(grid_axis.coordinates, [shorten(value, 14) for value in grid_axis.values], rotation=rotation)

@@ -1,1 +1,1 @@
-"""The codec between Python data and the messages of `vicinal.v1`, shared by the SDK and the server."""
+"""The codec between Python data and the messages of `vicinal.v1`, which the SDK and the server share."""

@@ -1,11 +1,15 @@
-"""Texts that both ends read or make in the same way."""
+"""Model references and API tokens, which the SDK and the server must read and make in the same way."""
 
 import secrets
 
+_TOKEN_BYTES = 32
+
 
 def name_of(ref: str) -> str:
+    """Return the model's name in a reference: "churn" for "churn", "churn:3" and "churn@production"."""
     return ref.partition(":")[0].partition("@")[0]
 
 
 def new_token() -> str:
-    return f"vk_{secrets.token_urlsafe(32)}"
+    """Return the secret for a new API key."""
+    return f"vk_{secrets.token_urlsafe(_TOKEN_BYTES)}"

@@ -1,4 +1,4 @@
-"""A table in its three forms: rows of Python values, a matrix, or Arrow."""
+"""The codec for a table, which travels in one of three forms: rows of Python values, a matrix, or Arrow."""
 
 import math
 from collections import Counter
@@ -11,24 +11,32 @@ import pyarrow as pa
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.v1 import table_pb2
 from vicinal.wire.arrow import check_width, column_of, read_ipc, table_of, write_ipc
-from vicinal.wire.values import UNSET, Array, read_array, read_value, write_array, write_scalars
+from vicinal.wire.values import UNSET_ADVICE, Array, read_array, read_value, write_array, write_scalars
 
+# The columns' names, or None if the columns go by position.
 Names = tuple[str, ...] | None
 Cells: TypeAlias = list[list[Any]] | Array | pa.Table
-# It wraps a loop over plain rows, which is slow enough that a server must be able to interrupt it.
+# A function that wraps a loop over plain rows, which is slow enough that a server must be able to interrupt it.
 Loop = Callable[[Iterable[Any]], Iterable[Any]]
 
 MAX_MESSAGE_BYTES = 64 * 2**20
-# For one message. Arrow can declare far more cells than it has bytes.
+# The limit for one message. Arrow can declare far more cells than it has bytes.
 MAX_CELLS = 2**24
+# What a cell counts for against the limit on an upload: the size of a float64.
+BYTES_PER_CELL = 8
 
-_SCALARS = frozenset(("number", "text", "integer", "boolean"))
-_FLOATS = (table_pb2.Array.FLOAT64, table_pb2.Array.FLOAT32)
+_SCALAR_KINDS = frozenset(("number", "text", "integer", "boolean"))
+_MATRIX_TYPES = (table_pb2.Array.FLOAT64, table_pb2.Array.FLOAT32)
+# A matrix is transposed in strips of about this many cells, which stay in the CPU's cache.
+_STRIP_CELLS = 2**15
+_MIN_STRIP_ROWS = 64
 
 
 def write_table(message: table_pb2.Table, names: Names, cells: Cells) -> None:
+    """Write a table in the form that its cells have."""
     if isinstance(cells, pa.Table):
-        message.arrow, message.by_position = write_ipc(cells), names is None
+        message.arrow = write_ipc(cells)
+        message.by_position = names is None
         return
     if names:
         message.columns.extend(names)
@@ -40,16 +48,17 @@ def write_table(message: table_pb2.Table, names: Names, cells: Cells) -> None:
 
 
 def read_table(message: table_pb2.Table, first_row: int = 0, loop: Loop = iter) -> tuple[Names, Cells]:
+    """Read and check a caller's table, and return its names and cells. Errors number its rows from `first_row`."""
     names: Names = tuple(message.columns[:]) or None
-    rows, arrow, has_matrix = message.rows, message.arrow, message.HasField("matrix")
-    if bool(rows) + bool(arrow) + has_matrix != 1:
-        if rows or arrow:
-            raise InvalidArgument("The table has more than one of `rows`, `matrix` and `arrow`. Send one.")
-        raise InvalidArgument("The table has no rows. Send `rows`, `matrix` or `arrow`.")
+    rows = message.rows
+    arrow = message.arrow
+    has_matrix = message.HasField("matrix")
+    if (arrow and rows) or (has_matrix and (arrow or rows)):
+        raise InvalidArgument("The table has more than one of `rows`, `matrix` and `arrow`. Send one.")
     cells: Cells
     if has_matrix:
         matrix = message.matrix
-        if matrix.type not in _FLOATS or len(matrix.shape) != 2:
+        if matrix.type not in _MATRIX_TYPES or len(matrix.shape) != 2:
             raise InvalidArgument("`matrix` must be FLOAT64 or FLOAT32, with the shape [rows, columns].")
         cells = read_array(matrix)
         check_size(*cells.shape)
@@ -59,14 +68,19 @@ def read_table(message: table_pb2.Table, first_row: int = 0, loop: Loop = iter) 
         width = len(names or rows[0].values)
         check_size(len(rows), width)
         cells = [_read_row(row.values, first_row + index, names, width) for index, row in loop(enumerate(rows))]
-    else:
+    elif arrow:
         cells = read_ipc(arrow)
         check_size(*cells.shape)
         names = None if message.by_position else tuple(cells.column_names)
-    return names and check_names(names), cells
+    else:
+        raise InvalidArgument("The table has no rows. Send `rows`, `matrix` or `arrow`.")
+    if names:
+        check_names(names)
+    return names, cells
 
 
 def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names, unless two columns have the same one."""
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise InvalidArgument(f"Two columns are named {repeated[:60]!r}. Rename one.", repeated)
@@ -74,14 +88,21 @@ def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def expanded_bytes(message: table_pb2.Table) -> int:
-    """What the table takes as float64. A few bytes of Arrow can declare millions of cells."""
-    shape = message.matrix.shape[:2] or (len(message.rows), len(message.rows[0].values) if message.rows else 0)
-    if arrow := message.arrow:
+    """Return the bytes that a table takes as float64. A few bytes of Arrow can declare millions of cells."""
+    arrow = message.arrow
+    if arrow:
         shape = read_ipc(arrow, validate=False).shape
-    return 8 * math.prod(shape)
+    elif message.matrix.shape:
+        shape = message.matrix.shape[:2]
+    elif message.rows:
+        shape = (len(message.rows), len(message.rows[0].values))
+    else:
+        return 0
+    return BYTES_PER_CELL * math.prod(shape)
 
 
 def check_size(rows: int, columns: int) -> None:
+    """Refuse a table that is too large for one message."""
     check_width(columns)
     if rows * max(columns, 1) > MAX_CELLS:
         raise ResourceExhausted(
@@ -90,11 +111,12 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width: int) -> list[Any]:
+    """Return the Python values in the plain row that has this index."""
     check_row_width(len(values), width, index)
     row: list[Any] = []
     for value in values[:]:
         kind = value.WhichOneof("kind")
-        if kind in _SCALARS:
+        if kind in _SCALAR_KINDS:
             row.append(getattr(value, kind))
         elif kind == "null":
             row.append(None)
@@ -102,7 +124,7 @@ def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width
             row.append(read_value(value, f"In row {index} (counting from 0), a value"))
         else:
             column = names[len(row)] if names else f"x{len(row)}"
-            fault = f"is a {kind}, but a cell holds one value." if kind else UNSET
+            fault = f"is a {kind}, but a cell holds one value." if kind else UNSET_ADVICE
             raise InvalidArgument(
                 f"Column {column[:60]!r}, row {index} (counting from 0): the value {fault}", column, index
             )
@@ -119,10 +141,10 @@ def check_row_width(found: int, width: int, row: int) -> None:
 
 
 def to_arrow(names: Names, cells: Cells) -> pa.Table:
-    """Any form as Arrow, with unnamed columns called x0, x1, ..."""
+    """Return a table of any form as Arrow. Unnamed columns are called x0, x1 and so on."""
     if isinstance(cells, pa.Table):
         return cells if names else cells.rename_columns(position_names(cells.num_columns))
-    columns: Any = _transposed(cells) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
+    columns: Any = _transpose(cells) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
     if isinstance(cells, np.ndarray) and cells.dtype in (np.float64, np.float32):
         # NaN already means missing, and looking for it would take longer than all the rest.
         return pa.table(list(map(pa.array, columns)), list(names or position_names(len(columns))))
@@ -130,13 +152,15 @@ def to_arrow(names: Names, cells: Cells) -> pa.Table:
     return table_of([column_of(name, values) for name, values in named])
 
 
-def _transposed(matrix: Array) -> Array:
-    """A strip at a time, which stays in the cache."""
-    columns, strip = np.empty(matrix.shape[::-1], matrix.dtype), max(2**15 // max(matrix.shape[1], 1), 64)
-    for start in range(0, len(matrix), strip):
-        columns[:, start : start + strip] = matrix[start : start + strip].T
+def _transpose(matrix: Array) -> Array:
+    """Return a contiguous copy of the matrix's transpose."""
+    columns = np.empty(matrix.shape[::-1], matrix.dtype)
+    strip_rows = max(_STRIP_CELLS // max(matrix.shape[1], 1), _MIN_STRIP_ROWS)
+    for start in range(0, len(matrix), strip_rows):
+        columns[:, start : start + strip_rows] = matrix[start : start + strip_rows].T
     return columns
 
 
 def position_names(count: int) -> list[str]:
-    return [f"x{place}" for place in range(count)]
+    """Return the names that stand in for those of unnamed columns."""
+    return [f"x{index}" for index in range(count)]

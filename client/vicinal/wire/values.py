@@ -1,4 +1,7 @@
-"""Single values and dense arrays."""
+"""The codec for single values and dense arrays.
+
+The writers raise TypeError or ValueError for a value that a message cannot hold.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -14,8 +17,8 @@ from vicinal.v1 import table_pb2
 
 Array = NDArray[Any]
 
-_FIELDS = {float: "number", str: "text", int: "integer", bool: "boolean"}
-_ARRAY_TYPES: dict[table_pb2.Array.Type, np.dtype[Any]] = {
+_FIELDS_BY_TYPE = {float: "number", str: "text", int: "integer", bool: "boolean"}
+_DTYPES_BY_CODE: dict[table_pb2.Array.Type, np.dtype[Any]] = {
     table_pb2.Array.FLOAT64: np.dtype("<f8"),
     table_pb2.Array.FLOAT32: np.dtype("<f4"),
     table_pb2.Array.INT64: np.dtype("<i8"),
@@ -23,26 +26,30 @@ _ARRAY_TYPES: dict[table_pb2.Array.Type, np.dtype[Any]] = {
     table_pb2.Array.UINT8: np.dtype("u1"),
 }
 _TEXT = table_pb2.Array.TEXT
-_ARRAY_CODES = {dtype: code for code, dtype in _ARRAY_TYPES.items()}
+_CODES_BY_DTYPE = {dtype: code for code, dtype in _DTYPES_BY_CODE.items()}
 
-UNSET = 'has nothing set. Use one of "number", "integer", "text", "boolean" or "null": true.'
+# The end of the error message for a `Value` that has no field set.
+UNSET_ADVICE = 'has nothing set. Use one of "number", "integer", "text", "boolean" or "null": true.'
 
 
 def write_scalar(message: table_pb2.Value, value: Any) -> None:
-    """Raises TypeError or ValueError for what a Value cannot hold."""
-    if field := _FIELDS.get(type(value)):
+    """Write a number, a text, a boolean or None. A date goes as its text in ISO 8601."""
+    field = _FIELDS_BY_TYPE.get(type(value))
+    if field:
         setattr(message, field, value)
     elif value is None:
         message.null = True
-    elif isinstance(value, np.number | np.bool_ | np.str_) and type(value.item()) in _FIELDS:
+    elif isinstance(value, np.number | np.bool_ | np.str_) and type(value.item()) in _FIELDS_BY_TYPE:
         write_scalar(message, value.item())
     elif isinstance(value, date):
-        write_scalar(message, value.isoformat() if value == value else None)
+        is_not_a_time = value != value
+        write_scalar(message, None if is_not_a_time else value.isoformat())
     else:
         raise TypeError(f"a {type(value).__name__} cannot be sent")
 
 
 def write_value(message: table_pb2.Value, value: Any) -> None:
+    """Write a scalar, or a list or dict of values at any depth."""
     if isinstance(value, Mapping):
         message.map.SetInParent()
         write_map(message.map.entries, value)
@@ -55,6 +62,7 @@ def write_value(message: table_pb2.Value, value: Any) -> None:
 
 
 def write_scalars(messages: Any, values: Iterable[Any]) -> None:
+    """Append scalars to a repeated field of `Value` messages."""
     add = messages.add
     for value in values:
         write_scalar(add(), value)
@@ -66,9 +74,10 @@ def write_map(messages: Mapping[str, table_pb2.Value], values: Mapping[str, Any]
 
 
 def read_value(message: table_pb2.Value, what: str = "A value") -> Any:
+    """Return the Python value in a message. `what` names the value in the error, if the message is empty."""
     kind = message.WhichOneof("kind")
     if kind is None:
-        raise InvalidArgument(f"{what} {UNSET}")
+        raise InvalidArgument(f"{what} {UNSET_ADVICE}")
     if kind == "list":
         return [read_value(item, what) for item in message.list.values]
     if kind == "map":
@@ -77,30 +86,36 @@ def read_value(message: table_pb2.Value, what: str = "A value") -> Any:
 
 
 def read_map(messages: Mapping[str, table_pb2.Value]) -> dict[str, Any]:
+    """Return a map of values as a dict. It is sorted by name, since a protobuf map has no order."""
     return {name: read_value(messages[name], repr(name[:60])) for name in sorted(messages)}
 
 
 def optional(message: Message, field: str) -> Any:
+    """Return an optional field's value, or None if it is not set."""
     return getattr(message, field) if message.HasField(field) else None
 
 
 def write_array(message: table_pb2.Array, array: Array) -> None:
+    """Write a dense array of numbers, or of texts if its type is `object`."""
     message.shape.extend(array.shape)
     if array.dtype == object:
         message.type = _TEXT
         message.texts.extend(array.ravel().tolist())
     else:
-        message.type = _ARRAY_CODES[array.dtype]
+        message.type = _CODES_BY_DTYPE[array.dtype]
         message.data = array.tobytes()
 
 
 def read_array(message: table_pb2.Array) -> Array:
-    """A read-only view of the message's bytes."""
-    shape, kind = message.shape[:], message.type
-    if kind == _TEXT:
+    """Return the array in a message. An array of numbers is a read-only view of the message's bytes."""
+    shape = message.shape[:]
+    code = message.type
+    if code == _TEXT:
         return np.array(message.texts[:], object).reshape(shape)
-    dtype, data = _ARRAY_TYPES[kind], message.data
-    if len(data) != (needed := math.prod(shape) * dtype.itemsize):
+    dtype = _DTYPES_BY_CODE[code]
+    data = message.data
+    needed = math.prod(shape) * dtype.itemsize
+    if len(data) != needed:
         raise InvalidArgument(
             f"A {dtype.name} matrix of shape {shape} needs {needed} bytes, but `data` has {len(data)}."
         )

@@ -1,0 +1,67 @@
+"""This module lists options and commands under headings in `--help`, by their `rich_help_panel`.
+
+Typer itself draws those panels only with Rich. That takes longer to import than all the rest of `--help`, and its
+colours would be escaped on their way to the terminal. So these classes write the same groups as plain text.
+"""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+# The heading of the options that are in no other group, such as --help.
+_OTHER_OPTIONS = "Other options"
+# The formatter indents each entry, and leaves a space between a command's name and its summary.
+_MARGIN_COLUMNS = 6
+
+
+class CommandWithSections(TyperCommand):
+    """A command whose help has a section for each group of options."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_parameters(self, ctx, formatter)
+
+
+class GroupWithSections(TyperGroup):
+    """A group of commands whose help has a section for each group of options, and for each group of commands."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_parameters(self, ctx, formatter)
+        summary_width = formatter.width - _MARGIN_COLUMNS - max(map(len, self.commands))
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            heading = _heading_of(command) or "Commands"
+            sections.setdefault(heading, []).append((name, command.get_short_help_str(summary_width)))
+        _write_sections(sections, formatter)
+
+
+def _write_parameters(command: Any, context: Any, formatter: Any) -> None:
+    """Write the arguments, then each group of options in the order of its first option, then all other options."""
+    arguments = []
+    sections: dict[str, list[tuple[str, str]]] = {}
+    other_options = []
+    for parameter in command.get_params(context):
+        entry = parameter.get_help_record(context)
+        heading = _heading_of(parameter)
+        if entry is None:
+            continue
+        if parameter.param_type_name == "argument":
+            arguments.append(entry)
+        elif heading:
+            sections.setdefault(heading, []).append(entry)
+        else:
+            other_options.append(entry)
+    other_heading = _OTHER_OPTIONS if sections else "Options"
+    _write_sections({"Arguments": arguments, **sections, other_heading: other_options}, formatter)
+
+
+def _heading_of(item: Any) -> str | None:
+    # Where no panel is set, Typer may leave a placeholder object in place of None.
+    panel = getattr(item, "rich_help_panel", None)
+    return panel if isinstance(panel, str) else None
+
+
+def _write_sections(sections: dict[str, list[tuple[str, str]]], formatter: Any) -> None:
+    for heading, entries in sections.items():
+        if entries:
+            with formatter.section(heading):
+                formatter.write_dl(entries)
