@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vicinal._extras import require_extra
+from vicinal.support.extras import require_extra
 from vicinal.errors import FailedPrecondition, VicinalError
 from vicinal_server import allocator
 from vicinal_server.children import ONE_BLAS_THREAD, Child, Parent

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from vicinal._imports import do_without
+from vicinal.support.imports import block_imports
 from vicinal_server.children import Parent
 from vicinal_server.monitoring.logs import write_to_stderr
 
@@ -20,7 +20,7 @@ def main() -> None:
 
     url, cluster = parent.messages.get()
     if cluster is None:
-        do_without("pandas", "sklearn")
+        block_imports("pandas", "sklearn")
 
     # These take a while, and a parent that dies meanwhile is already being watched for.
     from vicinal_server.failures import for_caller

@@ -15,7 +15,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from vicinal._security import read_pem
+from vicinal.support.tls import read_pem
 from vicinal.errors import FailedPrecondition
 from vicinal.wire.tables import MAX_MESSAGE_BYTES
 from vicinal_server.inference.protocol import POOL
