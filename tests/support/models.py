@@ -13,6 +13,8 @@ from vicinal_models.core.errors import DamagedModel
 from vicinal_models.core.state import unpack
 from vicinal_models.core.table import RawTable
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.predicting import predict_rows
+from vicinal_models.serving.searching import find_neighbors
 from vicinal_models.storage.record import Manifest, pack_model
 from vicinal_models.training.spec import TrainingSpec
 from vicinal_models.training.train import train
@@ -40,16 +42,16 @@ def raw(data):
 
 
 def predict(model, data):
-    values = model.predict(raw(data), False).estimate.values
+    values = predict_rows(model, raw(data), False).estimate.values
     return np.array(model.record.classes, object)[values] if model.record.classes else values
 
 
 def probabilities(model, data):
-    return model.predict(raw(data), True).estimate.probabilities
+    return predict_rows(model, raw(data), True).estimate.probabilities
 
 
 def neighbors(model, data, k=None, **options):
-    return model.neighbors(raw(data), k, **options)
+    return find_neighbors(model, raw(data), k, **options)
 
 
 def _noise(rows):
@@ -73,7 +75,7 @@ def slow(seconds=3):
 
 
 def likelihoods(model, data):
-    return model.predict(raw(data), False, likelihoods=True).extras["log_likelihoods"]
+    return predict_rows(model, raw(data), False, likelihoods=True).extras["log_likelihoods"]
 
 
 def error_rate(model, table):

@@ -1,9 +1,10 @@
 """What the generative classifiers share: their likelihoods, and the evidence."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, Generative
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import HUGE
@@ -18,23 +19,22 @@ from vicinal_models.data.sampling import sample_rows
 _ROWS_FOR_EVIDENCE = 1000
 
 
-class GenerativeClassifier(TiledPredictor[P]):
+class GenerativeClassifier(TiledPredictor[P], Generative, AcceptsWeights):
     """Its score is log p(row, class). Its state has `totals`, the weight of each class."""
 
     tasks = ("classification",)
-    capabilities: ClassVar[tuple[str, ...]] = ("weights", "likelihoods")
 
     def _read_priors(self, state: State, classes: int) -> None:
-        self.classes, self.totals = classes, stored_numbers(state, "totals", classes)
+        self.totals = stored_numbers(state, "totals", classes)
         require(self.totals.min() >= 0 and 0 < self.totals.sum() < np.inf, "totals")
         self.log_priors = log_of(self.totals / self.totals.sum())
 
-    def joint(self, values: Array) -> Array:
+    def joint(self, table: Table) -> Array:
         """As `score`, which may skip what is the same for every class."""
-        return self.score(values)
+        return self.score(table)
 
-    def log_likelihoods(self, values: Array) -> Array:
-        logs = self.in_chunks(self.joint, values, self.classes) - np.maximum(self.log_priors, -HUGE)
+    def log_likelihoods(self, table: Table) -> Array:
+        logs = self.in_chunks(self.joint, table, self.task.class_count) - np.maximum(self.log_priors, -HUGE)
         return np.fmax(logs, -HUGE)
 
     @classmethod
@@ -42,9 +42,7 @@ class GenerativeClassifier(TiledPredictor[P]):
         """The evidence of training rows, against which a new row's can be read."""
         predictor = cls.predictor(fitted, table, target)
         rows = sample_rows(_ROWS_FOR_EVIDENCE, len(table.values), np.random.default_rng(0))
-        evidence = log_evidence(
-            predictor.log_likelihoods(table.values[rows]), predictor.totals / predictor.totals.sum()
-        )
+        evidence = log_evidence(predictor.log_likelihoods(table.take(rows)), predictor.totals / predictor.totals.sum())
         lowest, low, median = np.quantile(evidence, [0, 0.01, 0.5]).tolist()
         return {"log_evidence": {"lowest": lowest, "percentile_1": low, "median": median}}
 

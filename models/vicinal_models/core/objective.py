@@ -45,14 +45,12 @@ class Objective:
     Regression uses it as it is. `ClassificationObjective` adds probabilities, calibration and the decision rule.
     """
 
+    # Whether the stored version will calibrate its algorithm's scores.
+    calibrates: bool = False
+
     @property
     def needs_scores(self) -> bool:
         """Whether `score` needs each class's probability or score, and not only the answers."""
-        return False
-
-    @property
-    def calibrates(self) -> bool:
-        """Whether the stored version will calibrate its algorithm's scores."""
         return False
 
     def for_algorithm(self, has_probabilities: bool, calibrate: bool | None) -> Self:

@@ -58,7 +58,7 @@ def find_records(table: Table, target: Target) -> Array | None:
     """For each row, a number that it shares with its copies only; or None if there are no copies."""
 
     def hashed(start: int, stop: int) -> Array:
-        return row_hashes(table.values[start:stop])
+        return row_hashes(table.slice(start, stop).to_matrix())
 
     feature_hashes = np.concatenate(map_chunks(hashed, len(table.values), _HASHED_AT_ONCE))
     hashes = feature_hashes ^ row_hashes(target.values.astype(np.float64)[:, None], seed=1)
@@ -97,7 +97,7 @@ def _is_full_design(table: Table, target: Target, feature_hashes: Array, example
     if [column.kind for column in table.columns] == ["categorical"] and counts.min() >= _FEWEST_ROWS_IN_A_CATEGORY:
         return True
     cells = 1
-    for column in table.values.T:
+    for column in table.to_matrix().T:
         levels = len(_Levels(column[examples]).counts)
         cells *= levels
         if levels > _MOST_COARSE_LEVELS or cells > combinations:
@@ -139,7 +139,7 @@ def _expected_twins(
     expected[is_open] *= _Levels(target.values[examples]).frequencies()[repeated[is_open]]
 
     parents: list[_Levels] = []
-    for column in table.values.T:
+    for column in table.to_matrix().T:
         levels = _Levels(column[examples])
         if len(levels.counts) == 1:
             continue

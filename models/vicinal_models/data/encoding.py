@@ -21,7 +21,7 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.compute.parallel import map_chunks, parallel_for
 from vicinal_models.core.errors import DataWarning, InputError, cell_error, closest_name, quote, quote_all
 from vicinal_models.core.schema import LARGEST, Column, match_names
-from vicinal_models.core.table import RawTable
+from vicinal_models.core.table import RawTable, SequenceBlock, Table
 from vicinal_models.data import cells, decimal_marks, sequences
 from vicinal_models.data.raw_column import RawColumn
 
@@ -56,8 +56,8 @@ class Encoder:
         self._plain = [at for at, column in enumerate(columns) if not column.channels]
         self._others = Encoder([columns[at] for at in self._plain]) if self._sequences and self._plain else None
 
-    def encode(self, raw: RawTable) -> tuple[Array, list[DataWarning]]:
-        """A writable matrix, which may be the caller's own, and a warning for each column with an unseen category."""
+    def encode(self, raw: RawTable) -> tuple[Table, list[DataWarning]]:
+        """Return the typed table, which may share the caller's array, and warnings of unseen categories."""
         if self._sequences:
             return self._with_sequences(raw)
         names, table, first_row = raw
@@ -78,7 +78,7 @@ class Encoder:
         else:
             places = self._places(names, table.num_columns)
             values = self._from_columns([RawColumn.of(table, place, first_row) for place in places])
-        return values, self._check(values, raw, places)
+        return Table(self.columns, values), self._check(values, raw, places)
 
     def encode_columns(self, raws: list[RawColumn]) -> Array:
         """The matrix for one raw column for each of the schema's, in order. Unseen categories get no warning."""
@@ -104,7 +104,7 @@ class Encoder:
             is_fine = not any(looks)
         return [] if is_fine else self._review(values, raw, places)
 
-    def _with_sequences(self, raw: RawTable) -> tuple[Array, list[DataWarning]]:
+    def _with_sequences(self, raw: RawTable) -> tuple[Table, list[DataWarning]]:
         names, table, first_row = raw
         columns = [self.columns[at] for at in self._sequences]
         if isinstance(table, pa.Table):
@@ -118,11 +118,14 @@ class Encoder:
             arrays = [sequences.read_cells(*each, first_row) for each in zip(columns, lists, strict=True)]
             others = [[row[places[at]] for at in self._plain] for row in rows]
         lengths, steps = sequences.encode(columns, arrays, first_row)
-        values, warnings = np.hstack([np.empty((len(steps), len(self.columns))), steps]), list[DataWarning]()
+        values = np.empty((len(steps), len(self.columns)))
         values[:, self._sequences] = lengths
+        warnings: list[DataWarning] = []
         if self._others:
-            values[:, self._plain], warnings = self._others.encode(RawTable(None, others, first_row))
-        return values, warnings
+            plain, warnings = self._others.encode(RawTable(None, others, first_row))
+            values[:, self._plain] = plain.values
+        channel_columns = np.repeat(self._sequences, [column.channels for column in columns])
+        return Table(self.columns, values, (SequenceBlock(steps, channel_columns),)), warnings
 
     def _find_places(self, names: tuple[str, ...] | None, width: int) -> Sequence[int]:
         wanted = [column.name for column in self.columns]

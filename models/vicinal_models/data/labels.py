@@ -18,7 +18,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import DataWarning, InputError, quote, quote_all, suggest
 from vicinal_models.core.schema import LARGEST, Column, Kind
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import Label, TaskName
+from vicinal_models.core.task import TASKS, Label, Task, TaskName
 from vicinal_models.data import cells
 from vicinal_models.data.column_formats import TableMarks, declared_format, number_format
 from vicinal_models.data.encoding import encode_column
@@ -37,7 +37,6 @@ class NoTargets(InputError):
 
 
 class Outcomes(NamedTuple):
-    task: TaskName
     target: Target  # of the rows in `known`
     known: Array
     warnings: list[DataWarning]
@@ -111,10 +110,10 @@ def _outcomes(raw: RawColumn, task: TaskName, values: Array, labels: list[Label]
     if absent := int((~known).sum()):
         message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
         warnings.append(DataWarning("missing_target", message, name, raw.first_row + int(np.argmin(known)), absent))
-    return Outcomes(task, Target(values[known], labels, name), np.flatnonzero(known), warnings, format)
+    return Outcomes(Target(values[known], TASKS[task](labels), name), np.flatnonzero(known), warnings, format)
 
 
-def no_target(table: pa.Table) -> Outcomes:
+def no_target(table: pa.Table, task: Task) -> Outcomes:
     """With no target to tell them by, rows that are wholly empty are left out."""
     is_empty = np.ones(len(table), bool)
     for column in table.columns:
@@ -130,7 +129,7 @@ def no_target(table: pa.Table) -> Outcomes:
     if empty := len(table) - len(rows):
         message = f"Left out {empty} of {len(table)} rows, which are empty."
         warnings.append(DataWarning("empty_rows", message, None, int(np.argmax(is_empty)), empty))
-    return Outcomes("lookup", Target(np.zeros(len(rows))), rows, warnings)
+    return Outcomes(Target.absent(len(rows), task), rows, warnings)
 
 
 def rows_left_out(outcomes: Outcomes, rows_read: int) -> dict[str, int]:

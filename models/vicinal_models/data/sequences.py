@@ -1,7 +1,6 @@
 """Columns whose cells are lists: of numbers, or of steps that each have the same number of channels.
 
-In a table's matrix, such a column holds its cells' lengths. The steps follow after the last column, as
-(steps, the channels of all such columns), filled with NaN to the longest.
+In a table's matrix, such a column holds its cells' lengths. The steps are in the table's `SequenceBlock`.
 """
 
 from collections.abc import Sequence
@@ -38,7 +37,7 @@ def read_cells(column: Column, rows: list[object], first_row: int) -> pa.Array:
 
 
 def encode(columns: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> tuple[Array, Array]:
-    """The lengths, as (rows, columns), and the steps, as (rows, steps x channels)."""
+    """The lengths, as (rows, columns), and the steps, as (rows, steps, channels)."""
     parts = [_parts(column, array, first_row) for column, array in zip(columns, arrays, strict=True)]
     lengths = np.column_stack([own for own, _ in parts])
     shape = len(lengths), int(lengths.max(initial=0)), sum(column.channels for column in columns)
@@ -47,7 +46,7 @@ def encode(columns: Sequence[Column], arrays: Sequence[pa.Array], first_row: int
     for own, numbers in parts:
         steps[..., first : first + numbers.shape[1]][np.arange(shape[1]) < own[:, None]] = numbers
         first += numbers.shape[1]
-    return lengths, steps.reshape(shape[0], shape[1] * shape[2])
+    return lengths, steps
 
 
 def _parts(column: Column, array: pa.Array, first_row: int) -> tuple[Array, Array]:

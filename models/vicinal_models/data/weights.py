@@ -10,6 +10,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import InputError, quote
 from vicinal_models.core.schema import Column
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Classification
 from vicinal_models.data.encoding import encode_column
 from vicinal_models.data.labels import Outcomes, for_each_class
 from vicinal_models.data.raw_column import RawColumn
@@ -34,7 +35,7 @@ def with_row_weights(outcomes: Outcomes, raw: RawColumn, format: Format | None) 
     if target.class_count and len(counted) < len(weights):
         used, codes = np.unique(target.values, return_inverse=True)
         labels = [target.labels[place] for place in used]
-        target = target._replace(values=codes.astype(np.int32), labels=labels)
+        target = target._replace(values=codes.astype(np.int32), task=Classification(labels))
     return outcomes._replace(target=target, known=outcomes.known[counted])
 
 
@@ -78,6 +79,6 @@ def with_class_weights(target: Target, wanted: ClassWeights) -> tuple[Target, Ar
                 "To ignore a class, leave its rows out."
             )
     else:
-        totals = target.totals()
+        totals = target.class_totals()
         factors = totals.mean() / totals
     return target._replace(weights=target.row_weights() * factors[target.values]), factors

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import DataWarning
+from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.evaluation.metrics import Assessment, assess
-from vicinal_models.evaluation.objective import ClassificationObjective
-from vicinal_models.storage.record import Record
+from vicinal_models.evaluation.objective import ClassificationObjective, decision_rule_of
 
 # With fewer rows, neither figure says anything.
 _FEWEST_ROWS = 10
@@ -21,10 +21,10 @@ class Headline(NamedTuple):
     warnings: list[DataWarning]
 
 
-def headline(judge: ClassificationObjective, truth: Target, answers: Estimate, usual: Array, is_auto: bool) -> Headline:
+def headline(judge: Objective, truth: Target, answers: Estimate, usual: Array, is_auto: bool) -> Headline:
     """`answers` has the final decisions. `usual` has each class's share in training, or the target's mean."""
     figures = assess(judge, truth, answers if truth.class_count == 2 else Estimate(answers.values), usual)
-    has_class_weights = judge.class_weights is not None
+    has_class_weights = isinstance(judge, ClassificationObjective) and judge.class_weights is not None
     aim = _aim(judge, figures, has_class_weights)
     shown = {"accuracy", "expected_cost", "rejected", "roc_auc", "rmse", "mae", "r2", aim}
     metrics = {name: value for name, value in figures.metrics.items() if name in shown}
@@ -33,20 +33,21 @@ def headline(judge: ClassificationObjective, truth: Target, answers: Estimate, u
 
 
 def against_baseline(
-    judge: ClassificationObjective, truth: Target, figures: Assessment, record: Record
+    judge: Objective, truth: Target, figures: Assessment, has_class_weights: bool, is_auto: bool
 ) -> list[DataWarning]:
     """For an evaluation of a stored version."""
-    aim = _aim(judge, figures, record.class_weights is not None)
-    return _warnings(aim, truth, figures, is_auto="leaderboard" in record.details)
+    aim = _aim(judge, figures, has_class_weights)
+    return _warnings(aim, truth, figures, is_auto)
 
 
-def _aim(judge: ClassificationObjective, figures: Assessment, has_class_weights: bool) -> str:
+def _aim(judge: Objective, figures: Assessment, has_class_weights: bool) -> str:
     """The figure that the model's settings ask it to be good at."""
     for name in _LOSSES:
         if name in figures.metrics:
             return name
     # Priors and class weights give up plain accuracy on purpose.
-    is_reweighted = has_class_weights or (judge.rule is not None and judge.rule.has_priors)
+    rule = decision_rule_of(judge)
+    is_reweighted = has_class_weights or (rule is not None and rule.has_priors)
     return "balanced_accuracy" if is_reweighted and "balanced_accuracy" in figures.metrics else "accuracy"
 
 

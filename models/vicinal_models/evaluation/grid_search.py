@@ -4,11 +4,10 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from vicinal_models.algorithms.base import Algorithm
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError, TooFewRows, quote
@@ -52,14 +51,30 @@ def expand_grid(kind: type[Parameters], given: Mapping[str, Any]) -> list[Parame
     return [kind.parse(dict(zip(given, values, strict=True))) for values in itertools.product(*each)]
 
 
+class Predictor(Protocol):
+    def predict(self, table: Table, probabilities: bool) -> Estimate: ...
+
+
+class Learner(Protocol):
+    """What a search fits: an `Algorithm` class, or a `Pipeline` around one. `Algorithm` documents the methods."""
+
+    def fit(self, params: Any, table: Table, target: Target, context: Context) -> Fitted: ...
+
+    def predictor(self, fitted: Fitted, table: Table, target: Target) -> Predictor: ...
+
+    def try_candidates(
+        self, candidates: Sequence[Any], table: Table, target: Target, held_out: Table, context: Context
+    ) -> list[Estimate | Failure]: ...
+
+
 class SearchResult(NamedTuple):
     fitted: Fitted
-    places: list[int]  # of the columns that it uses
+    column_indices: list[int]
     candidate: Parameters
 
 
 class GridSearch(NamedTuple):
-    algorithm: type[Algorithm[Any]]
+    learner: Learner
     candidates: Sequence[Parameters]
     select_features: bool
 
@@ -107,19 +122,19 @@ class GridSearch(NamedTuple):
         for each, result in zip(tried, results, strict=True):
             params = {name: each[name] for name in varied}
             if isinstance(result, Score):
-                entries.append({"params": params, **result.entry()})
+                entries.append({"params": params, **result.to_details()})
                 continue
             entries.append({"params": params, "error": None, "note": result.reason})
-            warnings.append(result.notice(", ".join(f"{name}={quote(value)}" for name, value in params.items())))
+            warnings.append(result.to_warning(", ".join(f"{name}={quote(value)}" for name, value in params.items())))
         context.warnings += warnings[:_MOST_FAILURES_NAMED]
         return entries
 
-    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Array], Estimate]:
+    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Table], Estimate]:
         fitted, places, _ = self.fit(table, target, context)
-        predictor = self.algorithm.predictor(fitted, table.select(places), target)
+        predictor = self.learner.predictor(fitted, table.select(places), target)
         scores = context.objective.needs_scores or context.objective.calibrates
         scores |= 0 < target.class_count <= MOST_CLASSES_WITH_PROBABILITIES
-        return lambda values: predictor.predict(Table(table.columns, values).select(places).values, scores)
+        return lambda rows: predictor.predict(rows.select(places), scores)
 
     def losses(self, candidates: Sequence[Parameters], table: Table, target: Target, context: Context) -> list[float]:
         """Each candidate's cross-validated loss, which is infinite if it failed."""
@@ -153,11 +168,11 @@ class GridSearch(NamedTuple):
         results: list[Score | Failure] = []
         for answers in zip(*by_fold, strict=True):
             failures = [answer for answer in answers if isinstance(answer, Failure)]
-            results.append(failures[0] if failures else context.objective.score(truth, Estimate.joined(answers)))
+            results.append(failures[0] if failures else context.objective.score(truth, Estimate.concatenate(answers)))
         return results
 
     def _fit(self, table: Table, target: Target, params: Parameters, context: Context) -> Fitted:
-        return self.algorithm.fit(params, table, target, context)
+        return self.learner.fit(params, table, target, context)
 
     def _attempt_fit(self, table: Table, target: Target, params: Parameters, context: Context) -> Fitted | Failure:
         return attempt(partial(self._fit, table, target, params), context)
@@ -166,15 +181,15 @@ class GridSearch(NamedTuple):
         self, table: Table, target: Target, task: tuple[Array, Sequence[Parameters]], context: Context
     ) -> list[Estimate | Failure]:
         (part, candidates), rest = task, training_rows(target, task[0])
-        return self.algorithm.try_candidates(
-            candidates, table.take(rest), target.take(rest), table.values[part], context
-        )
+        return self.learner.try_candidates(candidates, table.take(rest), target.take(rest), table.take(part), context)
 
     def _select_columns(self, table: Table, target: Target, context: Context) -> tuple[list[int], list[dict[str, Any]]]:
         """Forward selection on a sample, by the first candidate that works. Gives the columns, and the steps."""
         if (width := len(table.columns)) > MAX_COLUMNS_TO_SELECT_FROM:
             raise InputError(f"Columns can be selected from at most {MAX_COLUMNS_TO_SELECT_FROM}, not {width}.")
-        some = evenly_spaced(shuffled_order(table.values, target.values, context.seed), _rows_for_columns(target))
+        some = evenly_spaced(
+            shuffled_order(table.to_matrix(), target.stored_values(), context.seed), _rows_for_columns(target)
+        )
         table, target = table.take(some), target.take(some)
         parts = selection_folds(table, target, context.seed)
         failures: list[Score | Failure] = []
@@ -183,7 +198,9 @@ class GridSearch(NamedTuple):
             if isinstance(steps, Failure):
                 failures.append(steps)
                 continue
-            return sorted(steps), [{"column": table.columns[at].name, **score.entry()} for at, score in steps.items()]
+            return sorted(steps), [
+                {"column": table.columns[at].name, **score.to_details()} for at, score in steps.items()
+            ]
         raise _why_all_failed(failures, target)
 
     def _forward(

@@ -7,6 +7,7 @@ import numpy as np
 
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.pacing import with_checkpoints
+from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.data.sampling import evenly_spaced
 from vicinal_models.evaluation.decision import REJECTED
@@ -30,13 +31,13 @@ class Assessment(NamedTuple):
     tables: dict[str, Any]
 
 
-def assess(judge: ClassificationObjective, truth: Target, answers: Estimate, usual: Array) -> Assessment:
+def assess(judge: Objective, truth: Target, answers: Estimate, usual: Array) -> Assessment:
     """`answers` has the final decisions. `usual` has each class's share in training, or the target's mean."""
-    if not truth.class_count:
+    if not isinstance(judge, ClassificationObjective):
         return _of_numbers(judge, truth, answers.values, float(usual[0]))
     figures = _of_labels(judge, truth, answers.values, usual)
     if answers.probabilities is not None:
-        _add_probabilities(figures, truth, judge.own_weights(truth), answers.probabilities, usual)
+        _add_probabilities(figures, truth, judge.reporting_weights(truth), answers.probabilities, usual)
     return figures
 
 
@@ -58,7 +59,7 @@ def _wilson(share: float, rows: float) -> Interval:
     return max((centre - margin) / (rows + Z**2), 0), min((centre + margin) / (rows + Z**2), 1)
 
 
-def _of_numbers(judge: ClassificationObjective, truth: Target, answers: Array, mean: float) -> Assessment:
+def _of_numbers(judge: Objective, truth: Target, answers: Array, mean: float) -> Assessment:
     metrics, weights = judge.metrics(truth, Estimate(answers)), truth.row_weights()
     errors = np.clip(answers - truth.values, -1e70, 1e70)
     low, high = mean_interval(errors**2, weights, 0)
@@ -84,7 +85,7 @@ def _of_labels(judge: ClassificationObjective, truth: Target, decided: Array, sh
         judge.rule.decide(blind)
     baseline = judge.metrics(truth, Estimate(blind.values.repeat(len(decided))))
 
-    classes, weights = truth.class_count, judge.own_weights(truth) * (decided != REJECTED)
+    classes, weights = truth.class_count, judge.reporting_weights(truth) * (decided != REJECTED)
     places = np.where(decided == REJECTED, classes, decided)
     rights = np.bincount(truth.values, weights * (decided == truth.values), classes)
     had, given = np.bincount(truth.values, weights, classes), np.bincount(places, weights, classes + 1)[:classes]

@@ -1,15 +1,17 @@
-"""How good some held-out answers are: the metrics that are reported, and the loss that choices are made by."""
+"""A classifier's objective: how its held-out answers are scored, once calibrated and put through its decision rule."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from vicinal_models.compute.arrays import Array
+from vicinal_models.core.errors import InputError
+from vicinal_models.core.objective import Objective, Score
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Task, weighted_mean
 from vicinal_models.evaluation.calibration import Calibration
-from vicinal_models.evaluation.decision import REJECTED, DecisionRule
+from vicinal_models.evaluation.decision import REJECTED, DecisionPolicy, DecisionRule
 
 # With more classes, every candidate's probabilities for every held-out row would take too much memory.
 MOST_CLASSES_FOR_BRIER = 200
@@ -18,35 +20,9 @@ MOST_CLASSES_FOR_BRIER = 200
 _LEAST_IMPORTANCE = 1e-4
 
 
-class Score(NamedTuple):
-    """A candidate's held-out result."""
-
-    # The RMSE, the expected cost, or the error rate.
-    error: float
-    brier: float | None = None
-
-    @property
-    def loss(self) -> float:
-        """What choices are made by. Unlike the error rate, the Brier score moves when a rare class gets likelier."""
-        return self.error if self.brier is None else self.brier
-
-    def entry(self) -> dict[str, float]:
-        """For a model's details."""
-        return {"error": self.error} if self.brier is None else {"error": self.error, "brier": self.brier}
-
-
-def best_index(scores: Sequence[Score]) -> int:
-    """The index of the lowest loss, and of equals the first."""
-    return int(np.argmin([score.loss for score in scores]))
-
-
-def as_curves(scores: Sequence[Score]) -> dict[str, list[float]]:
-    entries = [score.entry() for score in scores]
-    return {name: [entry[name] for entry in entries] for name in entries[0]}
-
-
-class ClassificationObjective(NamedTuple):
-    """It decides as the stored version will. `rule` is None where that is by the most probable class."""
+@dataclass(frozen=True, eq=False)
+class ClassificationObjective(Objective):
+    """An objective that decides as the stored version will. `rule` is None where that is by the most probable class."""
 
     rule: DecisionRule | None = None
     calibrates: bool = False
@@ -56,36 +32,34 @@ class ClassificationObjective(NamedTuple):
     biased: bool | None = None
     # Whether choices go by the Brier score, and not by the error.
     by_brier: bool = False
-    # Whether the caller gave weights. Later rows may then bring their own, even if these were all equal.
-    is_weighted: bool = False
 
     @property
     def needs_scores(self) -> bool:
-        """Whether `score` needs more than labels."""
         return self.by_brier or self.rule is not None
 
-    def for_algorithm(self, has_probabilities: bool, calibrate: bool | None) -> "ClassificationObjective":
-        calibrates = not has_probabilities if calibrate is None else calibrate
-        return self._replace(calibrates=calibrates, has_probabilities=has_probabilities)
+    @property
+    def has_costs(self) -> bool:
+        return self.rule is not None and self.rule.has_risk
 
-    def own_weights(self, truth: Target) -> Array:
-        """Class weights steer the fit, and do not flatter the result."""
+    def for_algorithm(self, has_probabilities: bool, calibrate: bool | None) -> Self:
+        calibrates = not has_probabilities if calibrate is None else calibrate
+        return replace(self, calibrates=calibrates, has_probabilities=has_probabilities)
+
+    def error_name(self, truth: Target) -> str:
+        return "expected_cost" if self.has_costs else super().error_name(truth)
+
+    def reporting_weights(self, truth: Target) -> Array:
+        """Return the rows' weights without the class weights, which steer the fit but must not flatter the result."""
         weights = truth.row_weights()
         return weights if self.class_weights is None else weights / self.class_weights[truth.values]
 
     def score(self, truth: Target, estimate: Estimate) -> Score:
-        brier = _mean(*self._brier_by_row(truth, estimate)) if self.by_brier else None
-        return Score(self.error(truth, estimate), brier)
+        brier = weighted_mean(*self._brier_by_row(truth, estimate)) if self.by_brier else None
+        return Score(weighted_mean(*self._error_by_row(truth, estimate)), brier)
 
     def loss_by_row(self, truth: Target, estimate: Estimate) -> tuple[Array, Array]:
         """For a classifier, the values and the weights that its score's loss is the mean of."""
         return self._brier_by_row(truth, estimate) if self.by_brier else self._error_by_row(truth, estimate)
-
-    def error(self, truth: Target, estimate: Estimate) -> float:
-        """The RMSE; or the expected cost, which with no costs is the share of errors."""
-        if not truth.class_count:
-            return self.metrics(truth, estimate)["rmse"]
-        return _mean(*self._error_by_row(truth, estimate))
 
     def _error_by_row(self, truth: Target, estimate: Estimate) -> tuple[Array, Array]:
         if self.rule is None:
@@ -113,18 +87,13 @@ class ClassificationObjective(NamedTuple):
         return np.einsum("rc,rc->r", probabilities, probabilities) / 2, weights
 
     def metrics(self, truth: Target, estimate: Estimate) -> dict[str, float]:
-        weights = truth.row_weights()
-        if not truth.class_count:
-            errors = np.fmin(np.abs(estimate.values - truth.values), 1e130)
-            squared = _mean(errors**2, weights)
-            spread = _mean((truth.values - _mean(truth.values, weights)) ** 2, weights) * (np.ptp(truth.values) > 0)
-            r2 = 1 - squared / spread if spread else float(squared == 0)
-            return {"rmse": math.sqrt(squared), "mae": _mean(errors, weights), "r2": max(r2, -1e300)}
-        return {name: _mean(*each) for name, each in self.by_row(truth, self.decisions(truth, estimate)).items()}
+        return {
+            name: weighted_mean(*each) for name, each in self.by_row(truth, self.decisions(truth, estimate)).items()
+        }
 
     def by_row(self, truth: Target, decided: Array) -> dict[str, tuple[Array, Array]]:
         """For each of a classifier's metrics, the values and the weights that it is the mean of."""
-        own, rule = self.own_weights(truth), self.rule
+        own, rule = self.reporting_weights(truth), self.rule
         metrics = {"accuracy": (decided == truth.values, own * (decided != REJECTED))}
         if rule and rule.has_risk:
             mix = truth.row_weights() * rule.ratios[truth.values] if rule.has_priors else own
@@ -159,5 +128,29 @@ def _importances(rule: DecisionRule, classes: int) -> Array:
     return np.maximum(importances / importances.max(), _LEAST_IMPORTANCE) if importances.any() else np.ones(classes)
 
 
-def _mean(values: Array, weights: Array) -> float:
-    return float(np.average(values, weights=weights)) if weights.any() else 0.0
+def training_objective(target: Target, policy: DecisionPolicy, class_weights: Array | None) -> Objective:
+    """Make the objective that a training chooses by."""
+    if not target.class_count:
+        if policy.model_dump(exclude_none=True):
+            raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
+        return Objective()
+    rule = DecisionRule(policy, target.labels, target.class_totals())
+    by_brier = target.class_count <= MOST_CLASSES_FOR_BRIER
+    return ClassificationObjective(None if rule.is_plain else rule, class_weights=class_weights, by_brier=by_brier)
+
+
+def reporting_objective(policy: DecisionPolicy, task: Task, prior: Array) -> Objective:
+    """Make the objective that scores a stored version's final answers. `prior` has each class's training frequency."""
+    if not task.has_classes:
+        return Objective()
+    if isinstance(policy.priors, dict):
+        # The evaluated rows may have classes that training never saw, and that the caller's priors therefore lack.
+        unknown = {str(label): 0.0 for label, frequency in zip(task.labels, prior, strict=True) if not frequency}
+        policy = policy.model_copy(update={"priors": unknown | policy.priors})
+    rule = DecisionRule(policy, task.labels, prior)
+    return ClassificationObjective(None if rule.is_plain else rule)
+
+
+def decision_rule_of(objective: Objective) -> DecisionRule | None:
+    """Return the objective's decision rule, if it has one that is not just the most probable class."""
+    return objective.rule if isinstance(objective, ClassificationObjective) else None

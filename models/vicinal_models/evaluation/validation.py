@@ -15,10 +15,12 @@ from vicinal_models.data.sampling import evenly_spaced, shuffled_order
 
 Validation = Literal["auto"] | float | int | None
 
-# Learns from rows, and gives a function from other rows' values to its estimate.
-Learn = Callable[[Table, Target, Context], Callable[[Array], Estimate]]
+# Learns from rows, and gives a function from other rows to its estimate.
+Learn = Callable[[Table, Target, Context], Callable[[Table], Estimate]]
 
 MAX_FOLDS = 100
+# With more classes, the held-out rows' probabilities are not kept.
+MOST_CLASSES_WITH_PROBABILITIES = 30
 _LEAVE_ONE_OUT_ROWS = 20
 _FOLD_ROWS = 2000
 _MOST_HELD_OUT = 5000
@@ -56,12 +58,12 @@ def cross_validate(
         if validation != "auto":
             raise InputError(f"`validation` leaves too few rows to fit on. {error}") from None
         return None
-    return HeldOut(target.take(np.concatenate(parts)), Estimate.joined(estimates), method)
+    return HeldOut(target.take(np.concatenate(parts)), Estimate.concatenate(estimates), method)
 
 
 def _answers(learn: Learn, table: Table, target: Target, part: Array, context: Context) -> Estimate:
     rest = training_rows(target, part)
-    return learn(table.take(rest), target.take(rest), context)(table.values[part])
+    return learn(table.take(rest), target.take(rest), context)(table.take(part))
 
 
 def training_rows(target: Target, part: Array) -> Array:
@@ -79,11 +81,11 @@ def training_rows(target: Target, part: Array) -> Array:
 
 def iterate_folds(
     table: Table, target: Target, parts: list[Array], context: Context
-) -> Iterator[tuple[Table, Target, Array, Context]]:
+) -> Iterator[tuple[Table, Target, Table, Context]]:
     """For each part: the other rows and their target, the part's own values, and its share of the progress."""
     for index, held_out in enumerate(parts):
         fold, rest = context.part(index / len(parts), (index + 1) / len(parts)), training_rows(target, held_out)
-        yield table.take(rest), target.take(rest), table.values[held_out], fold
+        yield table.take(rest), target.take(rest), table.take(held_out), fold
         fold.report(1)
 
 
@@ -93,7 +95,7 @@ def default_fraction(rows: int) -> float:
 
 def stratified_order(table: Table, target: Target, seed: int) -> Array:
     """The rows shuffled, and then grouped by class: dealing from these gives each part its share of every class."""
-    order = shuffled_order(table.values, target.values, seed)
+    order = shuffled_order(table.to_matrix(), target.stored_values(), seed)
     return order[np.argsort(target.values.astype(np.uint16)[order], kind="stable")] if target.class_count else order
 
 

@@ -99,5 +99,5 @@ class FeaturePipeline:
         for step in reversed(self._steps):
             sources = step.sources[sources]
         totals = np.zeros((len(contributions), self._input_width))
-        np.add.at(totals, (slice(None), sources), contributions)
+        np.add.at(totals.T, sources, contributions.T)
         return totals

@@ -119,7 +119,7 @@ def _standardised(matrix: Array, weights: Array) -> Array:
 
 def _covariates(table: Table, target: Target, design: Design) -> Array:
     """The design columns that are most correlated with the target, standardised, the strongest first."""
-    some = evenly_spaced(shuffled_order(table.values, target.values), _ROWS_FOR_CHOOSING)
+    some = evenly_spaced(shuffled_order(table.to_matrix(), target.stored_values()), _ROWS_FOR_CHOOSING)
     weights = target.row_weights()[some]
     sample = _standardised(design(table.values[some]), weights)
     correlations = (sample.T * weights) @ _outputs(target.take(some), weights) / weights.sum()

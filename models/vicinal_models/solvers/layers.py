@@ -1,4 +1,4 @@
-"""Fully connected layers: their weights, and answering with them."""
+"""Fully connected layers: their weights and activation functions."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,17 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 
-from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import simd
 from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
-from vicinal_models.compute.tiles import rows_per_chunk
-from vicinal_models.core.parameters import P
-from vicinal_models.core.schema import Column
-from vicinal_models.core.state import State, stored_numbers
-from vicinal_models.features.design_matrix import DesignMatrix
-from vicinal_models.features.target_scaler import TargetScaler
 
 Activation = Literal["relu", "tanh", "sigmoid"]
 RELU, TANH, SIGMOID = range(3)
@@ -52,47 +45,8 @@ class Layers:
         return found
 
 
-class DenseNetwork(TiledPredictor[P]):
-    """It answers in float64, whatever it was trained in."""
-
-    @staticmethod
-    def state_of(view: DesignMatrix, layers: Layers, standard: TargetScaler) -> State:
-        return {
-            "view": view.to_state(),
-            "weights": layers.flat.astype(np.float64),
-            "standard": np.array(standard, np.float64),
-        }
-
-    def _open(
-        self, columns: Sequence[Column], classes: int, state: State, hidden: Sequence[int], activation: int = RELU
-    ) -> None:
-        self.view, self.standard = (
-            DesignMatrix.load(state, columns),
-            TargetScaler(*stored_numbers(state, "standard", 2)),
-        )
-        self._open_layers([self.view.width, *hidden], classes, state, activation)
-        if self.view.sparse_places:
-            self.chunk_rows = rows_per_chunk(max(len(columns), *self.layers.sizes[1:]))
-
-    def _open_layers(self, sizes: Sequence[int], classes: int, state: State, activation: int = RELU) -> None:
-        sizes = [*sizes, logit_count(classes)]
-        self.layers = Layers(sizes, stored_numbers(state, "weights", weight_count(sizes)))
-        *self.tiers, (weights, biases) = self.layers.each()
-        if classes == 2:
-            weights, biases = np.vstack([0 * weights, weights]), np.append(0, biases)
-        self.tiers.append((weights * self.standard.unit, biases * self.standard.unit + self.standard.centre))
-        self.classes, self.chunk_rows, self._activation = classes, rows_per_chunk(max(sizes)), activation
-
-    def score(self, values: Array) -> Array:
-        tiles = self.view.product(values, *self.tiers[0])
-        for weights, biases in self.tiers[1:]:
-            _activate(tiles, self._activation)
-            tiles = tiling.product(tiles, weights, biases)
-        return tiles
-
-
 @kernel
-def _activate(tiles: Array, activation: int) -> None:
+def activate(tiles: Array, activation: int) -> None:
     for start in range(0, tiles.size, simd.WIDTH):
         sums = simd.load(tiles, start)
         if activation == RELU:

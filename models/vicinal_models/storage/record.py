@@ -7,20 +7,16 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from vicinal_formats.format import Format
-from vicinal_models.core.errors import DamagedModel, DataWarning
+from vicinal_models.core.errors import DamagedModel, DataWarning, NewerFormat
 from vicinal_models.core.schema import Column, unnamed_width
 from vicinal_models.core.state import Level, State, pack
-from vicinal_models.core.task import Label, TaskName
+from vicinal_models.core.task import TASKS, Label, Task, TaskName
 from vicinal_models.data.weights import ClassWeights
 from vicinal_models.evaluation.calibration import Calibration
 from vicinal_models.evaluation.decision import NO_POLICY, DecisionPolicy
 
 FORMAT = 2
 VERSION = version("vicinal")
-
-
-class NewerFormat(ValueError):
-    """A later release stored this model."""
 
 
 class Lineage(BaseModel):
@@ -76,6 +72,9 @@ class Record(BaseModel):
     spec: dict[str, Any] | None = None
     # The weight that counts as one row. It is under 1 where the training's weights were scaled up.
     weight_unit: float = Field(1.0, gt=0, le=1)
+
+    def make_task(self) -> Task:
+        return TASKS[self.task](self.classes)
 
     def full_width(self) -> int | None:
         """How many columns its training table had, if they had no names."""

@@ -18,12 +18,11 @@ from vicinal_models.core.state import (
     unpack,
 )
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.core.task import Label
+from vicinal_models.core.task import REGRESSION, Classification, Label
 from vicinal_models.data.sampling import evenly_spaced
 from vicinal_models.storage.fingerprints import Fingerprints
 
 MOST_HELD_OUT = 20_000
-MOST_CLASSES_WITH_PROBABILITIES = 30
 
 
 class Review(NamedTuple):
@@ -87,4 +86,6 @@ def _held_out(state: State, labels: list[Label]) -> tuple[Target, Estimate]:
         probabilities = stored_array(state, "probabilities", np.float32, rows, len(labels))
         require(((probabilities >= 0) & (probabilities <= 1)).all(), "probabilities")
     require(rows, "held-out rows")
-    return Target(truth, labels, weights=weights), Estimate(answers, probabilities)
+    return Target(truth, Classification(labels) if labels else REGRESSION, weights=weights), Estimate(
+        answers, probabilities
+    )

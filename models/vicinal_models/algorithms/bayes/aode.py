@@ -19,6 +19,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_indexes, stored_level, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.features.binning import Bins
 from vicinal_models.solvers.densities import log_shares
 
@@ -41,13 +42,15 @@ class Aode(GenerativeClassifier[DiscreteParameters]):
         states = bins.states(table.values)
         pairs = pair_counts(bins, states, target)
         seen = np.diagonal(pairs.counts, axis1=1, axis2=2).any(axis=0).astype(np.int32)
-        state: State = {"totals": target.totals(), "tables": _pair_tables(pairs, params.smoothing), "seen": seen}
+        state: State = {"totals": target.class_totals(), "tables": _pair_tables(pairs, params.smoothing), "seen": seen}
         if unpaired := sorted(set(range(len(table.columns))) - set(pairs.places)):
             logs = _naive_logs(some_bins(bins, unpaired), states[unpaired], target, params.smoothing)
             state["unpaired"] = {"places": np.array(unpaired, np.int32), "logs": logs}
         return Fitted(params, state | bins.to_state(), {"cuts": bins.described()})
 
-    def __init__(self, params: DiscreteParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: DiscreteParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._read_priors(state, classes)
         self._bins = Bins.load(state, columns, range(len(columns)))
         self._unpaired: tuple[Bins, Array] | None = None
@@ -62,12 +65,14 @@ class Aode(GenerativeClassifier[DiscreteParameters]):
         self._seen = stored_indexes(state, "seen", 2, slots)
         self._runs, self.chunk_rows = np.arange(classes + 1) * terms, rows_per_chunk(classes * len(columns))
 
-    def score(self, values: Array) -> Array:
-        terms = _by_parent(self._bins.states(values), self._bins.starts, self._tables, self._seen, self.log_priors)
+    def score(self, table: Table) -> Array:
+        terms = _by_parent(
+            self._bins.states(table.values), self._bins.starts, self._tables, self._seen, self.log_priors
+        )
         scores = log_sum_exp(terms, self._runs)
         if self._unpaired:
             bins, logs = self._unpaired
-            for start, states in zip(bins.starts, bins.states(values), strict=False):
+            for start, states in zip(bins.starts, bins.states(table.values), strict=False):
                 scores += from_rows(logs[:, start + states].T)
         return scores
 

@@ -21,6 +21,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_indexes, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.binning import Bins
 
@@ -50,6 +51,8 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
 
     name = "bayes_net"
     Params = BayesNetParameters
+    details_without_rows = ("edges",)
+    compile_variants = ({"structure": "learn"},)
 
     @classmethod
     def fit(cls, params: BayesNetParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -69,14 +72,16 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
         _check_sizes(parents, sizes, names)
         edges = [(parent, child) for child, own in enumerate(parents) for parent in own]
         state = {
-            "totals": target.totals(),
+            "totals": target.class_totals(),
             "edges": np.array(edges, np.int32).reshape(-1, 2),
             "tables": _tables(parents, states, sizes, weights, params.smoothing),
         }
         details = {"edges": [[names[parent], names[child]] for parent, child in edges], "cuts": bins.described()}
         return Fitted(params, state | bins.to_state(), details)
 
-    def __init__(self, params: BayesNetParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: BayesNetParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._read_priors(state, classes)
         self._bins = Bins.load(state, columns, range(len(columns)))
         sizes = [*self._bins.sizes.tolist(), classes]
@@ -88,8 +93,8 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
         require(not structure.cycle(parents) and (plan := Plan.of(parents, sizes)).work <= MAX_WORK, "edges")
         self._plan, self.chunk_rows = plan.arrays(sizes), rows_per_chunk(len(columns) + classes)
 
-    def score(self, values: Array) -> Array:
-        return log_joints(self._bins.states(values), self._tables, *self._plan)
+    def score(self, table: Table) -> Array:
+        return log_joints(self._bins.states(table.values), self._tables, *self._plan)
 
 
 def _tables(parents: Parents, states: Array, sizes: list[int], weights: Array, smoothing: float) -> Array:

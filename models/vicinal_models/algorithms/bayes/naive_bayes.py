@@ -11,6 +11,7 @@ from vicinal_models.algorithms.bayes import likelihoods
 from vicinal_models.algorithms.bayes.discretiser import Smoothing
 from vicinal_models.algorithms.bayes.families import FAMILIES, NOT_NEGATIVE
 from vicinal_models.algorithms.bayes.likelihoods import Part, Setting
+from vicinal_models.algorithms.capabilities import Additive, Updatable
 from vicinal_models.algorithms.generative import GenerativeClassifier
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.simd import WIDTH
@@ -23,7 +24,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_level
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 
 Likelihood = Literal[
@@ -60,17 +61,17 @@ class NaiveBayesParameters(Parameters):
     bins: int = Field(10, ge=2, le=1000, description="For a histogram: how many bins, of equal frequency.")
 
 
-class NaiveBayes(GenerativeClassifier[NaiveBayesParameters]):
+class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive):
     """Takes the columns as independent within a class, each with a likelihood of its own."""
 
     name = "naive_bayes"
-    explains = "sum"
-    capabilities = (*GenerativeClassifier.capabilities, "update")
     Params = NaiveBayesParameters
+    details_without_rows = ("likelihoods",)
+    compile_variants = ({"likelihoods": "best"}, {"likelihoods": "kde"})
 
     @classmethod
     def prepare(
-        cls, params: NaiveBayesParameters, columns: list[Column], task: TaskName
+        cls, params: NaiveBayesParameters, columns: list[Column], task: Task
     ) -> tuple[NaiveBayesParameters, list[Column]]:
         names = [column.name for column in columns]
         for name in params.likelihoods if isinstance(params.likelihoods, dict) else ():
@@ -111,13 +112,15 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters]):
             params = params.model_copy(update={"likelihoods": chosen})
         settings = _settings(params, table.columns, target.class_count)
         parts = {_LEVELS[part]: part.learn(setting, table.values, target) for part, setting in settings.items()}
-        return Fitted(params, {"totals": target.totals(), **parts}, {})
+        return Fitted(params, {"totals": target.class_totals(), **parts}, {})
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         return super().describe(fitted, table, target) | cls.predictor(fitted, table, target)._described(table.columns)
 
-    def __init__(self, params: NaiveBayesParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: NaiveBayesParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         kinds = _kinds(params, columns)
         require("best" not in kinds and all(map(_suits, columns, kinds)), "parameters")
         self._read_priors(state, classes)
@@ -126,23 +129,25 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters]):
         self._parts = [part(setting, stored_level(state, _LEVELS[part])) for part, setting in settings.items()]
         self._first_block = np.repeat(self.log_priors[None, :, None], WIDTH, axis=2)
 
-    def score(self, values: Array) -> Array:
-        logs = self._first_block.repeat(tile_count(len(values)), 0)
+    def score(self, table: Table) -> Array:
+        logs = self._first_block.repeat(tile_count(len(table.values)), 0)
         for part in self._parts:
-            part.add_to(logs, values)
+            part.add_to(logs, table.values)
         return logs
 
-    def joint(self, values: Array) -> Array:
-        orderings = [part.log_orderings(values) for part in self._parts if isinstance(part, likelihoods.Multinomial)]
-        return sum(orderings, self.score(values))
+    def joint(self, table: Table) -> Array:
+        orderings = [
+            part.log_orderings(table.values) for part in self._parts if isinstance(part, likelihoods.Multinomial)
+        ]
+        return sum(orderings, self.score(table))
 
-    def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
-        totals, settings = target.totals(), _settings(self._params, table.columns, target.class_count)
+    def update(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
+        totals, settings = target.class_totals(), _settings(self._params, table.columns, target.class_count)
         totals[class_places] += self.totals
         state: State = {"totals": totals}
         for part in self._parts:
             state[_LEVELS[type(part)]] = part.extended(settings[type(part)], table.values, target, class_places)
-        details = type(self)(self._params, table.columns, target.class_count, state)._described(table.columns)
+        details = type(self)(self._params, table.columns, target.task, state)._described(table.columns)
         return Fitted(self._params, state, details)
 
     def _described(self, columns: Sequence[Column]) -> dict[str, Any]:
@@ -151,7 +156,9 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters]):
         def parameters() -> dict[str, Any]:
             return {columns[place].name: each for part in self._parts for place, each in part.parameters().items()}
 
-        return {"likelihoods": kinds} | limited_detail("parameters", 2 * len(columns) * self.classes, parameters)
+        return {"likelihoods": kinds} | limited_detail(
+            "parameters", 2 * len(columns) * self.task.class_count, parameters
+        )
 
 
 def _kinds(params: NaiveBayesParameters, columns: Sequence[Column]) -> list[str]:

@@ -47,7 +47,7 @@ class ClassSummary(NamedTuple):
             size, codes = 1 + len(table.columns[place].categories), table.values[:, place]
             cells = target.values.astype(np.intp) * size + np.where(codes >= 0, codes + 1, 0).astype(np.intp)
             counts[place] = np.bincount(cells, target.row_weights(), target.class_count * size).reshape(-1, size)
-        return cls(target.totals(), moments, _factors(deviations), counts)
+        return cls(target.class_totals(), moments, _factors(deviations), counts)
 
     def to_state(self) -> State:
         counts = {str(place): own for place, own in self.counts.items()}

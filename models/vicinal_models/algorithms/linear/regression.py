@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.algorithms.base import Explains
+from vicinal_models.algorithms.capabilities import AcceptsWeights, Additive, IntervalPredictor
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import simd
 from vicinal_models.compute import tiles as tiling
@@ -26,6 +26,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_level, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.evaluation.grid_search import GridSearch
 from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix, ScaleParameter
 from vicinal_models.solvers.least_squares import LeastSquares
@@ -110,14 +111,12 @@ def _numeric(view: DesignMatrix) -> list[int]:
     return view.starts[~view.is_category].tolist()
 
 
-class Linear(TiledPredictor[LinearParameters]):
-    """Least squares, or ridge regression with `l2`."""
+class LeastSquaresRegression(TiledPredictor[LinearParameters], AcceptsWeights, IntervalPredictor):
+    """Penalised least squares on the columns and, if the parameters have a `degree`, on their products."""
 
-    name = "linear"
-    explains: ClassVar[Explains] = "sum"
     tasks = ("regression",)
-    capabilities = ("weights",)
     Params: ClassVar[type[Parameters]] = LinearParameters
+    details_without_rows = ("degree_curve", "learning_curve")
 
     @classmethod
     def fit(cls, params: LinearParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -157,14 +156,15 @@ class Linear(TiledPredictor[LinearParameters]):
             "scalars": np.array([intercept, noise, spare, problem.rows], np.float64),
         }
         details = {"rank": len(doubts), "noise": noise} | learning_curve("loss", [squares / problem.weight])
-        return Fitted(params.model_copy(update={"l2": penalty}).with_scale_settled(), state, details)
+        return Fitted(params.model_copy(update={"l2": penalty}).with_scale_resolved(), state, details)
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         terms = _Terms(DesignMatrix.load(fitted.state, table.columns), getattr(fitted.params, "degree", 1))
         return terms.equation(fitted.state["slopes"], fitted.state["scalars"][0])
 
-    def __init__(self, params: LinearParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: LinearParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
         view, degree = DesignMatrix.load(state, columns), getattr(params, "degree", 1)
         require(isinstance(degree, int) and _Terms.dense_count(view, degree) <= MAX_TERMS, "parameters")
         count = _Terms.count(view, degree)
@@ -180,17 +180,18 @@ class Linear(TiledPredictor[LinearParameters]):
         scalars = stored_numbers(state, "scalars", 4)
         self._intercept, (self._noise, self._spare, self._rows) = scalars[:1], scalars[1:]
         require(self._rows >= 1, "rows")
-        self.classes, self.chunk_rows = 0, rows_per_chunk(max(_Terms.dense_count(view, degree), len(self._doubts)))
+        self.chunk_rows = rows_per_chunk(max(_Terms.dense_count(view, degree), len(self._doubts)))
 
-    def score(self, values: Array) -> Array:
-        return self._terms.product(values, self._slopes, self._intercept)
+    def score(self, table: Table) -> Array:
+        return self._terms.product(table.values, self._slopes, self._intercept)
 
-    def interval(self, values: Array, level: float) -> tuple[Array, Array]:
+    def interval(self, table: Table, level: float) -> tuple[Array, Array]:
         """Since the noise's variance is estimated, the quantile is Student's."""
         if self._spare <= 0.5:
             raise InputError("This model has as many terms as rows, so its noise is unknown and it has no interval.")
 
-        def leverages(some: Array) -> Array:
+        def leverages(chunk: Table) -> Array:
+            some = chunk.values
             spread = self._terms.product(some, self._doubts, self._doubt_offsets)
             squares = np.square(np.clip(spread, -1e150, 1e150)).sum(axis=1, keepdims=True)
             if self._variances is None:
@@ -198,8 +199,8 @@ class Linear(TiledPredictor[LinearParameters]):
             return squares + self._terms.view.product(some, self._variances, np.zeros(1))
 
         quantile = import_module("scipy.special").stdtrit(self._spare, (1 + level) / 2)
-        widths = quantile * self._noise * np.sqrt(1 + self.in_chunks(leverages, values, 1)[:, 0])
-        means = self.predict(values, False).values
+        widths = quantile * self._noise * np.sqrt(1 + self.in_chunks(leverages, table, 1)[:, 0])
+        means = self.predict(table, False).values
         return means - widths, means + widths
 
 
@@ -230,14 +231,19 @@ def _fit_sparse(
         "scalars": np.array([fit.intercept, noise, spare, problem.rows], np.float64),
     }
     details = {"rank": round(fit.freedom) - 1, "noise": noise} | learning_curve("loss", [fit.squares / problem.weight])
-    return Fitted(params.model_copy(update={"l2": penalty}).with_scale_settled(), state, details)
+    return Fitted(params.model_copy(update={"l2": penalty}).with_scale_resolved(), state, details)
 
 
-class Polynomial(Linear):
+class Linear(LeastSquaresRegression, Additive):
+    """Least squares, or ridge regression with `l2`."""
+
+    name = "linear"
+
+
+class Polynomial(LeastSquaresRegression):
     """Least squares on all the products of the numeric columns, up to a degree."""
 
     name = "polynomial"
-    explains = "perturbation"
     Params = PolynomialParameters
 
     @classmethod

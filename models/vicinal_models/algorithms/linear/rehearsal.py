@@ -15,6 +15,7 @@ from vicinal_models.compute.tiles import to_rows
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Classification
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.solvers import backpropagation
 from vicinal_models.solvers.layers import Layers
@@ -42,7 +43,7 @@ def is_representative(target: Target, totals: Array) -> bool:
         expected = shares * len(weights)
         if ((counts < expected / 2) & (expected - counts > 2.5 * np.sqrt(expected))).any():
             return False
-    return bool(target.totals().all())
+    return bool(target.class_totals().all())
 
 
 class Rehearsal:
@@ -140,7 +141,7 @@ def guessed_summary(
     deviations = units if is_standard else np.sqrt(np.square(offsets).mean(axis=0))
     # With their mirror images, the batch's offsets also show the direction in which its classes lie.
     mirrored = Table(batch.columns, np.where(is_number, np.vstack([offsets, -offsets]), 0))
-    shape = ClassSummary.of(mirrored, Target(np.zeros(len(mirrored.values), np.int32), [0]))
+    shape = ClassSummary.of(mirrored, Target(np.zeros(len(mirrored.values), np.int32), Classification([0])))
     moments = shape.moments._replace(
         means=means[None, is_number], squares=shape.moments.weights * np.square(deviations[is_number])
     )
@@ -155,4 +156,4 @@ def guessed_summary(
     labels = old_scores(values).argmax(axis=1).astype(np.int32)
     # How many rows it learned is not known here, so each class counts about as much as the batch.
     weights = np.full(rows, max(len(batch.values), _LAST_ROWS) * classes / rows)
-    return ClassSummary.of(Table(view.columns, values), Target(labels, range(classes), weights=weights))
+    return ClassSummary.of(Table(view.columns, values), Target(labels, Classification(range(classes)), weights=weights))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import Additive, Updatable
 from vicinal_models.algorithms.dense_network import DenseNetwork
 from vicinal_models.algorithms.linear import rehearsal
 from vicinal_models.algorithms.linear.class_summary import ClassSummary
@@ -19,7 +20,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_level, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
 from vicinal_models.solvers import backpropagation
@@ -51,20 +52,18 @@ class LmsParameters(DescentParameters):
 P = TypeVar("P", bound=DescentParameters)
 
 
-class SingleLayer(DenseNetwork[P]):
+class SingleLayer(DenseNetwork[P], Updatable, Additive):
     """The state's `latest` has the weights that training stopped at, and `progress` its steps and later rate.
 
     A classifier also has a `summary` of its classes. After lopsided updates, `separation` has how well it parted
     them before the first of those.
     """
 
-    capabilities = ("weights", "update")
-    explains = "sum"
     loss: ClassVar[int]
 
     @classmethod
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
-        view, standard = DesignMatrix.one_hot(table, target, params.scale), TargetScaler.of(target)
+        view, standard = DesignMatrix.one_hot(table, target, params.scale), TargetScaler.fit(target)
         descent = cls._descent(
             params, Layers([view.width, logit_count(target.class_count)]), view, table, target, standard
         )
@@ -87,7 +86,7 @@ class SingleLayer(DenseNetwork[P]):
         return (SparseDescent if view.sparse_places else Descent)(
             layers,
             view.sparse(table.values) if view.sparse_places else view.matrix(table.values, np.float32),
-            target._replace(values=standard.to(target.values)),
+            target._replace(values=standard.transform(target.values)),
             cls.loss,
             batch_size=params.batch_size or 1,
             rate=params.learning_rate,
@@ -110,7 +109,7 @@ class SingleLayer(DenseNetwork[P]):
             "latest": descent.layers.flat.astype(np.float64),
             "progress": np.array([descent.steps, rate], np.float64),
         }
-        return Fitted(params.with_scale_settled(), state, details)
+        return Fitted(params.with_scale_resolved(), state, details)
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
@@ -130,7 +129,9 @@ class SingleLayer(DenseNetwork[P]):
         listed = limited_detail("coefficients", slopes.size, lambda: dict(zip(names, map(named, slopes), strict=True)))
         return {"intercept": dict(zip(names, intercepts, strict=True))} | listed
 
-    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._open(columns, classes, state, [])
         self._params, self._latest = params, stored_numbers(state, "latest", len(self.layers.flat))
         self._steps, self._rate = np.abs(stored_numbers(state, "progress", 2)).tolist()
@@ -139,7 +140,7 @@ class SingleLayer(DenseNetwork[P]):
         )
         self._separation = stored_numbers(state, "separation", 2, classes) if "separation" in state else None
 
-    def updated(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
+    def update(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
         """One pass over the new rows, in the order that they came; unless that would make it forget its classes."""
         view, places = self.view.grown(table.columns)
         latest, answering = (
@@ -166,10 +167,10 @@ class SingleLayer(DenseNetwork[P]):
     ) -> Fitted:
         """`passed` is the result of a pass from `start`. It stands if the batch is representative, or did no harm."""
         summary = self._summary or rehearsal.guessed_summary(
-            self.view, self._params.scale == "standard", self._scores, self.classes, table
+            self.view, self._params.scale == "standard", self._scores, self.task.class_count, table
         )
         state = passed.state | {"summary": summary.merged(ClassSummary.of(table, target), class_places).to_state()}
-        has_new_class = target.class_count > self.classes
+        has_new_class = target.class_count > self.task.class_count
         if not has_new_class and rehearsal.is_representative(target, summary.totals):
             return passed._replace(state=state)
         row_cells = len(view.columns) + view.dense_part().width + target.class_count
@@ -185,7 +186,7 @@ class SingleLayer(DenseNetwork[P]):
         return Fitted(passed.params, state | {"weights": layers.flat, "latest": layers.flat}, {"rehearsed": True})
 
     def _scores(self, values: Array) -> Array:
-        return self.in_chunks(self.score, values, self.classes)
+        return self.in_chunks(self.score, Table(self.view.columns, values), self.task.class_count)
 
     def _grown(self, flat: Array, view: DesignMatrix, places: Array, class_places: Array, classes: int) -> Layers:
         """The same weights, with zeros for new categories and new classes."""
@@ -195,7 +196,7 @@ class SingleLayer(DenseNetwork[P]):
         for old, new in zip(Layers(self.layers.sizes, flat).each()[0], layers.each()[0], strict=True):
             lines = np.zeros((max(classes, 1), *old.shape[1:]))
             lines[class_places if classes else [0]] = (
-                np.concatenate([-old, old]) * lead / 2 if self.classes == 2 else old
+                np.concatenate([-old, old]) * lead / 2 if self.task.class_count == 2 else old
             )
             new[(slice(None), places)[: new.ndim]] = np.diff(lines, axis=0) / lead if classes == 2 else lines
         return layers
@@ -215,10 +216,11 @@ class Logistic(SingleLayer[LogisticParameters]):
     tasks = ("classification",)
     Params = LogisticParameters
     loss = backpropagation.LOG_LOSS
+    compile_variants = ({"solver": "descent"},)
 
     @classmethod
     def prepare(
-        cls, params: LogisticParameters, columns: list[Column], task: TaskName
+        cls, params: LogisticParameters, columns: list[Column], task: Task
     ) -> tuple[LogisticParameters, list[Column]]:
         descends = bool(params.batch_size or params.learning_rate)
         if params.solver == "lbfgs" and descends:
@@ -247,7 +249,7 @@ class Logistic(SingleLayer[LogisticParameters]):
         }
         state |= _summary_state(table, target)
         return Fitted(
-            params.with_scale_settled(), state, learning_curve("loss", losses) | warn_not_converged(converged, context)
+            params.with_scale_resolved(), state, learning_curve("loss", losses) | warn_not_converged(converged, context)
         )
 
 

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from vicinal_models.algorithms.base import Algorithm
+from vicinal_models.algorithms.capabilities import MAX_K, EvidenceSource, Matches, Searchable
 from vicinal_models.algorithms.neighbors import lists, voting
 from vicinal_models.algorithms.neighbors.cases import Cases, Nearest, Use
 from vicinal_models.algorithms.neighbors.evidence import voters
@@ -24,11 +25,10 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.batches import Batch
 from vicinal_models.data.sampling import NO_TAGS, evenly_spaced, shuffled_order
 from vicinal_models.features.scaling import Scale, Scaling
-
-MAX_K = 10_000
 
 Count = Annotated[int, Field(ge=1, le=MAX_K)]
 
@@ -85,14 +85,15 @@ def settle_index(params: SearchParameters, space: Space, table: Table, k: int) -
     return choose_index(sample, len(table.values), space.measure, k)
 
 
-class CaseBased(Algorithm[P]):
+class CaseBased(Algorithm[P], Searchable, EvidenceSource):
     """Its training rows are stored for it, and come back to it as `state["cases"]`.
 
     A subclass that sets `shortlist` has a distance of its own, `_measure_again`, which it takes on that many
     of the index's nearest.
     """
 
-    capabilities = ("neighbors", "update")
+    details_without_rows: ClassVar[tuple[str, ...]] = ("index",)
+    task: Task
     shortlist = 0
     k: int
     rule = voting.UNIFORM
@@ -103,44 +104,64 @@ class CaseBased(Algorithm[P]):
         self._use(Cases.of(state["cases"], space, index, classes))  # type: ignore[arg-type]
 
     def _use(self, cases: Cases) -> None:
-        self.cases, self.classes = cases, len(cases.class_counts)
+        self.cases = cases
         self._precedence = np.argsort(np.argsort(-cases.class_counts, kind="stable"))
 
-    def changed(self, batch: Batch, class_places: Array, classes: int) -> Self:
-        """A predictor with a batch applied. This one answers as before."""
+    def stored_rows(self) -> Cases:
+        return self.cases
+
+    def default_k(self) -> int:
+        return self.k
+
+    def search(self, table: Table, k: int, radius: float | None, with_rows: bool) -> Matches:
+        # Where it can, the search writes the ids themselves, which saves looking them up.
+        as_ids = not (with_rows or self.shortlist or self.cases.has_text_ids)
+        counts = None
+        truncated = None
+        if radius is None:
+            found = self.nearest(table.values, k, as_ids=as_ids)
+        else:
+            found, truncated = self.within(table.values, radius, k, as_ids=as_ids)
+            counts = found.counts
+        ids = found.keys if as_ids else self.cases.ids_of(found.keys)
+        rows = self.cases.take(found.keys.ravel()) if with_rows else None
+        return Matches(ids, found.distances, found.targets, counts, truncated, rows)
+
+    def with_batch(self, batch: Batch, old_class_indices: Array, task: Task) -> Self:
         other = copy.copy(self)
-        other._use(self.cases.changed(batch, class_places, classes))
+        other.task = task
+        other._use(self.cases.changed(batch, old_class_indices, task.class_count))
         return other
 
-    def predict(self, values: Array, probabilities: bool) -> Estimate:
-        points = self.cases.space.points(values)
-        if not self.classes:
+    def predict(self, table: Table, probabilities: bool) -> Estimate:
+        points = self.cases.space.points(table.values)
+        if not self.task.class_count:
             means = np.empty(len(points))
             self.neighbourhoods(points, self.k, voting.average, self.k, self.rule, means)
             return Estimate(means)
         winners = np.empty(len(points), np.int32)
-        shares = np.zeros((len(points), self.classes)) if probabilities else _NO_PROBABILITIES
+        shares = np.zeros((len(points), self.task.class_count)) if probabilities else _NO_PROBABILITIES
         self.neighbourhoods(points, self.k, voting.vote, self.k, self.rule, self._precedence, winners, shares)
         return Estimate(winners, shares if probabilities else None)
 
-    def grounds(
-        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    def evidence(
+        self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
-        return voters(self, values, target, MAX_K)
+        return voters(self, table.values, target, MAX_K)
 
     def predict_each_k(
         self, values: Array, ks: Sequence[int], probabilities: bool, left_out: LeftOut | None = None
     ) -> list[Estimate]:
         """The answers for several k, from one search. With `left_out`, the rows are stored ones, each left out."""
-        answers = np.empty((len(ks), len(values)), np.int32 if self.classes else np.float64)
-        shares = np.zeros((len(ks), len(values) * probabilities, self.classes))
+        answers = np.empty((len(ks), len(values)), np.int32 if self.task.class_count else np.float64)
+        shares = np.zeros((len(ks), len(values) * probabilities, self.task.class_count))
 
         def use(queries: Array, which: Array, *found: Array) -> None:
             which = queries[which]
             if left_out is not None:
                 found = lists.without_own_rows(which, *found, *left_out)
             for k, answer, share in zip(ks, answers, shares, strict=True):
-                if self.classes:
+                if self.task.class_count:
                     voting.vote(which, *found, k, self.rule, self._precedence, answer, share)
                 else:
                     voting.average(which, *found, k, self.rule, answer)
@@ -178,7 +199,7 @@ class CaseBased(Algorithm[P]):
         points = self.cases.space.points(values)
         if not self.shortlist:
             return self.cases.nearest(points, k, as_ids=as_ids)
-        shape, kind = (len(points), k), np.int32 if self.classes else np.float64
+        shape, kind = (len(points), k), np.int32 if self.task.class_count else np.float64
         result = Nearest(np.empty(shape, np.int64), np.empty(shape), np.empty(shape, kind), np.full(len(points), k))
 
         def keep(start: int, found: Nearest) -> None:

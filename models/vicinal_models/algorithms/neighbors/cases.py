@@ -18,6 +18,7 @@ from vicinal_models.algorithms.neighbors.space import Space
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.pacing import checkpoint
 from vicinal_models.compute.parallel import CHUNK_SECONDS, THREADS, parallel_for, parallel_for_timed
+from vicinal_models.core.table import Table
 from vicinal_models.data.batches import NO_SERIALS, Batch, merged
 
 # `use(which, starts, points, distances, first_slots, outcomes, ...)` is handed neighbourhoods, some queries
@@ -52,6 +53,18 @@ class Cases:
     def of(cls, batch: Batch, space: Space, index: IndexName, classes: int) -> "Cases":
         counts = np.bincount(batch.targets, minlength=classes) if classes else NO_SERIALS
         return cls([Group(batch, space, index)], space, index, counts)
+
+    @property
+    def has_text_ids(self) -> bool:
+        return self.groups[0].has_text_ids
+
+    def empty_batch(self) -> Batch:
+        return self.groups[0].take(NO_SERIALS)
+
+    def unscaled_columns(self, table: Table) -> Array:
+        scaling = self.space.scaling
+        differs_from_training = (np.abs(table.values - scaling.fills) > 0).any(axis=0)
+        return np.flatnonzero((scaling.weights == 0) & differs_from_training)
 
     def changed(self, batch: Batch, class_places: Array, classes: int) -> "Cases":
         """With a batch's removals and rows. `class_places` gives each old class's place among the new."""

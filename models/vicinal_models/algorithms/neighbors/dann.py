@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import ExplainedByEvidence
 from vicinal_models.algorithms.neighbors.case_based import CaseBased, Count, SearchParameters, fit_local_method, tricube
 from vicinal_models.algorithms.neighbors.space import Space
 from vicinal_models.compute.arrays import Array
@@ -16,6 +17,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
 
 _ROWS_FOR_SUBSPACE = 2000
@@ -34,11 +36,10 @@ class DannParameters(SearchParameters):
     )
 
 
-class Dann(CaseBased[DannParameters]):
+class Dann(CaseBased[DannParameters], ExplainedByEvidence):
     """k-NN under a distance that, around each query, stretches along the boundary between classes."""
 
     name = "dann"
-    explains = "cases"
     tasks = ("classification",)
     Params = DannParameters
 
@@ -53,7 +54,9 @@ class Dann(CaseBased[DannParameters]):
             space = plain.cases.space
             strengths, axes = np.linalg.eigh(
                 plain._mean_between(
-                    table.values[evenly_spaced(shuffled_order(table.values, target.values), _ROWS_FOR_SUBSPACE)]
+                    table.values[
+                        evenly_spaced(shuffled_order(table.to_matrix(), target.stored_values()), _ROWS_FOR_SUBSPACE)
+                    ]
                 )
             )
             axes = axes[:, ::-1][:, : params.dimensions]
@@ -65,7 +68,9 @@ class Dann(CaseBased[DannParameters]):
             }
         return fitted
 
-    def __init__(self, params: DannParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: DannParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self.k, self._params = params.k, params
         self.shortlist = max(params.shortlist, params.neighborhood + 1)
         self._open(Space(columns, state), params.index, classes, state)

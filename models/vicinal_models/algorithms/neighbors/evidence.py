@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vicinal_models.algorithms.capabilities import MAX_LISTED_NEIGHBORS, ExplainedByEvidence
 from vicinal_models.algorithms.neighbors.voting import weight_of
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
@@ -12,8 +13,6 @@ from vicinal_models.core.target import Target
 
 if TYPE_CHECKING:
     from vicinal_models.algorithms.neighbors.case_based import CaseBased
-
-MOST_LISTED = 100
 
 _ROOM_FOR_TIES = 8
 
@@ -31,8 +30,10 @@ def voters(model: "CaseBased[Any]", values: Array, target: Target, most: int) ->
                 each[0] for each in model.nearest(values[row : row + 1], most, as_ids=False)[:3]
             )
             votes = _votes(distances, model.k, model.rule)
-        is_whole = model.explains == "cases" and (not votes[-1] or len(votes) in (model.cases.count, model.shortlist))
-        count = min(np.count_nonzero(votes), MOST_LISTED)
+        is_whole = isinstance(model, ExplainedByEvidence) and (
+            not votes[-1] or len(votes) in (model.cases.count, model.shortlist)
+        )
+        count = min(np.count_nonzero(votes), MAX_LISTED_NEIGHBORS)
         listed = zip(
             model.cases.ids_of(keys[:count]).tolist(),
             distances.tolist(),

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from vicinal_models.algorithms.capabilities import MAX_K, ExplainedByEvidence
 from vicinal_models.algorithms.neighbors import column_weights, tangent, voting
-from vicinal_models.algorithms.neighbors.case_based import MAX_K, CaseBased, LeftOut, fitting_k, settle_index
+from vicinal_models.algorithms.neighbors.case_based import CaseBased, LeftOut, fitting_k, settle_index
 from vicinal_models.algorithms.neighbors.knn_parameters import KnnParameters, check_spreads, with_metric_settled
 from vicinal_models.algorithms.neighbors.space import Space, settle_scale, whitening
 from vicinal_models.compute.arrays import Array
@@ -17,12 +18,12 @@ from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError, require
 from vicinal_models.core.failures import Failure, attempt
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.objective import Score, as_curves, best_index
+from vicinal_models.core.objective import Objective, Score, as_curves, best_index
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
 from vicinal_models.evaluation.grid_search import GridSearch
 from vicinal_models.evaluation.objective import ClassificationObjective
@@ -34,19 +35,25 @@ _ROWS_FOR_K, _ROWS_FOR_ESTIMATES = 20_000, 1000
 _PROBABILITIES_FOR_K = 2**24
 
 
-class Knn(CaseBased[KnnParameters]):
+class Knn(CaseBased[KnnParameters], ExplainedByEvidence):
     """The vote, or the mean, of the nearest training rows. The search is exact."""
 
     name = "knn"
-    explains = "cases"
     tasks = ("classification", "regression", "lookup")
     Params = KnnParameters
+    details_without_rows = ("cover_hart", "index", "k_curve")
+    compile_variants = (
+        {"index": "scan"},
+        {"k": "auto"},
+        {"k": "all", "weights": "distance"},
+        {"metric": "manhattan"},
+        {"metric": "gower"},
+    )
+    compile_rows = 3200
 
     @classmethod
-    def prepare(
-        cls, params: KnnParameters, columns: list[Column], task: TaskName
-    ) -> tuple[KnnParameters, list[Column]]:
-        return with_metric_settled(params, columns, task)
+    def prepare(cls, params: KnnParameters, columns: list[Column], task: Task) -> tuple[KnnParameters, list[Column]]:
+        return with_metric_settled(params, columns, task.name)
 
     @classmethod
     def check_values(cls, params: KnnParameters, table: Table) -> None:
@@ -68,7 +75,7 @@ class Knn(CaseBased[KnnParameters]):
             "scaled_by_default": params.scale == "auto" and scale != "none" and not has_own_units,
         }
         if params.metric == "mahalanobis":
-            state["projection"] = whitening(table, scaling, shuffled_order(table.values, target.values))
+            state["projection"] = whitening(table, scaling, shuffled_order(table.to_matrix(), target.stored_values()))
 
         learn, weights = params.column_weights, params.weights
         params = params.model_copy(update={"k": min(k, MAX_K), "scale": scale, "weights": "uniform"})
@@ -80,7 +87,7 @@ class Knn(CaseBased[KnnParameters]):
 
         if wanted == "auto" or (weights == "gaussian" and params.bandwidth is None):
             predictor = cls.predictor(Fitted(params, state, {}), table, target)
-            order = shuffled_order(table.values, target.values)
+            order = shuffled_order(table.to_matrix(), target.stored_values())
             if weights == "gaussian" and params.bandwidth is None:
                 bandwidth = predictor._usual_distance(table.values[evenly_spaced(order, _ROWS_FOR_ESTIMATES)])
                 params = params.model_copy(update={"bandwidth": bandwidth})
@@ -112,7 +119,7 @@ class Knn(CaseBased[KnnParameters]):
             named = {column.name: float(weight) for column, weight in zip(table.columns, weights, strict=True)}
             return params.model_copy(update={"column_weights": named, **more})
 
-        order = shuffled_order(table.values, target.values)
+        order = shuffled_order(table.to_matrix(), target.stored_values())
         many = evenly_spaced(order, 100_000)
         weights = column_weights.by_mutual_information(table.take(many), target.take(many))
         if params.column_weights == "cross_validation" and target.record_count() > 1:
@@ -132,7 +139,7 @@ class Knn(CaseBased[KnnParameters]):
 
     @classmethod
     def try_candidates(
-        cls, candidates: Sequence[KnnParameters], table: Table, target: Target, held_out: Array, context: Context
+        cls, candidates: Sequence[KnnParameters], table: Table, target: Target, held_out: Table, context: Context
     ) -> list[Estimate | Failure]:
         """Candidates that differ only in k share one fit and one search."""
         families = defaultdict(list)
@@ -142,7 +149,9 @@ class Knn(CaseBased[KnnParameters]):
 
         def answer_each_k(family: list[KnnParameters], own: Context) -> list[Estimate]:
             predictor = cls.predictor(cls.fit(family[0], table, target, own), table, target)
-            return predictor.predict_each_k(held_out, [int(each.k) for each in family], context.objective.needs_scores)
+            return predictor.predict_each_k(
+                held_out.values, [int(each.k) for each in family], context.objective.needs_scores
+            )
 
         answers: dict[int, Estimate | Failure] = {}
         for places in families.values():
@@ -163,14 +172,16 @@ class Knn(CaseBased[KnnParameters]):
         """
         if target.class_count < 2 or target.record_count() < 2:
             return {}
-        some = evenly_spaced(shuffled_order(table.values, target.values), 2 * _ROWS_FOR_ESTIMATES)
+        some = evenly_spaced(shuffled_order(table.to_matrix(), target.stored_values()), 2 * _ROWS_FOR_ESTIMATES)
         predictor = cls.predictor(fitted, table, target)
         error = predictor._left_out_scores(table, target, some, [1], ClassificationObjective())[0].error
         worst = (target.class_count - 1) / target.class_count
         bounds = {"lower": worst * (1 - math.sqrt(max(1 - error / worst, 0))), "upper": min(error, worst)}
         return {"cover_hart": {"one_nn_error": error, "rows": len(some), **bounds, "asymptotic": True}}
 
-    def __init__(self, params: KnnParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: KnnParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         require(isinstance(params.k, int) or params.k == "all", "parameters")
         require(params.weights != "gaussian" or params.bandwidth, "parameters")
         self.k = params.k if isinstance(params.k, int) else 2**31
@@ -186,7 +197,7 @@ class Knn(CaseBased[KnnParameters]):
         return unit * tangent.distances(points, candidates, *self._image_shape)
 
     def _left_out_scores(
-        self, table: Table, target: Target, rows: Array, ks: Sequence[int], judge: ClassificationObjective
+        self, table: Table, target: Target, rows: Array, ks: Sequence[int], judge: Objective
     ) -> list[Score]:
         """Each k's score on some `rows` of the stored table, each left out in turn with its copies."""
         records, truth = target.record_codes(), target.take(rows)

@@ -16,6 +16,7 @@ from vicinal_models.core.schema import LARGEST, Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Task
 
 
 class LocalLinearParameters(SearchParameters):
@@ -34,15 +35,17 @@ class LocalLinear(CaseBased[LocalLinearParameters]):
         k = params.k or min(30 + 5 * len(table.columns), 1000)
         return fit_local_method(cls.name, params, table, k, k)
 
-    def __init__(self, params: LocalLinearParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: LocalLinearParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         require(params.k and not classes, "parameters")
         self.k = params.k or 0
         self._open(Space(columns, state), params.index, classes, state)
 
-    def predict(self, values: Array, probabilities: bool) -> Estimate:
+    def predict(self, table: Table, probabilities: bool) -> Estimate:
         """Categories take part in choosing the neighbours, but not in the plane."""
-        space, answers = self.cases.space, np.empty(len(values))
-        points, size = space.points(values), min(self.k + 1, self.cases.count)
+        space, answers = self.cases.space, np.empty(len(table.values))
+        points, size = space.points(table.values), min(self.k + 1, self.cases.count)
 
         def work(start: int, stop: int) -> None:
             handles, distances, targets, _ = self.cases.nearest(points[start:stop], size)
@@ -54,7 +57,7 @@ class LocalLinear(CaseBased[LocalLinearParameters]):
         parallel_for(work, len(points), max(1, 2**17 // ((size + points.shape[1]) * points.shape[1])))
         # Where all the k are equally far, no row has any weight: then the nearest rows' mean answers.
         if len(unanswered := np.flatnonzero(~(np.abs(answers) <= LARGEST))):
-            answers[unanswered] = super().predict(values[unanswered], False).values
+            answers[unanswered] = super().predict(table.take(unanswered), False).values
         return Estimate(answers)
 
 

@@ -94,7 +94,8 @@ class Cnn(Deep[CnnParameters]):
         self.network = _Network(self._image, tuple(params.filters), tuple(params.hidden), outputs)
         self.chunk_rows = max(2**18 // (self.view.width * params.filters[0] * WIDTH), 1) * WIDTH
 
-    def inputs(self, values: Array) -> tuple[Array, ...]:
+    def inputs(self, table: Table) -> tuple[Array, ...]:
+        values = table.values
         return (to_rows(self.view.tiles(values), len(values)).reshape(len(values), *self._image),)
 
     def varied(self, inputs: tuple[Array, ...], random: np.random.Generator) -> tuple[Array, ...]:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
@@ -24,7 +25,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_array, stored_level, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task, TaskName
 from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
 
@@ -85,15 +86,15 @@ class DeepParameters(Parameters):
 P = TypeVar("P", bound=DeepParameters)
 
 
-class Deep(TiledPredictor[P]):
+class Deep(TiledPredictor[P], AcceptsWeights):
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
-    capabilities: ClassVar[tuple[str, ...]] = ("weights",)
     extra = "deep"
     # The default epochs show about this many rows, within these bounds.
     usual_epochs: ClassVar[tuple[int, int, int]]
 
     network: Network
     view: DesignMatrix
+    details_without_rows = ("converged", "learning_curve")
 
     @classmethod
     @abstractmethod
@@ -105,7 +106,7 @@ class Deep(TiledPredictor[P]):
         """Set `view`, `network` and `piece`, from what `read_table` gave."""
 
     @abstractmethod
-    def inputs(self, values: Array) -> tuple[Array, ...]: ...
+    def inputs(self, table: Table) -> tuple[Array, ...]: ...
 
     def varied(self, inputs: tuple[Array, ...], random: np.random.Generator) -> tuple[Array, ...]:
         """A training batch, changed in ways that should not matter."""
@@ -115,28 +116,33 @@ class Deep(TiledPredictor[P]):
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
         shown, fewest, most = cls.usual_epochs
         epochs = params.epochs or int(np.clip(shown // len(table.values), fewest, most))
-        params, standard = params.model_copy(update={"epochs": epochs}).with_scale_settled(), TargetScaler.of(target)
+        params, standard = params.model_copy(update={"epochs": epochs}).with_scale_resolved(), TargetScaler.fit(target)
         (view, state), untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
         state["view"] = view.to_state()
         untrained.open(params, table.columns, max(target.class_count, 1), state)
         # The stored view lacks the out-of-fold effects that training needs.
-        untrained.view, values = view, view.training_values(table.values)
+        untrained.view = view
+        rows = Table(table.columns, view.training_values(table.values), table.blocks)
         check_size(
             sum(map(math.prod, untrained.network.shapes().values())), "The network's weights", "Make it smaller."
         )
         train = import_module("vicinal_models.algorithms.neural.deep_training").train
-        weights, details = train(untrained, params, values, target._replace(values=standard.to(target.values)), context)
+        weights, details = train(
+            untrained, params, rows, target._replace(values=standard.transform(target.values)), context
+        )
         return Fitted(params, state | {"weights": weights, "standard": np.array(standard, np.float64)}, details)
 
-    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self.open(params, columns, max(classes, 1), state)
         stored, self._weights = stored_level(state, "weights"), {}
         for name, shape in self.network.shapes().items():
             self._weights[name] = stored_array(stored, name, np.float32, *shape).astype(np.float64)
             require(np.isfinite(self._weights[name]).all(), "weights")
-        self.classes, self._standard = classes, TargetScaler(*stored_numbers(state, "standard", 2))
+        self._standard = TargetScaler(*stored_numbers(state, "standard", 2))
 
-    def score(self, values: Array) -> Array:
+    def score(self, table: Table) -> Array:
         with np.errstate(all="ignore"):
-            outputs = self.network.forward(NUMPY, self._weights, *self.inputs(values))
+            outputs = self.network.forward(NUMPY, self._weights, *self.inputs(table))
         return tiling.from_rows(outputs * self._standard.unit + self._standard.centre)

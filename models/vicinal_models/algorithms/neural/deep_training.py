@@ -10,10 +10,10 @@ import numpy as np
 import optax
 
 from vicinal_models.algorithms.neural.deep import Deep, DeepParameters, Library, Network, Weights
-from vicinal_models.compute.arrays import Array
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import Diverged
 from vicinal_models.core.fitted import learning_curve
+from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.solvers.gradient_descent import warn_not_converged
 
@@ -53,10 +53,10 @@ def _step(network: Network, weights: Weights, memory: Any, batch: Any, rate: Any
 
 
 def train(
-    model: Deep[Any], params: DeepParameters, values: Array, target: Target, context: Context
+    model: Deep[Any], params: DeepParameters, table: Table, target: Target, context: Context
 ) -> tuple[Weights, dict[str, Any]]:
     """Every batch has one shape: the last of a pass is filled up with rows that count for nothing."""
-    random, size, rows = context.random(), params.batch_size, len(values)
+    random, size, rows = context.random(), params.batch_size, len(table)
     weights = {
         name: (random.normal(size=shape) * (len(shape) > 1) / math.sqrt(math.prod(shape[:-1]))).astype(np.float32)
         for name, shape in model.network.shapes().items()
@@ -69,7 +69,7 @@ def train(
         for turn, some in enumerate(order.reshape(batches, size)):
             done = (epoch * batches + turn + 0.5) / (epochs * batches)
             rate = params.learning_rate * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-            inputs = [each.astype(np.float32) for each in model.varied(model.inputs(values[some]), random)]
+            inputs = [each.astype(np.float32) for each in model.varied(model.inputs(table.take(some)), random)]
             batch, seed = (inputs, targets[some], shares[some]), int(random.integers(2**31))
             weights, memory, loss = _step(model.network, weights, memory, batch, rate, params.dropout, seed)
             found.append(loss)

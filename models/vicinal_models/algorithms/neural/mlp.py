@@ -14,6 +14,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.evaluation.validation import early_stopping_split
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
@@ -51,14 +52,13 @@ class Mlp(DenseNetwork[MlpParameters]):
 
     name = "mlp"
     tasks = ("classification", "regression")
-    capabilities = ("weights",)
     Params = MlpParameters
 
     @classmethod
     def fit(cls, params: MlpParameters, table: Table, target: Target, context: Context) -> Fitted:
         view, standard, random = (
             DesignMatrix.fit(table, target, params.scale),
-            TargetScaler.of(target),
+            TargetScaler.fit(target),
             context.random(),
         )
         sizes = [view.width, *params.hidden, logit_count(target.class_count)]
@@ -78,7 +78,7 @@ class Mlp(DenseNetwork[MlpParameters]):
         descent = Descent(
             layers,
             view.matrix(view.training_values(table.values), np.float32),
-            target._replace(values=standard.to(target.values)),
+            target._replace(values=standard.transform(target.values)),
             backpropagation.LOG_LOSS if target.class_count else backpropagation.SQUARES,
             batch_size=size,
             rate=params.learning_rate,
@@ -88,7 +88,9 @@ class Mlp(DenseNetwork[MlpParameters]):
         )
         parts = early_stopping_split(table, target, context.seed) if params.early_stopping else None
         details = descent.run(params.epochs, context, parts)
-        return Fitted(params.with_scale_settled(), cls.state_of(view, layers, standard), details)
+        return Fitted(params.with_scale_resolved(), cls.state_of(view, layers, standard), details)
 
-    def __init__(self, params: MlpParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: MlpParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._open(columns, classes, state, params.hidden, ACTIVATIONS[params.activation])

@@ -16,6 +16,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix, ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
 from vicinal_models.solvers.gradient_descent import warn_not_converged
@@ -46,7 +47,6 @@ class RbfNetwork(DenseNetwork[RbfParameters]):
 
     name = "rbf_network"
     tasks = ("classification", "regression")
-    capabilities = ("weights",)
     Params = RbfParameters
 
     @classmethod
@@ -74,9 +74,11 @@ class RbfNetwork(DenseNetwork[RbfParameters]):
         state = cls.state_of(view, Layers.of_lines(lines[-logit_count(target.class_count) :]), TargetScaler(0, 1))
         settled = params.model_copy(update={"hidden": len(centres), "gamma": float(gamma), "l2": min(l2, 1e15)})
         details = learning_curve("loss", losses) | warn_not_converged(converged, context, "Raise `l2`.")
-        return Fitted(settled.with_scale_settled(), state | {"centres": centres}, details)
+        return Fitted(settled.with_scale_resolved(), state | {"centres": centres}, details)
 
-    def __init__(self, params: RbfParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: RbfParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         require(params.hidden and params.gamma, "parameters")
         self.view, self.standard = (
             DesignMatrix.load(state, columns),
@@ -86,5 +88,5 @@ class RbfNetwork(DenseNetwork[RbfParameters]):
         self._centres = KernelPoints(centres, KernelFunction(RBF, params.gamma or 0.0))
         self._open_layers([len(centres)], classes, state)
 
-    def score(self, values: Array) -> Array:
-        return tiling.product(self._centres.to_all(self.view.tiles(values)), *self.tiers[0])
+    def score(self, table: Table) -> Array:
+        return tiling.product(self._centres.to_all(self.view.tiles(table.values)), *self.tiers[0])

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsSequences
 from vicinal_models.algorithms.neural.deep import Deep, DeepParameters, Library, Shapes, Weights, dense, with_biases
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import to_rows
@@ -14,7 +15,7 @@ from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError, require
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
-from vicinal_models.core.table import Table
+from vicinal_models.core.table import SequenceBlock, Table
 from vicinal_models.core.target import Target
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.moments import Moments
@@ -77,11 +78,10 @@ class _Network:
         return dense(weights, "exit", xp.maximum(dense(weights, "dense", library.dropout(summary)), 0))
 
 
-class Rnn(Deep[RnnParameters]):
+class Rnn(Deep[RnnParameters], AcceptsSequences):
     """A recurrent network, for a list column of any length, or for rows that are sequences."""
 
     name = "rnn"
-    capabilities = (*Deep.capabilities, "sequences")
     Params = RnnParameters
     usual_epochs = 100_000, 5, 40
 
@@ -89,15 +89,14 @@ class Rnn(Deep[RnnParameters]):
     def read_table(
         cls, params: RnnParameters, table: Table, target: Target, context: Context
     ) -> tuple[DesignMatrix, State]:
-        width, channels = len(table.columns), sum(column.channels for column in table.columns)
-        view = DesignMatrix.fit(
-            Table(table.columns, np.ascontiguousarray(table.values[:, :width])), target, params.scale
-        )
-        if not channels:
+        view = DesignMatrix.fit(table, target, params.scale)
+        sequences = table.block(SequenceBlock)
+        if sequences is None:
             if view.width % params.channels:
                 raise InputError(f"`channels` is {params.channels}, which does not divide the {view.width} features.")
             return view, {}
-        moments = Moments.of(np.ascontiguousarray(table.values[:, width:]).reshape(-1, channels))
+        channels = sequences.steps.shape[2]
+        moments = Moments.of(sequences.steps.reshape(-1, channels))
         factors = np.divide(1, np.sqrt(moments.variances), out=np.zeros((1, channels)), where=moments.varies)
         scaling = [moments.means[0], factors[0]] if params.scale != "none" else [np.zeros(channels), np.ones(channels)]
         return view, {"channel_scales": np.array(scaling)}
@@ -111,12 +110,13 @@ class Rnn(Deep[RnnParameters]):
         self._channels, self.chunk_rows = channels or params.channels, 256
         self.network = _Network(params.cell, self._channels, params.hidden, self.view.width * bool(channels), outputs)
 
-    def inputs(self, values: Array) -> tuple[Array, ...]:
+    def inputs(self, table: Table) -> tuple[Array, ...]:
         """A missing value in a sequence is its channel's mean."""
-        rows, width = len(values), len(self.view.columns)
+        rows, values = len(table), table.values
+        sequences = table.block(SequenceBlock)
         plain = to_rows(self.view.tiles(values), rows)
-        if not self._lists:
+        if sequences is None:
             steps = plain.reshape(rows, self.view.width // self._channels, self._channels)
             return steps, np.full(rows, steps.shape[1]), plain[:, :0]
-        steps = values[:, width:].reshape(rows, (values.shape[1] - width) // self._channels, self._channels)
+        steps = sequences.steps
         return np.nan_to_num((steps - self._centres) * self._factors), values[:, self._lists].max(axis=1), plain

@@ -22,6 +22,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import rows_by_class
 from vicinal_models.features.binning import NO_CUTS, Bins
 from vicinal_models.features.design_matrix import DesignMatrix
@@ -81,7 +82,7 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
         if params.covariance == "tied":
             joined = joined._replace(covariances=joined.covariances[:1].copy())
         layout = {"centres": centres, "factors": factors, "starts": np.cumsum([0, *counts], dtype=np.int32)}
-        return Fitted(params, {"totals": target.totals(), **layout, **joined._asdict()}, {"components": counts})
+        return Fitted(params, {"totals": target.class_totals(), **layout, **joined._asdict()}, {"components": counts})
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
@@ -98,7 +99,9 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
         cells = len(state["means"]) * len(table.columns)
         return super().describe(fitted, table, target) | limited_detail("prototypes", cells, prototypes)
 
-    def __init__(self, params: MixtureParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: MixtureParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._read_priors(state, classes)
         centres, factors = (stored_numbers(state, name, len(columns)) for name in ("centres", "factors"))
         places = [place for place in np.flatnonzero(factors > 0).tolist() if columns[place].states is None]
@@ -127,17 +130,19 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
             self._linear = whitened @ whitener, -np.square(whitened).sum(axis=1) / 2
         self.chunk_rows = rows_per_chunk(width + count)
 
-    def score(self, values: Array) -> Array:
-        tiles, states, mixture = self._view.tiles(values), self._bins.states(values), self._mixture
+    def score(self, table: Table) -> Array:
+        tiles, states, mixture = self._view.tiles(table.values), self._bins.states(table.values), self._mixture
         if self._linear is None:
-            return tiling.log_sum_exp(self._density.log_joints(tiles, states, len(values)), self._starts)
+            return tiling.log_sum_exp(self._density.log_joints(tiles, states, len(table.values)), self._starts)
         logs = tiling.product(tiles, *self._linear)
-        gaussians.mend_gaps(tiles, len(values), mixture.means, mixture.covariances, logs)
+        gaussians.mend_gaps(tiles, len(table.values), mixture.means, mixture.covariances, logs)
         return tiling.log_sum_exp(mixture.with_the_rest(logs, states, self._bins), self._starts)
 
-    def joint(self, values: Array) -> Array:
-        tiles = self._view.tiles(values)
-        logs = tiling.log_sum_exp(self._density.log_joints(tiles, self._bins.states(values), len(values)), self._starts)
+    def joint(self, table: Table) -> Array:
+        tiles = self._view.tiles(table.values)
+        logs = tiling.log_sum_exp(
+            self._density.log_joints(tiles, self._bins.states(table.values), len(table.values)), self._starts
+        )
         # A density in the user's units.
         return logs + (self._log_factors @ ~np.isnan(tiles))[:, None]
 

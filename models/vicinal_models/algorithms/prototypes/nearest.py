@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, EvidenceSource
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.pacing import with_checkpoints
@@ -19,7 +20,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_indexes, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import Label
+from vicinal_models.core.task import Label, Task
 from vicinal_models.data.sampling import rows_by_class
 from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
 from vicinal_models.solvers.kmeans import kmeans
@@ -51,11 +52,10 @@ def warn_of_fewer(counts: Sequence[int], wanted: int, what: str, target: Target,
         context.warnings.append(DataWarning(f"fewer_{what}", message, target.name))
 
 
-class NearestPrototype(TiledPredictor[P]):
+class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
     """A class's score is minus the distance to its nearest prototype."""
 
     tasks = ("classification",)
-    capabilities = ("weights",)
     has_probabilities = False
 
     @classmethod
@@ -82,7 +82,7 @@ class NearestPrototype(TiledPredictor[P]):
             "points": np.concatenate(points),
             "starts": np.cumsum([0, *counts], dtype=np.int32),
         }
-        return view, Fitted(params.with_scale_settled(), state, {})
+        return view, Fitted(params.with_scale_resolved(), state, {})
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
@@ -95,21 +95,23 @@ class NearestPrototype(TiledPredictor[P]):
 
         return limited_detail("prototypes", len(points) * len(table.columns), prototypes)
 
-    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._view = DesignMatrix.load(state, columns)
         self._points = stored_numbers(state, "points", None, self._view.width)
         self._starts = class_starts(state, classes, len(self._points))
-        self.classes, self.chunk_rows = classes, rows_per_chunk(self._view.width + classes)
+        self.chunk_rows = rows_per_chunk(self._view.width + classes)
 
-    def score(self, values: Array) -> Array:
-        return nearness_to_runs(self._view.tiles(values), self._points, self._starts)
+    def score(self, table: Table) -> Array:
+        return nearness_to_runs(self._view.tiles(table.values), self._points, self._starts)
 
-    def grounds(
-        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    def evidence(
+        self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
         """The nearest prototype of the class that was decided for."""
         assert labels is not None
-        rows, places, distances = self._view.matrix(values), [], []
+        rows, places, distances = self._view.matrix(table.values), [], []
         for row, label in zip(with_checkpoints(rows), labels.tolist(), strict=True):
             start, stop = self._starts[label : label + 2] if np.diff(self._starts)[label] else self._starts[[0, -1]]
             own = np.linalg.norm(self._points[start:stop] - row, axis=1)

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, IntervalPredictor
 from vicinal_models.algorithms.svm.svm import KernelParameters, Positive, view_and_gamma
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
@@ -26,6 +27,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix
 from vicinal_models.solvers.gradient_descent import warn_not_converged
@@ -90,13 +92,13 @@ def _infer(features: Array, variances: Array, signs: Array, weights: Array, scal
     return _Posterior(mean, root, bounds, scales, converged)
 
 
-class BayesianSvm(TiledPredictor[BayesianSvmParameters]):
+class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, IntervalPredictor):
     """An SVM with a posterior: it tunes its own kernel, and knows how unsure it is. Each class meets the rest."""
 
     name = "bayesian_svm"
     tasks = ("classification",)
-    capabilities = ("weights",)
     Params = BayesianSvmParameters
+    details_without_rows = ("converged", "learning_curve")
 
     @classmethod
     def fit(cls, params: BayesianSvmParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -126,9 +128,9 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters]):
 
         # From the usual values, a step at a time, for as long as the bound rises.
         some = sample_rows(_ROWS_TO_TUNE, len(weights), context.random(1))
-        best = params.model_copy(update={"gamma": gamma, "c": params.c or 4.0}).with_scale_settled()
+        best = params.model_copy(update={"gamma": gamma, "c": params.c or 4.0}).with_scale_resolved()
         names = ["c"] * (not params.c) + ["gamma"] * (not params.gamma and best.similarity().kind != LINEAR)
-        tuned = sorted(labels, key=lambda label: -target.totals()[label])[:_CLASSES_TO_TUNE]
+        tuned = sorted(labels, key=lambda label: -target.class_totals()[label])[:_CLASSES_TO_TUNE]
         if names and target.class_count > 1:
             found = infer(best, some, dict.fromkeys(tuned, np.ones(len(some))), 30)
             moves, failures = [(name, factor) for name in names for factor in (2.5, 0.4)], 0
@@ -156,7 +158,9 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters]):
             best, state, details | warn_not_converged(all(own.converged for own in found), context, "Lower `c`.")
         )
 
-    def __init__(self, params: BayesianSvmParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: BayesianSvmParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._view, outputs = DesignMatrix.load(state, columns), logit_count(classes)
         centres = stored_numbers(state, "centres", None, self._view.width)
         size = len(centres) + 1
@@ -169,7 +173,7 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters]):
             stored_numbers(state, "roots", outputs, size, size),
         )
         self._zeros = np.zeros(max(size, outputs))
-        self.classes, self.chunk_rows = classes, rows_per_chunk(max(size, self._view.width))
+        self.chunk_rows = rows_per_chunk(max(size, self._view.width))
 
     def _beliefs(self, values: Array) -> tuple[Array, Array]:
         """Tiles of the mean and the variance of each class's function."""
@@ -179,21 +183,23 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters]):
             variances = np.stack(
                 [own + _squares(tiling.product(features, root, self._zeros)) for root in self._roots], 1
             )
-        return (np.concatenate([-means, means], axis=1), variances) if self.classes == 2 else (means, variances)
+        return (
+            (np.concatenate([-means, means], axis=1), variances) if self.task.class_count == 2 else (means, variances)
+        )
 
-    def score(self, values: Array) -> Array:
-        means, variances = self._beliefs(values)
+    def score(self, table: Table) -> Array:
+        means, variances = self._beliefs(table.values)
         return import_module("scipy.special").log_ndtr(np.nan_to_num(means / np.sqrt(1 + variances)))
 
-    def interval(self, values: Array, level: float) -> tuple[Array, Array]:
+    def interval(self, table: Table, level: float) -> tuple[Array, Array]:
         """A credible interval for the probability that the row is of its most probable class, and of no other."""
         special = import_module("scipy.special")
 
-        def bounds(some: Array) -> Array:
-            means, variances = np.broadcast_arrays(*self._beliefs(some))
+        def bounds(chunk: Table) -> Array:
+            means, variances = np.broadcast_arrays(*self._beliefs(chunk.values))
             best = np.argmax(means / np.sqrt(1 + variances), axis=1, keepdims=True)
             reach = special.ndtri((1 + level) / 2) * np.sqrt(np.take_along_axis(variances, best, 1))
             return special.ndtr(np.nan_to_num(np.take_along_axis(means, best, 1) + reach * [[-1], [1]]))
 
-        lower, upper = np.ascontiguousarray(self.in_chunks(bounds, values, 2).T)
+        lower, upper = np.ascontiguousarray(self.in_chunks(bounds, table, 2).T)
         return lower, upper

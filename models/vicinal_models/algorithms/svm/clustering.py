@@ -22,6 +22,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_indexes, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Clustering, Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
 from vicinal_models.solvers.gradient_descent import warn_not_converged
@@ -56,6 +57,7 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
     tasks = ("clustering",)
     has_probabilities = False
     Params = ClusteringParameters
+    details_without_rows = ("clusters", "converged", "learning_curve", "support_vectors")
 
     @classmethod
     def fit(cls, params: ClusteringParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -92,10 +94,14 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
             "violation", machine.violations
         )
         details |= warn_not_converged(machine.converged, context, "Lower `gamma`.")
-        settled = params.model_copy(update={"gamma": gamma}).with_scale_settled()
-        return Fitted(settled, state | {"members": members, "clusters": clusters}, details)
+        settled = params.model_copy(update={"gamma": gamma}).with_scale_resolved()
+        # The outliers' label is -1.
+        task = Clustering(list(range(-1, details["clusters"])))
+        return Fitted(settled, state | {"members": members, "clusters": clusters}, details, task=task)
 
-    def __init__(self, params: ClusteringParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: ClusteringParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._view = DesignMatrix.load(state, columns)
         points, self._members = (stored_numbers(state, name, None, self._view.width) for name in ("points", "members"))
         require(params.gamma and len(self._members), "parameters")
@@ -106,16 +112,16 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         self._weights = stored_numbers(state, "weights", len(points), 1)
         self._places = stored_indexes(state, "clusters", classes - 1, len(self._members)) + 1
 
-    def predict(self, values: Array, probabilities: bool) -> Estimate:
+    def predict(self, table: Table, probabilities: bool) -> Estimate:
         """A row within the sphere is of its nearest member's cluster. The first label is the outliers'."""
-        places = np.empty(len(values), np.int32)
+        places = np.empty(len(table.values), np.int32)
 
         def some(start: int, stop: int) -> None:
-            tiles = self._view.tiles(values[start:stop])
+            tiles = self._view.tiles(table.values[start:stop])
             is_inside = self._vectors.weighted_sums(tiles, self._weights).ravel() >= self._level
             places[start:stop] = (self._places[nearest_points(tiles, self._members)] * is_inside)[: stop - start]
 
-        parallel_for(some, len(values), rows_per_chunk(max(self._view.width, 128)))
+        parallel_for(some, len(table.values), rows_per_chunk(max(self._view.width, 128)))
         return Estimate(places)
 
 

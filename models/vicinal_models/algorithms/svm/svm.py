@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights
 from vicinal_models.algorithms.svm import coordinates, smo
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
@@ -23,6 +24,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_indexes, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import rows_by_class
 from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
 from vicinal_models.features.moments import Moments
@@ -78,14 +80,16 @@ class _Job(NamedTuple):
     place: int
 
 
-class Svm(TiledPredictor[SvmParameters]):
+class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
     """A support vector machine, for classes or for numbers."""
 
     name = "svm"
     tasks = ("classification", "regression")
-    capabilities = ("weights",)
     has_probabilities = False
     Params = SvmParameters
+    details_without_rows = ("converged", "learning_curve", "support_vectors")
+    compile_variants = ({"kernel": "linear"},)
+    compile_rows = 3200
 
     @classmethod
     def fit(cls, params: SvmParameters, table: Table, target: Target, context: Context) -> Fitted:
@@ -96,11 +100,11 @@ class Svm(TiledPredictor[SvmParameters]):
                 f"One against one is for at most {MAX_CLASSES_IN_PAIRS} classes. Set `multiclass` to 'ovr'."
             )
         check_size(len(table.values) * outputs, "The multipliers", "Use fewer rows or classes.", 2**28)
-        (view, gamma), standard = view_and_gamma(params, table, target), TargetScaler.of(target)
+        (view, gamma), standard = view_and_gamma(params, table, target), TargetScaler.fit(target)
         settled = {"gamma": gamma, "c": params.c or standard.unit}
         if not target.class_count and params.epsilon is None:
             settled["epsilon"] = standard.unit / 10
-        params = params.model_copy(update=settled).with_scale_settled()
+        params = params.model_copy(update=settled).with_scale_resolved()
         similarity, prices = params.similarity(), settled["c"] / standard.unit * target.row_weights()
         values = view.training_values(table.values)
         jobs, own = _jobs(target, standard, in_pairs), threading.local()
@@ -142,7 +146,7 @@ class Svm(TiledPredictor[SvmParameters]):
         state = {"view": view.to_state(), "points": points, "weights": weights, "groups": groups}
         state["intercepts"] = intercepts * standard.unit + standard.centre
         if target.class_count:
-            state["seen"] = (target.totals() > 0).astype(np.int32)
+            state["seen"] = (target.class_totals() > 0).astype(np.int32)
         advice = "Leave `scale` out, or lower `c` or `degree`."
         details = {"support_vectors": len(support)} | learning_curve(
             "violation", max((own.violations for own in machines), key=len)
@@ -151,7 +155,9 @@ class Svm(TiledPredictor[SvmParameters]):
             params, state, details | warn_not_converged(all(own.converged for own in machines), context, advice)
         )
 
-    def __init__(self, params: SvmParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: SvmParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         self._view, (self._in_pairs, outputs) = DesignMatrix.load(state, columns), _layout(params, classes)
         require(not self._in_pairs or classes <= MAX_CLASSES_IN_PAIRS, "classes")
         points = stored_numbers(state, "points", None, self._view.width)
@@ -163,22 +169,23 @@ class Svm(TiledPredictor[SvmParameters]):
         self._groups = stored_indexes(state, "groups", len(self._intercepts), len(points))
         self._seen = stored_indexes(state, "seen", 2, classes) > 0 if classes else np.ones(1, bool)
         self._rivals = (self._seen & ~np.eye(classes, dtype=bool))[..., None] if self._in_pairs else None
-        self.classes = classes
         self.chunk_rows = min(
             rows_per_chunk(self._view.width + self._intercepts.size), self._points.blocks_at_once * WIDTH
         )
 
-    def score(self, values: Array) -> Array:
+    def score(self, table: Table) -> Array:
         """In pairs, a class's score is its least lead over another. Only one that beats them all has it positive."""
-        sums = self._points.weighted_sums(self._view.tiles(values), self._weights, self._groups, len(self._intercepts))
+        sums = self._points.weighted_sums(
+            self._view.tiles(table.values), self._weights, self._groups, len(self._intercepts)
+        )
         if self._rivals is not None:
-            sums = sums.reshape(len(sums), self.classes, self.classes, WIDTH)
+            sums = sums.reshape(len(sums), self.task.class_count, self.task.class_count, WIDTH)
             sums = np.min(
                 sums - sums.swapaxes(1, 2) + self._intercepts, axis=2, where=self._rivals, initial=tiling.HUGE
             )
         else:
             sums += self._intercepts[0]
-            sums = np.concatenate([-sums, sums], axis=1) if self.classes == 2 else sums
+            sums = np.concatenate([-sums, sums], axis=1) if self.task.class_count == 2 else sums
         sums[:, ~self._seen] = -np.inf
         return sums
 
@@ -190,7 +197,7 @@ def _layout(params: SvmParameters, classes: int) -> tuple[bool, int]:
 def _jobs(target: Target, standard: TargetScaler, in_pairs: bool) -> list[_Job]:
     everything = np.arange(len(target.values))
     if not target.class_count:
-        return [_Job(everything, standard.to(target.values), (0, 0), 0)]
+        return [_Job(everything, standard.transform(target.values), (0, 0), 0)]
     if not in_pairs:
         labels = range(target.class_count) if target.class_count > 2 else [1]
         return [

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, EvidenceSource, Explainer
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.algorithms.trees.contributions import along_paths
 from vicinal_models.algorithms.trees.form import LEAF, Trees
@@ -18,7 +19,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task, TaskName
 
 NO_LIMIT = 2**31
 
@@ -36,46 +37,47 @@ def importances(columns: Sequence[Column], sums: Array) -> dict[str, Any]:
     return {"importances": {column.name: share for column, share in zip(columns, shares, strict=True)}}
 
 
-class Averaged(TiledPredictor[P]):
+class Averaged(TiledPredictor[P], AcceptsWeights, Explainer):
     """The mean of its trees' answers."""
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
-    capabilities = ("weights",)
-    softens = False
-    explains = "paths"
+    applies_softmax = False
+    details_without_rows = ("depth", "importances", "leaves")
 
-    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         trees = Trees.load(state, columns, classes)
         self._walker, self._count = Walker(trees, columns, classes, int(classes == 2)), trees.tree_count
-        self.classes, self.chunk_rows, self.worth_threads = classes, self._walker.piece, self._walker.worth_threads
+        self.chunk_rows, self.serial_rows = self._walker.chunk_rows, self._walker.serial_rows
 
-    def score(self, values: Array) -> Array:
-        return self._means(self._walker.sums(values), self._count)
+    def score(self, table: Table) -> Array:
+        return self._means(self._walker.sums(table.values), self._count)
 
-    def contributions(self, values: Array, labels: Array | None) -> Array:
-        outputs = labels if labels is not None and self.classes > 2 else np.zeros(len(values))
-        means = along_paths(self._walker.layout, values, outputs) / self._count
-        if labels is not None and self.classes <= 2:
+    def contributions(self, table: Table, labels: Array | None) -> Array:
+        outputs = labels if labels is not None and self.task.class_count > 2 else np.zeros(len(table.values))
+        means = along_paths(self._walker.layout, table.values, outputs) / self._count
+        if labels is not None and self.task.class_count <= 2:
             means[labels == 0] *= -1
             means[labels == 0, -1] += 1
         return means
 
     def _means(self, sums: Array, counts: Any) -> Array:
         sums /= counts
-        if 0 < self.classes <= 2:
+        if 0 < self.task.class_count <= 2:
             sums[:, 0] = 1 - sums[:, -1]
         return sums
 
 
-class SingleTree(Averaged[P]):
-    def __init__(self, params: P, columns: Sequence[Column], classes: int, state: State) -> None:
-        super().__init__(params, columns, classes, state)
+class SingleTree(Averaged[P], EvidenceSource):
+    def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        super().__init__(params, columns, task, state)
         self._trees = Trees(*(state["trees"][name] for name in Trees._fields))
 
-    def grounds(
-        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    def evidence(
+        self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
-        return paths(self._trees, columns, target, values)
+        return paths(self._trees, columns, target, table.values)
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:

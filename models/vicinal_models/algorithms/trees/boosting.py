@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, Explainer
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.algorithms.trees.base import MaxDepth, gains_by_column, importances
 from vicinal_models.algorithms.trees.contributions import along_paths
@@ -22,6 +23,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.evaluation.validation import early_stopping_split
 from vicinal_models.features.binning import NO_CUTS, Bins, between
 from vicinal_models.features.target_scaler import TargetScaler
@@ -45,23 +47,22 @@ class BoostingParameters(Parameters):
     column_share: float = Field(0.5, gt=0, le=1, description="The share of the columns that each split draws from.")
 
 
-class Boosting(TiledPredictor[BoostingParameters]):
+class Boosting(TiledPredictor[BoostingParameters], AcceptsWeights, Explainer):
     """Many small trees, each fitted to the errors of those before it. Often the most accurate on tables."""
 
     name = "boosting"
-    explains = "paths"
     tasks = ("classification", "regression")
-    capabilities = ("weights",)
     Params = BoostingParameters
+    details_without_rows = ("importances", "learning_curve")
 
     @classmethod
     def fit(cls, params: BoostingParameters, table: Table, target: Target, context: Context) -> Fitted:
         """LightGBM sees bin numbers and a standardised target, which its float32 holds whatever the units."""
         params = params.model_copy(update={"min_rows": params.min_rows or max(1, min(20, len(table.values) // 25))})
-        bins, standard = _bins(table), TargetScaler.of(target)
+        bins, standard = _bins(table), TargetScaler.fit(target)
         if target.class_count == 1 or not _can_split(cells := _bin_numbers(table, bins)):
             return Fitted(params, {"trees": _constant(target, standard)._asdict()}, {})
-        labelled, details = target._replace(values=standard.to(target.values)), {}
+        labelled, details = target._replace(values=standard.transform(target.values)), {}
         if params.trees is None:
             rounds = _ROUNDS_IF_TOO_FEW_ROWS
             if parts := early_stopping_split(table, target, context.seed):
@@ -81,19 +82,23 @@ class Boosting(TiledPredictor[BoostingParameters]):
             details | importances(table.columns, gains_by_column(len(table.columns), trees, gains)),
         )
 
-    def __init__(self, params: BoostingParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: BoostingParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
+        classes = task.class_count
         trees, cycle = Trees.load(state, columns, 0), classes if classes > 2 else 1
         require(trees.tree_count % cycle == 0, "trees")
         self._walker = Walker(trees, columns, 0, int(classes == 2), cycle)
-        self.classes, self.chunk_rows, self.worth_threads = classes, self._walker.piece, self._walker.worth_threads
+        self.chunk_rows, self.serial_rows = self._walker.chunk_rows, self._walker.serial_rows
 
-    def score(self, values: Array) -> Array:
-        return self._walker.sums(values)
+    def score(self, table: Table) -> Array:
+        return self._walker.sums(table.values)
 
-    def contributions(self, values: Array, labels: Array | None) -> Array:
+    def contributions(self, table: Table, labels: Array | None) -> Array:
         """Of two classes, the trees answer for the second alone."""
-        outputs = np.zeros(len(values)) if labels is None else labels - (self.classes == 2)
-        return along_paths(self._walker.layout, values, outputs, self.classes if self.classes > 2 else 1)
+        outputs = np.zeros(len(table.values)) if labels is None else labels - (self.task.class_count == 2)
+        return along_paths(
+            self._walker.layout, table.values, outputs, self.task.class_count if self.task.class_count > 2 else 1
+        )
 
 
 def _bins(table: Table) -> Bins:
@@ -125,7 +130,7 @@ def _can_split(cells: Array) -> bool:
 
 
 def _constant(target: Target, standard: TargetScaler) -> Trees:
-    values = np.log(np.maximum(target.totals(), 1e-30)) if target.class_count else np.array([standard.centre])
+    values = np.log(np.maximum(target.class_totals(), 1e-30)) if target.class_count else np.array([standard.centre])
     values = np.diff(values) if target.class_count == 2 else values
     return Trees.of([LEAF] * len(values), [], [], [], [], [], np.ones(len(values)), values)
 

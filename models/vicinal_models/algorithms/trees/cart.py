@@ -11,7 +11,6 @@ from vicinal_models.algorithms.trees.grow import Grower, Grown
 from vicinal_models.algorithms.trees.pruning import SPLITS, fates, pruned
 from vicinal_models.algorithms.trees.ranks import rank
 from vicinal_models.algorithms.trees.splits import Rules
-from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.parallel import run_with_polling
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError
@@ -21,7 +20,7 @@ from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.core.task import TaskName
+from vicinal_models.core.task import Task
 from vicinal_models.evaluation.validation import iterate_folds, selection_folds
 
 _STRENGTHS_TRIED = 40
@@ -64,12 +63,10 @@ class Cart(SingleTree[CartParameters]):
     Params = CartParameters
 
     @classmethod
-    def prepare(
-        cls, params: CartParameters, columns: list[Column], task: TaskName
-    ) -> tuple[CartParameters, list[Column]]:
-        criterion = params.criterion or ("squared_error" if task == "regression" else "gini")
-        if (criterion == "squared_error") != (task == "regression"):
-            raise InputError(f"The {criterion} `criterion` is not for {task}. Leave it out.")
+    def prepare(cls, params: CartParameters, columns: list[Column], task: Task) -> tuple[CartParameters, list[Column]]:
+        criterion = params.criterion or ("squared_error" if task.name == "regression" else "gini")
+        if (criterion == "squared_error") != (task.name == "regression"):
+            raise InputError(f"The {criterion} `criterion` is not for {task.name}. Leave it out.")
         return params.model_copy(update={"criterion": criterion}), columns
 
     @classmethod
@@ -110,14 +107,14 @@ class Cart(SingleTree[CartParameters]):
             for rest, rest_target, held_out, fold in iterate_folds(table, target, parts, context.part(0, 0.8))
         ]
 
-        def answers(tree: Grown, strength: float, values: Array) -> Estimate:
+        def answers(tree: Grown, strength: float, held_out: Table) -> Estimate:
             trees = pruned(tree.trees, table.columns, fates(tree.trees.columns, tree.gains, strength))
-            predictor = cls(params, table.columns, target.class_count, {"trees": trees._asdict()})
-            return predictor.predict(values, context.objective.needs_scores)
+            predictor = cls(params, table.columns, target.task, {"trees": trees._asdict()})
+            return predictor.predict(held_out, context.objective.needs_scores)
 
         scores, tick = [], context.part(0.8, 1).counter(len(strengths))
         for strength in strengths.tolist():
-            estimate = Estimate.joined([answers(tree, strength, held_out) for tree, held_out in by_fold])
+            estimate = Estimate.concatenate([answers(tree, strength, held_out) for tree, held_out in by_fold])
             scores.append(context.objective.score(truth, estimate))
             tick()
         curve = {"pruning": strengths.tolist(), **as_curves(scores)}

@@ -98,7 +98,7 @@ class Chaid(SingleTree[ChaidParameters]):
 
 def _write_leaf(writer: Writer, target: Target) -> None:
     if target.class_count:
-        writer.classes(target.totals())
+        writer.classes(target.class_totals())
     else:
         first = target.values[0]
         writer.value(first + np.average(target.values - first, weights=target.weights), target.row_weights().sum())

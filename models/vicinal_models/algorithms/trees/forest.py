@@ -97,7 +97,7 @@ class RandomForest(Averaged[ForestParameters]):
             voters = np.maximum(pad_to_tiles((~skips[start:stop]).sum(axis=1)), 1)
             return to_rows(forest._means(sums, voters[:, None]), stop - start)
 
-        means = np.concatenate(map_chunks(some, len(rows), forest.piece))
+        means = np.concatenate(map_chunks(some, len(rows), forest.chunk_rows))
         return rows, Estimate(means.argmax(axis=1).astype(np.int32), means) if target.class_count else Estimate(
             means[:, 0]
         )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from vicinal_models.algorithms.capabilities import AcceptsWeights, EvidenceSource
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.algorithms.trees import planes
 from vicinal_models.algorithms.trees.base import NO_LIMIT, MaxDepth
@@ -26,6 +27,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
@@ -51,21 +53,21 @@ class _Node(NamedTuple):
     error: float  # the squared error expected on as many new rows, by generalised cross-validation
 
 
-class ModelTree(TiledPredictor[ModelTreeParameters]):
+class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSource):
     """A tree with a linear equation in each leaf."""
 
     name = "model_tree"
     tasks = ("regression",)
-    capabilities = ("weights",)
     Params = ModelTreeParameters
+    details_without_rows = ("depth", "leaves")
 
     @classmethod
     def fit(cls, params: ModelTreeParameters, table: Table, target: Target, context: Context) -> Fitted:
         """A node's equation is shrunk towards its parent's. A split stays if it lowers the expected error enough."""
-        view, standard = DesignMatrix.fit(table, target, "standard"), TargetScaler.of(target)
+        view, standard = DesignMatrix.fit(table, target, "standard"), TargetScaler.fit(target)
         check_size(view.width, "Each equation", "Use fewer columns, or fewer categories.", _MOST_TERMS)
         matrix = view.matrix(view.training_values(table.values))
-        targets, weights = standard.to(target.values), target.row_weights()
+        targets, weights = standard.transform(target.values), target.row_weights()
         # Encoded columns act through their effects. A split on their categories would fit noise.
         is_encoded = np.isin(np.arange(len(table.columns)), list(view.effects))
         splittable = Table(table.columns, np.where(is_encoded, 0, table.values)) if view.effects else table
@@ -127,21 +129,22 @@ class ModelTree(TiledPredictor[ModelTreeParameters]):
 
         return readable(Trees(**fitted.state["trees"]), table.columns, target, equation)
 
-    def __init__(self, params: ModelTreeParameters, columns: Sequence[Column], classes: int, state: State) -> None:
+    def __init__(self, params: ModelTreeParameters, columns: Sequence[Column], task: Task, state: State) -> None:
+        self.task = task
         trees, self._view = Trees.load(state, columns, 0), DesignMatrix.load(state, columns)
         require(trees.tree_count == 1, "trees")
         self._trees = trees
-        self._walker, self.classes, self.chunk_rows = Walker(trees, columns, 0), 0, rows_per_chunk(self._view.width)
+        self._walker, self.chunk_rows = Walker(trees, columns, 0), rows_per_chunk(self._view.width)
         lines = stored_numbers(state, "equations", len(trees.columns), self._view.width + 1)
         self._equations = lines[np.argsort(self._walker.layout.preorder)]
 
-    def grounds(
-        self, values: Array, labels: Array | None, columns: Sequence[Column], target: Target
+    def evidence(
+        self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
-        return paths(self._trees, columns, target, values)
+        return paths(self._trees, columns, target, table.values)
 
-    def score(self, values: Array) -> Array:
-        return _evaluate(self._view.tiles(values), self._walker.ends(values), self._equations)
+    def score(self, table: Table) -> Array:
+        return _evaluate(self._view.tiles(table.values), self._walker.ends(table.values), self._equations)
 
 
 @kernel

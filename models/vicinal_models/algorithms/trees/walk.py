@@ -41,7 +41,7 @@ class Walker:
         self.chunk_rows = (
             min(max(fitting, len(nodes) // len(roots) // 2, 4 * ROWS), 16 * fitting + ROWS, 16384) // ROWS * ROWS
         )
-        self.worth_threads = max(40_000 // len(roots), ROWS)
+        self.serial_rows = max(40_000 // len(roots), ROWS)
 
     def sums(self, values: Array, skips: Array = _NO_SKIPS) -> Array:
         """Tiles of the trees' summed answers. `skips[row, tree]` leaves one out."""
