@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
-INFERENCE ?= server/vicinal_server/inference/inference.binpb
+INFERENCE ?= server/vicinal_server/open_inference/inference.binpb
 
 .PHONY: demo test test-lowest lint stubs check-stubs reference bench trials
 

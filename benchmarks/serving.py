@@ -21,7 +21,7 @@ from tests.support.data import ROOT, public_table
 from tests.support.servers import Server, free_port
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
-from vicinal_server.inference.protocol import INFERENCE
+from vicinal_server.open_inference.protocol import INFERENCE
 
 MLSERVER = Path(os.environ.get("MLSERVER_ENV", ROOT / ".venv-mlserver")) / "bin"
 PREDICT = "/vicinal.v1.ModelService/Predict"

@@ -9,8 +9,8 @@ from typing import Any
 
 import vicinal
 from vicinal._records import to_algorithm
-from vicinal_models.training.offered import OFFERED
-from vicinal_server.messages import from_algorithm
+from vicinal_models.training.offered import offers
+from vicinal_server.messages.outgoing import from_algorithm
 
 ROOT = Path(__file__).parent.parent
 _MADE = "`make reference` writes this page from the code."
@@ -18,7 +18,7 @@ _MADE = "`make reference` writes this page from the code."
 
 def algorithms() -> Iterator[str]:
     yield f"# Algorithms\n\n{_MADE} [Choosing](../choosing.md) says which to take."
-    for each in (to_algorithm(from_algorithm(algorithm)) for algorithm in OFFERED.values()):
+    for each in (to_algorithm(from_algorithm(algorithm)) for algorithm in offers().values()):
         extras = f" Also: {', '.join(each.capabilities)}." if each.capabilities else ""
         yield f"## {each.name}\n\n{each.summary} For {', '.join(each.tasks)}.{extras}"
         rows = (

@@ -30,7 +30,7 @@ from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map
 from vicinal_models.serving.model import Model
 from vicinal_models.storage.record import Manifest
-from vicinal_server import allocator
+from vicinal_server.process import allocator
 
 BLAS = ThreadpoolController()
 

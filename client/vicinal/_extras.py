@@ -7,6 +7,6 @@ from vicinal.support.extras import require_extra
 
 
 def server_module(name: str) -> ModuleType:
-    """Import a module of the server's package, or say how to install the server."""
+    """Import one of the server's entry points, or say how to install the server."""
     require_extra("server")
-    return import_module(f"vicinal_server.{name}")
+    return import_module(f"vicinal_server.entry_points.{name}")

@@ -17,7 +17,7 @@ from tests.support.servers import Server, wait_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal_server.access.permissions import NEEDS, PERMISSIONS
-from vicinal_server.service import SERVICES
+from vicinal_server.service.service import SERVICES
 
 HEALTH = {"Check", "List", "Watch", "ServerLive", "ServerReady"}
 OTHERS = [*health_pb2.DESCRIPTOR.services_by_name.values(), *reflection_pb2.DESCRIPTOR.services_by_name.values()]

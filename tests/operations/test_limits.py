@@ -18,7 +18,7 @@ from vicinal.v1 import table_pb2
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.arrow import write_ipc
 from vicinal.wire.tables import read_table, write_table
-from vicinal_server import model_file
+from vicinal_server.messages import model_file
 
 
 @pytest.fixture(scope="module")

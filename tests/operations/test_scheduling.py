@@ -19,10 +19,10 @@ from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.arrow import declared_rows, write_ipc
 from vicinal.wire.tables import write_table
 from vicinal_models.compute import pacing
-from vicinal_server.demand import demand_of
 from vicinal_server.rpc import parsing
 from vicinal_server.rpc.cores import Cores, Turn
 from vicinal_server.rpc.threads import Computing
+from vicinal_server.serving.demand import demand_of
 
 
 def test_flows_take_turns_and_each_is_first_come_first_served():

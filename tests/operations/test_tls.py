@@ -5,9 +5,9 @@ import trustme
 
 import vicinal
 from tests.support.servers import Server
+from vicinal.support.settings import Settings
+from vicinal_server.entry_points.serve import settled
 from vicinal_server.rpc.server import run
-from vicinal_server.serve import settled
-from vicinal_server.settings import Settings
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,11 @@ import pytest
 from tests.support.servers import Server, wait_for
 from tests.support.sql import count, sql
 from vicinal.v1 import model_service_pb2 as api
-from vicinal_server import updates
-from vicinal_server.cache import ModelCache
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
 from vicinal_server.registry import erasure, segments
 from vicinal_server.registry.database import Database
+from vicinal_server.serving import updates
+from vicinal_server.serving.cache import ModelCache
 
 # Enough to be staged ahead of the commit.
 MANY = 100_000

@@ -9,7 +9,7 @@ import pytest
 import vicinal
 from tests.support.data import PENGUINS
 from tests.support.models import LINE, packed
-from vicinal_server import model_file
+from vicinal_server.messages import model_file
 
 
 def test_a_model_moves_between_registries(client, local, name, tmp_path):

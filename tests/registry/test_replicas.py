@@ -19,9 +19,9 @@ from tests.support.servers import Server, has_ended, wait_for
 from tests.support.sql import count
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
-from vicinal_server.cache import ModelCache
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
 from vicinal_server.registry.database import Database
+from vicinal_server.serving.cache import ModelCache
 
 
 def test_replicas_migrate_at_once_and_all_follow_an_alias(db):

@@ -13,13 +13,13 @@ from tests.registry import golden
 from tests.support.models import LINE
 from tests.support.servers import Server, wait_for
 from tests.support.sql import count, flip_a_byte, sql
+from vicinal.support.settings import Settings
 from vicinal.v1 import model_service_pb2 as api
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.storage.record import FORMAT
 from vicinal_server.registry import segments, uploads
 from vicinal_server.registry.database import Database
-from vicinal_server.service import Service
-from vicinal_server.settings import Settings
+from vicinal_server.service.service import Service
 
 LARGE = np.random.default_rng(0).normal(size=(400_000, 4))
 

@@ -9,7 +9,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
-from vicinal_server.inference.protocol import INFERENCE
+from vicinal_server.open_inference.protocol import INFERENCE
 
 _WINDOW_SECONDS = 0.2
 

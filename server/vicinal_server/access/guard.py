@@ -6,14 +6,11 @@ from typing import Any
 
 from vicinal.errors import NotFound
 from vicinal.v1 import model_service_pb2 as api
+from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_server.access.permissions import Caller
 
-# Any other detail may hold training rows: a prototype, a rule or a class's mean can be a single row.
-_DETAILS_WITHOUT_ROWS = {
-    *("added", "candidates", "clusters", "converged", "cover_hart", "degree_curve", "depth", "edges", "epochs"),
-    *("importances", "index", "k_curve", "leaderboard", "learning_curve", "leaves", "likelihoods", "removed"),
-    *("selected_features", "support_vectors"),
-}
+# The details that a training or an update adds, whatever the algorithm. None can reveal a training row.
+_COMMON_DETAILS = {"added", "removed", "index", "candidates", "leaderboard", "selected_features"}
 
 
 class Guard:
@@ -66,7 +63,9 @@ class Guard:
     def _censored(self, reply: Any) -> Any:
         if "rows" not in self._caller.permissions:
             for model in _models_in(reply):
-                for name in set(model.details) - _DETAILS_WITHOUT_ROWS:
+                algorithm = ALGORITHMS.get(model.algorithm)
+                shown = _COMMON_DETAILS.union(algorithm.details_without_rows if algorithm else ())
+                for name in set(model.details) - shown:
                     del model.details[name]
         return reply
 

@@ -11,12 +11,12 @@ from typing import Any
 from vicinal.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, Unauthenticated
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import new_token
-from vicinal_server import messages
 from vicinal_server.access.permissions import PERMISSIONS, Caller
-from vicinal_server.refs import check_name, check_text
+from vicinal_server.core.refs import check_name, check_text
+from vicinal_server.messages import incoming, outgoing
 from vicinal_server.registry import keys
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import POLL_SECONDS
+from vicinal_server.serving.routes import POLL_SECONDS
 
 MAX_KEYS = 10_000
 MAX_MODELS_IN_SCOPE = 100
@@ -87,7 +87,7 @@ class Keyring:
 
     def CreateKey(self, request: api.CreateKeyRequest) -> api.Key:
         request.token = request.token or new_token()
-        reply = messages.from_key(self._add(request))
+        reply = outgoing.from_key(self._add(request))
         # So that every replica knows it by the time it is used.
         time.sleep(2 * POLL_SECONDS)
         reply.token = request.token
@@ -95,17 +95,17 @@ class Keyring:
 
     def ListKeys(self, request: api.ListKeysRequest) -> api.ListKeysResponse:
         with self._database.read() as connection:
-            return api.ListKeysResponse(keys=map(messages.from_key, keys.all_of(connection)))
+            return api.ListKeysResponse(keys=map(outgoing.from_key, keys.all_of(connection)))
 
     def RevokeKey(self, request: api.RevokeKeyRequest) -> api.Key:
         with self._database.write() as connection:
             key = keys.revoke(connection, check_text(request.id[:13], "A key's id"))
         self.poll()
-        return messages.from_key(key)
+        return outgoing.from_key(key)
 
     def _add(self, request: api.CreateKeyRequest) -> keys.Key:
         label = check_name(request.label, "a key's label")
-        granted = sorted({messages.one_of(each, PERMISSIONS, "permission") for each in request.permissions})
+        granted = sorted({incoming.one_of(each, PERMISSIONS, "permission") for each in request.permissions})
         if not _is_token(request.token):
             raise InvalidArgument("A key must have 32 to 256 printable ASCII characters, and no spaces.")
         if len(request.models) > MAX_MODELS_IN_SCOPE:

@@ -27,7 +27,7 @@ class Cluster(Executor):
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = self._client.submit(_Sealed.same, _Sealed(work), pure=False)
             tasks = [
-                self._client.submit(_run, shared, _Sealed((item, context.seed, context.judge)), VERSION, pure=False)
+                self._client.submit(_run, shared, _Sealed((item, context.seed, context.objective)), VERSION, pure=False)
                 for item in items
             ]
         try:
@@ -40,10 +40,10 @@ class Cluster(Executor):
             ) from None
         finally:
             self._client.cancel([shared, *tasks])
-        for result, warnings in outcomes:
+        for result, data_warnings in outcomes:
             if isinstance(result, Exception):
                 raise result
-            context.warnings += warnings
+            context.warnings += data_warnings
         return [result for result, _ in outcomes]
 
 
@@ -65,7 +65,7 @@ def _run(work: _Sealed, task: _Sealed, version: str) -> tuple[Any, list[DataWarn
     """An error is returned and not raised, since Dask would log it with the values that it quotes."""
     if version != VERSION:
         return FailedPrecondition(f"The cluster has Vicinal {VERSION}, and the server {version}. Install the same."), []
-    item, seed, judge = task.content
+    item, seed, objective = task.content
     worker = distributed.get_worker()
     state = worker.state.tasks[worker.get_current_task()]
 
@@ -74,7 +74,7 @@ def _run(work: _Sealed, task: _Sealed, version: str) -> tuple[Any, list[DataWarn
         if state.state == "cancelled":
             raise _Released
 
-    context = Context(seed, report, judge)
+    context = Context(seed, report, objective)
     try:
         return work.content(item, context), context.warnings
     except _Released:

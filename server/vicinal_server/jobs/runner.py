@@ -11,12 +11,13 @@ from queue import Empty
 import psutil
 
 from vicinal.errors import DeadlineExceeded, Internal, ResourceExhausted, Unavailable, VicinalError, error_for
+from vicinal.support.settings import MIB, Settings
 from vicinal_models.compute.parallel import THREADS
-from vicinal_server.children import Child
-from vicinal_server.monitoring.logs import event, log
+from vicinal_server.process.children import Child
+from vicinal_server.process.logs import event, log
+from vicinal_server.process.memory import total_memory
 from vicinal_server.registry import queue, segments, uploads
 from vicinal_server.registry.database import Database
-from vicinal_server.settings import MIB, Settings
 
 _WATCH_SECONDS = 0.02
 _RENEW_SECONDS = 0.4
@@ -108,7 +109,7 @@ class JobRunner:
     def _watch(self, job: queue.Job, worker: Child) -> VicinalError | None:
         """Returns why the job failed, if it did. A worker that is still at it by then is killed."""
         settings, progress = self._settings, 0.0
-        most_bytes = settings.job_memory_bytes
+        most_bytes = settings.job_memory_bytes(total_memory())
         started = renewed = time.monotonic()
         _share_cores(worker, self._is_serving())
         worker.send([job.id, job.owner])

@@ -14,11 +14,12 @@ from vicinal.wire.tables import Cells, Names, read_table, to_arrow
 from vicinal_models.core.context import Context, Executor
 from vicinal_models.storage.record import Manifest, pack_model
 from vicinal_models.training.train import train
-from vicinal_server import messages, model_file, specs, updates
-from vicinal_server.cache import ModelCache
-from vicinal_server.refs import Ref, check_name, check_tags, check_text
+from vicinal_server.core.refs import Ref, check_name, check_tags, check_text
+from vicinal_server.messages import incoming, model_file, outgoing, specs
 from vicinal_server.registry import aliases, queue, removal, segments, uploads, versions
 from vicinal_server.registry.database import Database
+from vicinal_server.serving import updates
+from vicinal_server.serving.cache import ModelCache
 
 Report = Callable[[float], None]
 # Adds the version, and gives its number and the registry's revision.
@@ -92,7 +93,7 @@ def _update(
 def _train(request: api.TrainRequest, parts: Iterable[api.UploadRequest], report: Report, cluster: str | None) -> _Made:
     with _executor(cluster) as executor:
         context = Context(request.seed, report, executor=executor).part(_READ, _MADE)
-        record, state = train(messages.to_recipe(request), _joined(parts)[0], context)
+        record, state = train(incoming.to_training_spec(request), _joined(parts)[0], context)
     record.spec = specs.to_stored(request, record)
     return _Made(request.name, *pack_model(record, state), request.tags, request.alias, request.actor)
 
@@ -138,7 +139,7 @@ def _import(request: api.ImportModelRequest, parts: Iterable[api.UploadRequest])
         data += part.file
     header, manifest, contents = model_file.read(data)
     try:
-        messages.from_record(manifest.record).SerializeToString()
+        outgoing.from_record(manifest.record).SerializeToString()
     except (TypeError, ValueError, RecursionError):
         raise InvalidArgument("The file is inconsistent: its record holds values that no training gives.") from None
     return _Made(check_name(request.name or header.name), manifest, contents, check_tags(header.tags))

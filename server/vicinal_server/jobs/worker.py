@@ -5,8 +5,8 @@ import signal
 import time
 
 from vicinal.support.imports import block_imports
-from vicinal_server.children import Parent
-from vicinal_server.monitoring.logs import write_to_stderr
+from vicinal_server.process.children import Parent
+from vicinal_server.process.logs import write_to_stderr
 
 _REPORT_SECONDS = 0.05
 
@@ -23,7 +23,7 @@ def main() -> None:
         block_imports("pandas", "sklearn")
 
     # These take a while, and a parent that dies meanwhile is already being watched for.
-    from vicinal_server.failures import for_caller
+    from vicinal_server.core.failures import for_caller
     from vicinal_server.jobs import work
     from vicinal_server.registry.database import Database
 

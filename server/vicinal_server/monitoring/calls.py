@@ -1,4 +1,4 @@
-"""What is recorded of each call: its metrics, its span, and a log line if it changed something or failed."""
+"""What is recorded of each call: its metrics, its span, and a log line if it failed."""
 
 import logging
 import time
@@ -6,20 +6,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from vicinal.errors import VicinalError
-from vicinal.wire.names import name_of
-from vicinal_server.access.permissions import Caller, refs_in
-from vicinal_server.monitoring.logs import event
+from vicinal_server.access.permissions import Caller
+from vicinal_server.process.logs import event
 
 if TYPE_CHECKING:
     from vicinal_server.monitoring.metrics import Metrics
     from vicinal_server.monitoring.traces import Traces
 
-_CHANGES = {
-    *("Train", "StartTraining", "CancelJob", "ImportModel", "AddRows", "RemoveRows", "SetTags"),
-    *("SetAlias", "Rollback", "RemoveAlias", "DeleteModel", "SetRetention", "CreateKey", "RevokeKey"),
-}
-# After these the model may not exist, and a model's series go with it.
-_TIMED_WITHOUT_MODEL = {"DeleteModel", "StartTraining", "CancelJob"}
 _NOBODY = Caller("", [])
 
 
@@ -27,21 +20,13 @@ class Call:
     caller = _NOBODY
     # Only ever a model that exists, so that callers cannot multiply the metrics' series.
     model = ""
+    # Off after a call that may leave no such model, since a model's series go with it.
+    is_timed_by_model = True
     failure: VicinalError | None = None
     span: Any = None
 
     def __init__(self, method: str) -> None:
         self.method, self.started = method, time.perf_counter()
-
-    def note(self, request: Any, reply: Any) -> None:
-        """A change is logged at once, since it stands even if its caller has gone."""
-        if self.method in _CHANGES:
-            self.model = getattr(reply, "name", "") or "".join(map(name_of, refs_in(request)))
-            facts: dict[str, Any] = {
-                name: getattr(reply, name, None) or None for name in ("version", "previous", "id", "label")
-            }
-            facts |= {"alias": getattr(request, "alias", None), "deleted": list(getattr(reply, "versions", ())) or None}
-            event("Changed", method=self.method, model=self.model, key=self.caller.label, **facts)
 
 
 class Watcher:
@@ -49,17 +34,17 @@ class Watcher:
         self._metrics, self._traces = metrics, traces
         self._logged: dict[tuple[str, str], float] = {}
 
-    def began(self, method: str, headers: Mapping[str, Any]) -> Call:
+    def began(self, method: str, full_name: str, headers: Mapping[str, Any]) -> Call:
         call = Call(method)
         if self._traces:
-            call.span = self._traces.start(method, headers)
+            call.span = self._traces.start(full_name, headers)
         return call
 
     def ended(self, call: Call) -> None:
         failure, now = call.failure, time.perf_counter()
         code = failure.code if failure else "OK"
         if self._metrics:
-            model = "" if call.method in _TIMED_WITHOUT_MODEL else call.model
+            model = call.model if call.is_timed_by_model else ""
             self._metrics.timer(call.method, model, code)(now - call.started)
         if self._traces:
             self._traces.end(call.span, call.model, code)

@@ -11,10 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from vicinal.errors import FailedPrecondition, VicinalError
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.jobs.runner import JobRunner
 from vicinal_server.registry import queue
+from vicinal_server.registry.database import Database
 from vicinal_server.registry.tables import names, versions
-from vicinal_server.service import Service
+from vicinal_server.serving.cache import ModelCache
 
 _DATABASE_SECONDS = 2
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
@@ -28,8 +30,10 @@ _TALLIES = {
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service, host: str, port: int) -> None:
-        self._service = service
+    def __init__(self, database: Database, cache: ModelCache, runner: JobRunner, host: str, port: int) -> None:
+        self._database = database
+        self._cache = cache
+        self._runner = runner
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = prometheus_client.CollectorRegistry()
         self._seconds = prometheus_client.Histogram(
@@ -54,7 +58,7 @@ class Metrics(Collector):
         return observe
 
     def collect(self) -> Iterator[Metric]:
-        service, models = self._service, self._service.cache
+        models = self._cache
         unfinished = _soon(self._asking.submit(self._catch_up))
         yield from self._seconds.collect()
         yield from self._tallies()
@@ -65,7 +69,7 @@ class Metrics(Collector):
         yield CounterMetricFamily("vicinal_cache_evictions", "Versions dropped from it.", models.loads - len(models))
         ended = CounterMetricFamily("vicinal_jobs_ended", "Jobs that ended on this process.", labels=["state"])
         for state in queue.STATES[2:]:
-            ended.add_metric([state], service.runner.ended[state])
+            ended.add_metric([state], self._runner.ended[state])
         yield ended
         jobs = GaugeMetricFamily("vicinal_jobs", "Unfinished jobs, over all replicas.", labels=["state"])
         for state, count in (unfinished or {}).items():
@@ -75,7 +79,7 @@ class Metrics(Collector):
 
     def _tallies(self) -> Iterator[Metric]:
         sums: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        for ref, tally in self._service.cache.tallies.all().items():
+        for ref, tally in self._cache.counters.all().items():
             for name, labels, count in tally.counts():
                 sums[name][ref.name, str(ref.version), *labels] += count
         for name, (meaning, labels) in _TALLIES.items():
@@ -86,10 +90,10 @@ class Metrics(Collector):
 
     def _catch_up(self) -> dict[str, int]:
         """Drop the series of what any replica has deleted, and count the unfinished jobs."""
-        tallies = self._service.cache.tallies
+        tallies = self._cache.counters
         # Listed before the database is read, so that a new model is not taken for a deleted one.
         tallied, timed = tallies.all().keys(), self._timers.copy()
-        with self._service.database.read() as connection:
+        with self._database.read() as connection:
             unfinished = queue.unfinished(connection)
             models, refs = _existing(connection, {ref.version for ref in tallied})
         tallies.forget(tallied - refs)

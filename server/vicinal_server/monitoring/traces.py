@@ -3,20 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from grpc_reflection.v1alpha import reflection_pb2
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from vicinal_server.service import SERVICES
-
-_FULL_NAMES = {
-    method.name: f"{service.full_name}/{method.name}"
-    for service in (*SERVICES, *reflection_pb2.DESCRIPTOR.services_by_name.values())
-    for method in service.methods
-}
 # By OpenTelemetry's conventions for gRPC, the other codes are the caller's errors and not the server's.
 _SERVER_ERRORS = {"UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
 
@@ -29,8 +21,8 @@ class Traces:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
         self._tracer = self._provider.get_tracer("vicinal")
 
-    def start(self, method: str, headers: Mapping[str, Any]) -> trace.Span:
-        name = _FULL_NAMES[method]
+    def start(self, name: str, headers: Mapping[str, Any]) -> trace.Span:
+        """Start the span of a call to the method with this full name, as in `vicinal.v1.ModelService/Predict`."""
         facts = {"rpc.system.name": "grpc", "rpc.method": name}
         return self._tracer.start_span(name, propagate.extract(headers), trace.SpanKind.SERVER, facts)
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row
 from vicinal.errors import Aborted, DataLoss, FailedPrecondition
 from vicinal_models.core.errors import quote, quote_all
 from vicinal_models.storage.record import Record
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import now
 from vicinal_server.registry.tables import aliases, moves, names

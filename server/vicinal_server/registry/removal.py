@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from vicinal.errors import FailedPrecondition
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
 from vicinal_server.registry import aliases, lineages, segments
 from vicinal_server.registry.tables import names, versions
 

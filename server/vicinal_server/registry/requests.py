@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from vicinal.errors import InvalidArgument
-from vicinal_server.refs import check_text
+from vicinal_server.core.refs import check_text
 from vicinal_server.registry.database import Database, now
 from vicinal_server.registry.tables import requests
 

@@ -12,10 +12,10 @@ from google.rpc import error_details_pb2, status_pb2
 from vicinal.errors import Cancelled, Overloaded, Unavailable, VicinalError
 from vicinal_models.compute.pacing import Stopped
 from vicinal_server.access.keyring import Keyring
-from vicinal_server.failures import for_caller
+from vicinal_server.core.failures import for_caller
 from vicinal_server.monitoring.calls import Call, Watcher
 from vicinal_server.rpc.cores import traffic
-from vicinal_server.service import QUESTIONS
+from vicinal_server.service.service import QUESTIONS
 
 MAX_STREAMS = 1000
 # Enough for every queued job to have a caller waiting on it, with some to spare.
@@ -55,7 +55,7 @@ class Gate(grpc.aio.ServerInterceptor):
         if handler is None or path in _HEALTH:
             return handler
         method, headers = path.rpartition("/")[2], dict(handler_call_details.invocation_metadata)
-        call, lane = self._watcher.began(method, headers), self._lanes.get(method, self._others)
+        call, lane = self._watcher.began(method, path.removeprefix("/"), headers), self._lanes.get(method, self._others)
         CALL.set(call)
         try:
             call.caller = self._caller(headers.get("authorization", ""))

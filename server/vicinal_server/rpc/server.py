@@ -15,16 +15,16 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from vicinal.support.tls import read_pem
 from vicinal.errors import FailedPrecondition
+from vicinal.support.settings import Settings
+from vicinal.support.tls import read_pem
 from vicinal.wire.tables import MAX_MESSAGE_BYTES
-from vicinal_server.inference.protocol import POOL
 from vicinal_server.monitoring.calls import Watcher
-from vicinal_server.monitoring.logs import log
+from vicinal_server.open_inference.protocol import POOL
+from vicinal_server.process.logs import log
 from vicinal_server.rpc.gate import Gate
 from vicinal_server.rpc.transport import Transport
-from vicinal_server.service import API, SERVICES, Service
-from vicinal_server.settings import Settings
+from vicinal_server.service.service import API, SERVICES, Service
 
 _READINESS = ("", "readiness", API.full_name)
 # How long a thread that runs Python may keep the event loop waiting for the GIL. A call needs the GIL many times.
@@ -67,7 +67,7 @@ def _watcher(service: Service, settings: Settings) -> Watcher:
     if settings.metrics_port is not None:
         from vicinal_server.monitoring.metrics import Metrics
 
-        metrics = Metrics(service, settings.metrics_host, settings.metrics_port)
+        metrics = Metrics(service.database, service.cache, service.runner, settings.metrics_host, settings.metrics_port)
     if settings.otlp_endpoint:
         from vicinal_server.monitoring.traces import Traces
 

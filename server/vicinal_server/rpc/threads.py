@@ -16,10 +16,10 @@ from typing import Any
 from vicinal.errors import Overloaded
 from vicinal_models.compute import pacing
 from vicinal_models.compute.parallel import THREADS
-from vicinal_server.cache import Loaded
-from vicinal_server.demand import QUICK_ROWS, Demand, rounded_up
 from vicinal_server.rpc.cores import Cores, Turn
 from vicinal_server.rpc.parsing import Parse
+from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.demand import QUICK_ROWS, Demand, rounded_up
 
 # A call runs on the event loop if a thread would cost more than it spares. It is moved off if it overruns.
 _QUICK_SECONDS, _QUICK_BYTES, _OVERRUN_SECONDS = 0.0003, 2**16, 0.002
@@ -72,7 +72,7 @@ class Computing:
         self._on_loop = pacing.current.pace = _OnLoop()
 
     def at_once(
-        self, answer: Callable[[Any, Loaded], Any], request: Any, loaded: Loaded, demand: Demand
+        self, answer: Callable[[Any, LoadedModel], Any], request: Any, loaded: LoadedModel, demand: Demand
     ) -> bytes | None:
         """The reply, if it can be had on the event loop. Otherwise the call is for `run`."""
         usual = loaded.costs.get(demand, math.inf)
@@ -96,7 +96,9 @@ class Computing:
         turn = Turn(self._batch_cores, self._batch_cores, ("parse", rounded_up(len(data))))
         return await self._in_turn(lambda: parse(data), turn, len(data), None, is_batch=True, may_refuse=may_refuse)
 
-    async def run(self, work: Callable[[], Any], loaded: Loaded, demand: Demand, size: int, *, may_refuse: bool) -> Any:
+    async def run(
+        self, work: Callable[[], Any], loaded: LoadedModel, demand: Demand, size: int, *, may_refuse: bool
+    ) -> Any:
         """Answer a question on a thread, and record its cost."""
         usual = loaded.costs.get(demand)
         is_small = _is_small(demand, usual)
@@ -176,7 +178,7 @@ def _work_into(outcome: "Future[Any]", work: Callable[[], Any], turn: Turn) -> N
         outcome.set_result(result)
 
 
-def _measured(work: Callable[[], Any], turn: Turn, loaded: Loaded, demand: Demand) -> Any:
+def _measured(work: Callable[[], Any], turn: Turn, loaded: LoadedModel, demand: Demand) -> Any:
     """Do the work, and record its cost. That is processor time, which a busy server does not inflate."""
     started = time.thread_time()
     try:

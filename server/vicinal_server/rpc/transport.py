@@ -13,13 +13,14 @@ from google.protobuf.message_factory import GetMessageClass
 from vicinal.errors import Cancelled, Overloaded
 from vicinal.wire.names import name_of
 from vicinal_server.access.guard import Guard, discreetly
-from vicinal_server.answering import Question
-from vicinal_server.demand import rounded_up
+from vicinal_server.handlers.predictions import Question
 from vicinal_server.monitoring.calls import Call
 from vicinal_server.rpc.gate import CALL, MAX_OTHER_CALLS, MAX_STREAMS, Gate, abort
 from vicinal_server.rpc.parsing import PIECE_BYTES, Parse, parser
 from vicinal_server.rpc.threads import Computing, on
-from vicinal_server.service import QUESTIONS, SERVICES, Service
+from vicinal_server.service.audit import log_change
+from vicinal_server.service.service import QUESTIONS, SERVICES, Service
+from vicinal_server.serving.demand import rounded_up
 
 
 class Transport:
@@ -95,7 +96,7 @@ class Transport:
             def run() -> Any:
                 request = guard.checked(parse(data))
                 reply = guard.call(request)
-                call.note(request, reply)
+                log_change(call, request, reply)
                 return reply.SerializeToString()
 
             try:

@@ -12,12 +12,13 @@ from vicinal.wire.tables import read_table, to_arrow
 from vicinal_models.data.batches import Batch
 from vicinal_models.storage.record import Manifest
 from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
-from vicinal_server import messages, updates
-from vicinal_server.job_calls import JobCalls
-from vicinal_server.refs import Ref, check_text
+from vicinal_server.core.refs import Ref, check_text
+from vicinal_server.handlers.training import JobCalls
+from vicinal_server.messages import outgoing
 from vicinal_server.registry import removal, requests, segments, versions
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import Routes
+from vicinal_server.serving import updates
+from vicinal_server.serving.routes import Routes
 
 _IDS_AT_ONCE = 2**15
 
@@ -65,7 +66,7 @@ class UpdateCalls:
                 self._routes.load(Ref(ref.name, version), entry.revision)
                 self._routes.catch_up(ref.name, entry.revision, deleted=bool(pruned.versions))
                 segments.sweep(self._database, ref.name, pruned.digests)
-        return _with_ids(messages.from_entry(entry), update.batch)
+        return _with_ids(outgoing.from_entry(entry), update.batch)
 
     def _as_stored(self, ref: Ref) -> api.Model:
         with self._database.read() as connection:
@@ -75,7 +76,7 @@ class UpdateCalls:
             level = batches_of(manifest).get(stored.version)
             return None if level is None else read_batch(manifest.record, [level], read)
 
-        return _with_ids(messages.from_entry(entry), versions.use_stored(self._database, ref, own_batch))
+        return _with_ids(outgoing.from_entry(entry), versions.use_stored(self._database, ref, own_batch))
 
 
 def _with_ids(message: api.Model, batch: Batch | None) -> api.Model:

@@ -6,28 +6,34 @@ from collections.abc import Callable
 from typing import Any
 
 from vicinal.errors import VicinalError
+from vicinal.support.settings import Settings
 from vicinal.v1 import model_service_pb2 as api
-from vicinal_server import answering
 from vicinal_server.access.keyring import Keyring
-from vicinal_server.cache import ModelCache
-from vicinal_server.explanations import EXPLAIN
-from vicinal_server.inference.infer import INFER
-from vicinal_server.inference.metadata import MetadataCalls
-from vicinal_server.inference.protocol import INFERENCE
-from vicinal_server.job_calls import JobCalls
+from vicinal_server.handlers import predictions
+from vicinal_server.handlers.evaluation import QualityCalls
+from vicinal_server.handlers.explanations import EXPLAIN
+from vicinal_server.handlers.models import RegistryCalls
+from vicinal_server.handlers.rows import UpdateCalls
+from vicinal_server.handlers.training import JobCalls
 from vicinal_server.jobs.runner import JobRunner
-from vicinal_server.monitoring.logs import log, trace_of
-from vicinal_server.quality_calls import QualityCalls
+from vicinal_server.open_inference.infer import INFER
+from vicinal_server.open_inference.metadata import MetadataCalls
+from vicinal_server.open_inference.protocol import INFERENCE
+from vicinal_server.process.logs import log, trace_of
+from vicinal_server.process.memory import total_memory
 from vicinal_server.registry import erasure, queue, requests, segments, uploads
 from vicinal_server.registry.database import Database
-from vicinal_server.registry_calls import RegistryCalls
-from vicinal_server.routes import POLL_SECONDS, Routes
-from vicinal_server.settings import Settings
-from vicinal_server.update_calls import UpdateCalls
+from vicinal_server.serving.cache import ModelCache
+from vicinal_server.serving.routes import POLL_SECONDS, Routes
 
 API = api.DESCRIPTOR.services_by_name["ModelService"]
 SERVICES = (API, INFERENCE)
-QUESTIONS = {"Predict": answering.PREDICT, "Neighbors": answering.NEIGHBORS, "Explain": EXPLAIN, "ModelInfer": INFER}
+QUESTIONS = {
+    "Predict": predictions.PREDICT,
+    "Neighbors": predictions.NEIGHBORS,
+    "Explain": EXPLAIN,
+    "ModelInfer": INFER,
+}
 
 _TIDY_SECONDS = 30
 _ERASE_SECONDS = 1
@@ -40,7 +46,9 @@ class Service:
         database = self.database = Database(settings.db)
         database.migrate()
         self.keyring = Keyring(database, required=settings.needs_keys)
-        self.cache = ModelCache(database, settings.cache_bytes, keeps_tallies=settings.metrics_port is not None)
+        self.cache = ModelCache(
+            database, settings.cache_bytes(total_memory()), keeps_tallies=settings.metrics_port is not None
+        )
         routes = self.routes = Routes(database, self.cache)
         self.runner = JobRunner(database, settings, routes.is_serving)
         self.is_ready, self._closed = False, threading.Event()
@@ -94,7 +102,7 @@ class Service:
             erasure.erase(self.database, name)
             self._closed.wait(10 * (time.monotonic() - started))
 
-    def _asking(self, question: answering.Question) -> Callable[[Any], Any]:
+    def _asking(self, question: predictions.Question) -> Callable[[Any], Any]:
         find, (ref_of, _, answer) = self.routes.find, question
         return lambda request: answer(request, find(*ref_of(request)))
 

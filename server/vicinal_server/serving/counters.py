@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 
 from vicinal_models.serving.counters import PredictionCounters
 from vicinal_models.storage.record import Record
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
 
 # A tally outlives an eviction. A stream of updates makes versions without end, so a name keeps only this many such.
 _EVICTED_KEPT = 4
 
 
-class Tallies:
+class CounterStore:
     def __init__(self, is_loaded: Callable[[Ref], bool]) -> None:
         self._is_loaded, self._lock = is_loaded, threading.Lock()
         # Each name's versions are in the order of their last loading.

@@ -11,7 +11,7 @@ from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.wire.tables import MAX_CELLS
 from vicinal.wire.values import Array
 from vicinal_models.core.errors import quote, suggest
-from vicinal_server.inference.parameters import holds_json
+from vicinal_server.open_inference.parameters import holds_json
 
 _TYPES: dict[str, tuple[np.dtype[Any], str]] = {
     "BOOL": (np.dtype(bool), "bool_contents"),

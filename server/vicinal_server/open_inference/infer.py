@@ -14,12 +14,12 @@ from vicinal.wire.values import Array
 from vicinal_models.core.errors import quote, quote_all
 from vicinal_models.core.table import RawTable
 from vicinal_models.storage.record import Record
-from vicinal_server import answering
-from vicinal_server.cache import Loaded
-from vicinal_server.demand import Demand, demand_of
-from vicinal_server.inference.parameters import read_options
-from vicinal_server.inference.protocol import reply_of
-from vicinal_server.inference.tensors import read_tensor, write_tensor
+from vicinal_server.handlers import predictions
+from vicinal_server.open_inference.parameters import read_options
+from vicinal_server.open_inference.protocol import reply_of
+from vicinal_server.open_inference.tensors import read_tensor, write_tensor
+from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.demand import Demand, demand_of
 
 _REPLY = reply_of("ModelInfer")
 # MLServer's names work too.
@@ -39,12 +39,12 @@ def _demand(request: Any, size: int) -> Demand:
     return demand_of(kind, shape[0] if shape else 0, size)
 
 
-def _infer(request: Any, loaded: Loaded) -> Any:
+def _infer(request: Any, loaded: LoadedModel) -> Any:
     decision, interval = read_options(request)
     raws, wanted = request.raw_input_contents[:], [output.name for output in request.outputs[:]]
     raw = _table(request.inputs[:], raws, loaded.model.record)
     meant = [_OUTPUTS.get(name, name) for name in wanted]
-    found = answering.predicted(
+    found = predictions.predicted(
         loaded, raw, "probabilities" in meant, decision, interval, "log_evidence" in meant or "log_likelihoods" in meant
     )
     (values, shares), extras = found.estimate, found.extras
@@ -72,7 +72,7 @@ def _infer(request: Any, loaded: Loaded) -> Any:
     return reply
 
 
-INFER = answering.Question(lambda request: (ref_of(request.model_name, request.model_version), 0), _demand, _infer)
+INFER = predictions.Question(lambda request: (ref_of(request.model_name, request.model_version), 0), _demand, _infer)
 
 
 def labelled(values: Array, record: Record, may_decline: bool) -> Array:

@@ -14,19 +14,19 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.state import unpack
 from vicinal_models.core.target import Target
 from vicinal_models.data.encoding import decode_column
-from vicinal_models.evaluation.baseline import against_baseline
-from vicinal_models.evaluation.metrics import Assessment, assess
-from vicinal_models.serving.evaluating import Evaluator, Scored, common_policy, compare, judge_for
+from vicinal_models.evaluation.metrics import Assessment
+from vicinal_models.serving.comparing import common_policy, compare
+from vicinal_models.serving.evaluating import Evaluator, Scored, score_held_out
 from vicinal_models.storage.fingerprints import Fingerprints
 from vicinal_models.storage.record import Manifest
 from vicinal_models.storage.review import Review
 from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
-from vicinal_server import messages
-from vicinal_server.cache import Loaded
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.messages import incoming, outgoing
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import Routes
+from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.routes import Routes
 
 _SIGNIFICANT = 0.05
 
@@ -42,7 +42,7 @@ class QualityCalls:
         records = [each.model.record for each in loaded]
         if len({(record.task, *map(type, record.classes[:1])) for record in records}) > 1:
             raise InvalidArgument("The two versions differ in their task, or in the type of their labels.")
-        policy = messages.to_policy(first.decision) if first.HasField("decision") else None
+        policy = incoming.to_policy(first.decision) if first.HasField("decision") else None
         judged_by = common_policy([record.policy for record in records], policy)
         target = optional(first, "target") or records[0].target
         evaluators = [Evaluator(each.model, target, policy, judged_by) for each in loaded]
@@ -65,12 +65,9 @@ class QualityCalls:
         def described(stored: versions.Stored, manifest: Manifest, read: Read) -> api.Evaluation:
             record, review = manifest.record, _review(manifest, read)
             reply = api.Evaluation(name=stored.name, version=stored.version)
-            if review.held_out:
-                truth, answers = review.held_out
-                judge = judge_for(record.policy, review.labels, review.usual)
-                figures = assess(judge, truth, answers, review.usual)
-                _write(reply, truth, figures)
-                reply.warnings.extend(messages.from_warnings(against_baseline(judge, truth, figures, record)))
+            if scored := score_held_out(record, review):
+                _write(reply, scored.truth, scored.figures)
+                reply.warnings.extend(outgoing.from_warnings(scored.warnings))
             for column, (*values, strength) in zip(record.columns, review.profiles.tolist(), strict=True):
                 profile = reply.profiles.add(name=column.name, strength=strength)
                 typical = [None] * 3 if column.channels else decode_column(column, np.array(values)).to_pylist()
@@ -80,15 +77,13 @@ class QualityCalls:
 
         return versions.use_stored(self._database, Ref.parse(request.ref), described)
 
-    def _scored(self, loaded: Loaded, evaluator: Evaluator) -> Scored:
+    def _scored(self, loaded: LoadedModel, evaluator: Evaluator) -> Scored:
         def score(_: versions.Stored, manifest: Manifest, read: Read) -> Scored:
             record, review = manifest.record, _review(manifest, read)
             prints = review.fingerprints or Fingerprints.of(
                 read_batch(record, list(batches_of(manifest).values()), read).values
             )
-            shares = dict(zip(review.labels, review.usual.tolist(), strict=False))
-            usual = np.array([shares.get(label, 0) for label in record.classes]) if record.classes else review.usual
-            return evaluator.score(usual, prints)
+            return evaluator.score(review, prints)
 
         return versions.use_stored(self._database, loaded.ref, score)
 
@@ -101,7 +96,7 @@ def _review(manifest: Manifest, read: Read) -> Review:
 
 def _evaluation(ref: Ref, scored: Scored) -> api.Evaluation:
     reply = api.Evaluation(
-        name=ref.name, version=ref.version, seen=scored.seen, warnings=messages.from_warnings(scored.warnings)
+        name=ref.name, version=ref.version, seen=scored.seen, warnings=outgoing.from_warnings(scored.warnings)
     )
     _write(reply, scored.truth, scored.figures)
     return reply

@@ -15,10 +15,11 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.errors import DataWarning
 from vicinal_models.core.table import RawTable
 from vicinal_models.evaluation.decision import DecisionRule
-from vicinal_models.serving.predicting import Prediction
-from vicinal_server import messages
-from vicinal_server.cache import Loaded
-from vicinal_server.demand import QUICK_ROWS, Demand, demand_of, form_and_rows, rounded_up
+from vicinal_models.serving.predicting import Prediction, predict_rows
+from vicinal_models.serving.searching import find_neighbors, neighbor_count
+from vicinal_server.messages import incoming, outgoing
+from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.demand import QUICK_ROWS, Demand, demand_of, form_and_rows, rounded_up
 
 R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
 
@@ -37,7 +38,7 @@ class Question(NamedTuple):
     # From the request and its size in bytes.
     demand: Callable[[Any, int], Demand]
     # The reply may be shared with other calls, and must not be changed.
-    answer: Callable[[Any, Loaded], Any]
+    answer: Callable[[Any, LoadedModel], Any]
 
 
 ref_and_revision = attrgetter("ref", "min_revision")
@@ -58,7 +59,7 @@ def _neighbors_demand(request: api.NeighborsRequest, size: int) -> Demand:
 
 
 def predicted(
-    loaded: Loaded,
+    loaded: LoadedModel,
     raw: RawTable,
     probabilities: bool,
     decision: api.Decision | None,
@@ -69,13 +70,13 @@ def predicted(
     if probabilities or likelihoods:
         check_reply(len(raw.cells), len(model.record.classes) * (probabilities + likelihoods))
     rule = None if decision is None else _rule(decision, loaded)
-    found = model.predict(raw, probabilities, rule, interval, likelihoods)
+    found = predict_rows(model, raw, probabilities, rule, interval, likelihoods)
     if loaded.tally:
-        loaded.tally.add(found.encoded, found.estimate.values, found.warnings)
+        loaded.tally.add(found.table.values, found.estimate.values, found.warnings)
     return found
 
 
-def _predict(request: api.PredictRequest, loaded: Loaded) -> api.PredictResponse:
+def _predict(request: api.PredictRequest, loaded: LoadedModel) -> api.PredictResponse:
     raw, probabilities = raw_table(request), request.probabilities
     decision, interval = optional(request, "decision"), optional(request, "interval")
     (values, shares), ids, warnings, extras, _ = predicted(
@@ -100,20 +101,20 @@ def raw_table(request: Any) -> RawTable:
     return RawTable(*read_table(request.table, first_row, with_checkpoints), first_row)
 
 
-def _rule(decision: api.Decision, loaded: Loaded) -> DecisionRule:
+def _rule(decision: api.Decision, loaded: LoadedModel) -> DecisionRule:
     sent, last = decision.SerializeToString(deterministic=True), loaded.last_rule
     if last is None or last[0] != sent:
-        last = loaded.last_rule = sent, loaded.model.rule(messages.to_policy(decision))
+        last = loaded.last_rule = sent, loaded.model.rule(incoming.to_policy(decision))
     return last[1]
 
 
-def _neighbors(request: api.NeighborsRequest, loaded: Loaded) -> api.NeighborsResponse:
+def _neighbors(request: api.NeighborsRequest, loaded: LoadedModel) -> api.NeighborsResponse:
     model, raw = loaded.model, raw_table(request)
     cells = raw.cells
     k, radius = optional(request, "k"), optional(request, "radius")
     width = len(model.record.columns) + len(model.record.keep) + 2 if request.rows else 1
-    check_reply(len(cells), model.neighbor_count(k, radius) * width)
-    answer = model.neighbors(raw, k, radius, request.rows)._asdict()
+    check_reply(len(cells), neighbor_count(model, k, radius) * width)
+    answer = find_neighbors(model, raw, k, radius, request.rows)._asdict()
     rows, warnings = answer.pop("rows"), answer.pop("warnings")
     reply = _reply(api.NeighborsResponse, loaded, cells, answer, warnings, with_checkpoints)
     if rows is not None:
@@ -141,10 +142,12 @@ def check_reply(rows: int, width: int) -> None:
         )
 
 
-def _reply(kind: type[R], loaded: Loaded, form: Cells, answer: Answer, warnings: list[DataWarning], loop: Loop) -> R:
+def _reply(
+    kind: type[R], loaded: LoadedModel, form: Cells, answer: Answer, warnings: list[DataWarning], loop: Loop
+) -> R:
     reply = kind.FromString(loaded.reply_head)
     present = {name: array for name, array in answer.items() if array is not None}
     write_answer(reply, form, present, loaded.model.record.classes, loop)
     if warnings:
-        reply.warnings.extend(messages.from_warnings(warnings))
+        reply.warnings.extend(outgoing.from_warnings(warnings))
     return reply

@@ -8,13 +8,13 @@ import numpy as np
 
 from vicinal.errors import DataLoss, NotFound
 from vicinal_models.storage.record import VERSION
-from vicinal_server.inference.infer import labelled, ref_of
-from vicinal_server.inference.protocol import reply_of
-from vicinal_server.inference.tensors import NAMES
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.open_inference.infer import labelled, ref_of
+from vicinal_server.open_inference.protocol import reply_of
+from vicinal_server.open_inference.tensors import NAMES
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import Routes
+from vicinal_server.serving.routes import Routes
 
 _DATATYPES = {"numeric": "FP64", "sequence": "FP64", "boolean": "BOOL"}
 

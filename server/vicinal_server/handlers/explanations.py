@@ -4,21 +4,22 @@ from vicinal.errors import ResourceExhausted
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map, write_scalar, write_scalars
-from vicinal_models.algorithms.neighbors.evidence import MOST_LISTED
+from vicinal_models.algorithms.capabilities import MAX_LISTED_NEIGHBORS
 from vicinal_models.compute.pacing import with_checkpoints
-from vicinal_models.serving.explaining import explain, trials_for_each_row
-from vicinal_server import answering, messages
-from vicinal_server.cache import Loaded
-from vicinal_server.demand import Demand, demand_of, form_and_rows
+from vicinal_models.serving.explaining import explain, predictions_per_row
+from vicinal_server.handlers import predictions
+from vicinal_server.messages import outgoing
+from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.demand import Demand, demand_of, form_and_rows
 
 MAX_REPLY_CELLS = 2**20
 MAX_TRIALS, MAX_TRIAL_CELLS = 2**20, 2**29
 
 
-def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse:
-    model, raw = loaded.model, answering.raw_table(request)
+def _explain(request: api.ExplainRequest, loaded: LoadedModel) -> api.ExplainResponse:
+    model, raw = loaded.model, predictions.raw_table(request)
     columns, labels = [column.name for column in model.record.columns], model.record.classes
-    trials, listed = trials_for_each_row(model), 4 * min(getattr(model.predictor, "k", 4), MOST_LISTED)
+    trials, listed = predictions_per_row(model), 4 * min(getattr(model.predictor, "k", 4), MAX_LISTED_NEIGHBORS)
     most = min(
         MAX_REPLY_CELLS // (len(columns) + listed), min(MAX_TRIALS, MAX_TRIAL_CELLS // len(columns)) // max(trials, 1)
     )
@@ -26,7 +27,7 @@ def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse
         raise ResourceExhausted(f"This model can explain at most {most:,} rows in one call. Send fewer.")
     found = explain(model, raw)
     reply = api.ExplainResponse(name=loaded.ref.name, version=loaded.ref.version, method=found.method, unit=found.unit)
-    reply.warnings.extend(messages.from_warnings(found.warnings))
+    reply.warnings.extend(outgoing.from_warnings(found.warnings))
     for answer in with_checkpoints(found.answers.tolist()):
         write_scalar(reply.rows.add().prediction, answer if not labels else labels[answer] if answer >= 0 else None)
     rows = reply.rows[:]
@@ -36,13 +37,13 @@ def _explain(request: api.ExplainRequest, loaded: Loaded) -> api.ExplainResponse
     if found.contributions is not None and found.scores is not None:
         reply.columns.extend(columns)
         write_scalars(reply.classes.values, labels)
-        write_table(reply.inputs, tuple(columns), found.inputs(model.record.columns))
+        write_table(reply.inputs, tuple(columns), found.inputs())
         for row, score, (*shares, base) in zip(
             with_checkpoints(rows), found.scores.tolist(), found.contributions.tolist(), strict=True
         ):
             row.score, row.base = score, base
             row.contributions.extend(shares)
-    for row, grounds in zip(with_checkpoints(rows), found.grounds or (), strict=False):
+    for row, grounds in zip(with_checkpoints(rows), found.evidence or (), strict=False):
         write_map(row.grounds, grounds)
     return reply
 
@@ -52,4 +53,4 @@ def _demand(request: api.ExplainRequest, size: int) -> Demand:
     return demand_of(("Explain", form), rows, size, is_steady=False)
 
 
-EXPLAIN = answering.Question(answering.ref_and_revision, _demand, _explain)
+EXPLAIN = predictions.Question(predictions.ref_and_revision, _demand, _explain)

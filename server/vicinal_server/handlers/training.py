@@ -9,16 +9,16 @@ from typing import Any
 from sqlalchemy import Connection
 
 from vicinal.errors import Cancelled, InvalidArgument, NotFound, ResourceExhausted, Unavailable, VicinalError, error_for
+from vicinal.support.settings import MIB
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import expanded_bytes
 from vicinal.wire.values import optional
-from vicinal_server import messages, model_file
+from vicinal_server.core.refs import Ref, check_name, check_tags, check_text, page_number
 from vicinal_server.jobs.runner import JobRunner
-from vicinal_server.refs import Ref, check_name, check_tags, check_text, page_number
+from vicinal_server.messages import incoming, model_file, outgoing
 from vicinal_server.registry import queue, requests, uploads, versions
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import Routes
-from vicinal_server.settings import MIB
+from vicinal_server.serving.routes import Routes
 
 _POLL_SECONDS = 0.1
 _PAGE = 100
@@ -62,7 +62,7 @@ class JobCalls:
             check_text(request.actor, "`actor`")
             if request.alias:
                 check_name(request.alias, "an alias")
-            messages.to_recipe(request).check()
+            incoming.to_training_spec(request).check()
             wishes = api.TrainRequest()
             wishes.CopyFrom(request)
             wishes.ClearField("data")
@@ -84,11 +84,11 @@ class JobCalls:
     def GetJob(self, request: api.JobRequest) -> api.Job:
         with self._database.read() as connection:
             job = queue.get(connection, check_text(request.id, "A job's id"))
-            message = messages.from_job(job)
+            message = outgoing.from_job(job)
             if job.state != "succeeded":
                 return message
             with suppress(NotFound):
-                message.model.CopyFrom(messages.from_entry(versions.entry(connection, Ref(job.name, job.version))))
+                message.model.CopyFrom(outgoing.from_entry(versions.entry(connection, Ref(job.name, job.version))))
         self._routes.catch_up(job.name, job.revision)
         return message
 
@@ -115,12 +115,12 @@ class JobCalls:
                     self._runner.changed.wait(_POLL_SECONDS)
 
     def ListJobs(self, request: api.ListJobsRequest) -> api.ListJobsResponse:
-        state = request.state and messages.one_of(request.state, queue.STATES, "job state")
+        state = request.state and incoming.one_of(request.state, queue.STATES, "job state")
         name = request.name and check_name(request.name)
         with self._database.read() as connection:
             jobs = queue.page(connection, name, state, page_number(request.page_token), _PAGE)
         token = str(jobs[-1].number) if len(jobs) == _PAGE else ""
-        return api.ListJobsResponse(jobs=map(messages.from_job, jobs), next_page_token=token)
+        return api.ListJobsResponse(jobs=map(outgoing.from_job, jobs), next_page_token=token)
 
     def _queue(self, kind: str, name: str, request: Any, wishes: bytes, part: bytes | None) -> api.Job:
         def add(connection: Connection) -> str:

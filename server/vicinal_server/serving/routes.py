@@ -1,7 +1,7 @@
 """What each reference means, in memory, so that a prediction waits for no SQL.
 
 A route switches to a new version only once that is loaded and warm. While the database is away, the
-routes stand, and their models keep answering.
+routes stand, and their models keep predictions.
 """
 
 import math
@@ -13,11 +13,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vicinal.errors import NotFound, Unavailable, VicinalError
-from vicinal_server.cache import Loaded, ModelCache
-from vicinal_server.monitoring.logs import log
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.process.logs import log
 from vicinal_server.registry import aliases, versions
 from vicinal_server.registry.database import Database
+from vicinal_server.serving.cache import LoadedModel, ModelCache
 
 POLL_SECONDS = 0.2
 _KIN_KEPT = 16
@@ -46,7 +46,7 @@ class Routes:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def peek(self, text: str, min_revision: int) -> Loaded | None:
+    def peek(self, text: str, min_revision: int) -> LoadedModel | None:
         """The model, if it can be had without waiting."""
         route = self._routes.get(text)
         if route is None and ":" in text:
@@ -57,13 +57,13 @@ class Routes:
         loaded.last_used = self._last_call = time.monotonic()
         return loaded
 
-    def find(self, text: str, min_revision: int = 0) -> Loaded:
+    def find(self, text: str, min_revision: int = 0) -> LoadedModel:
         return self.peek(text, min_revision) or self.look_up(text)
 
     def is_serving(self) -> bool:
         return time.monotonic() - self._last_call < _SERVING_SECONDS
 
-    def look_up(self, text: str) -> Loaded:
+    def look_up(self, text: str) -> LoadedModel:
         """Ask the database what a reference means, load that, and route to it."""
         ref, tried = Ref.parse(text), None
         while True:
@@ -83,7 +83,7 @@ class Routes:
                 self._routes[text] = route
         return loaded
 
-    def load(self, ref: Ref, revision: int = 0) -> Loaded:
+    def load(self, ref: Ref, revision: int = 0) -> LoadedModel:
         """A fixed version that existed at `revision`. If it has been deleted since, the next poll drops it."""
         is_new = self._cache.peek(ref) is None
         loaded = self._cache.get(ref)
@@ -97,7 +97,7 @@ class Routes:
             self._cache.drop([each.ref for each in kin[:-_KIN_KEPT] if each.ref not in routed])
         return loaded
 
-    def adopt(self, models: list[Loaded]) -> None:
+    def adopt(self, models: list[LoadedModel]) -> None:
         """Take over models that another service loaded. None answers before it has been seen to exist."""
         for loaded in models:
             self._cache.add(loaded)

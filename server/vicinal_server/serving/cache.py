@@ -13,25 +13,28 @@ from vicinal_models.compute.pacing import UNPACED, paced_by
 from vicinal_models.core.state import SEGMENT_BYTES
 from vicinal_models.evaluation.decision import DecisionRule
 from vicinal_models.serving.counters import PredictionCounters
+from vicinal_models.serving.memory import memory_by_holder
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.versions import load_descendant
+from vicinal_models.serving.warming import warm_up
 from vicinal_models.storage.record import Lineage, Manifest
 from vicinal_models.storage.stored_rows import Read, batches_of
-from vicinal_server import allocator
-from vicinal_server.monitoring.tallies import Tallies
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.process import allocator
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
+from vicinal_server.serving.counters import CounterStore
 
 _LOADS_AT_ONCE = 4
 # What the interpreter and the allocator keep for a model, beyond what it counts itself.
 _OVERHEAD_BYTES = 16_000
 
 
-class Loaded:
+class LoadedModel:
     def __init__(self, stored: versions.Stored, model: Model, tally: PredictionCounters | None) -> None:
         self.ref = Ref(stored.name, stored.version)
         self.model, self.tally = model, tally
-        self.holdings = model.holdings() | {id(self): _OVERHEAD_BYTES}
+        self.holdings = memory_by_holder(model) | {id(self): _OVERHEAD_BYTES}
         lineage = model.record.lineage
         self.trained = lineage.trained if lineage else stored.version
         self.last_used = time.monotonic()
@@ -50,18 +53,18 @@ class Loaded:
 class ModelCache:
     def __init__(self, database: Database, budget: int, *, keeps_tallies: bool = False) -> None:
         self.budget, self.loads, self._keeps_tallies = budget, 0, keeps_tallies
-        self.tallies = Tallies(lambda ref: ref in self._loaded)
+        self.counters = CounterStore(lambda ref: ref in self._loaded)
         self._database = database
-        self._loaded: dict[Ref, Loaded] = {}
-        self._loading: dict[Ref, Future[Loaded]] = {}
+        self._loaded: dict[Ref, LoadedModel] = {}
+        self._loading: dict[Ref, Future[LoadedModel]] = {}
         # Versions share memory, so each part is counted once, for as long as any of them holds it.
         self._holders: Counter[int] = Counter()
         self.used = self._reserved = 0
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(_LOADS_AT_ONCE)
-        self.peek: Callable[[Ref], Loaded | None] = self._loaded.get
+        self.peek: Callable[[Ref], LoadedModel | None] = self._loaded.get
 
-    def get(self, ref: Ref) -> Loaded:
+    def get(self, ref: Ref) -> LoadedModel:
         """A fixed version, loaded and warm. However many callers wait for it, it is loaded once."""
         with self._lock:
             if loaded := self._loaded.get(ref):
@@ -84,14 +87,14 @@ class ModelCache:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def all(self) -> list[Loaded]:
+    def all(self) -> list[LoadedModel]:
         """Every loaded model. It takes no lock, so a forked child can ask its parent's cache."""
         return list(self._loaded.copy().values())
 
-    def add(self, loaded: Loaded) -> None:
+    def add(self, loaded: LoadedModel) -> None:
         self._make_room(0, loaded)
 
-    def versions_of(self, name: str) -> dict[int, Loaded]:
+    def versions_of(self, name: str) -> dict[int, LoadedModel]:
         with self._lock:
             return {ref.version or 0: loaded for ref, loaded in self._loaded.items() if ref.name == name}
 
@@ -103,11 +106,11 @@ class ModelCache:
                 self._evict(ref)
             freed = before - self.used
         if refs is None:
-            self.tallies.clear()
+            self.counters.clear()
         if freed > SEGMENT_BYTES:
             allocator.give_back()
 
-    def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> Loaded:
+    def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> LoadedModel:
         ancestor = self._ancestor(stored, manifest.record.lineage) if batches_of(manifest) else None
         # While it loads, a model is held as stored and as indexed, and a segment is on its way.
         working_room = 0 if ancestor else 2 * stored.stored_bytes + 2 * min(stored.stored_bytes, SEGMENT_BYTES)
@@ -115,19 +118,19 @@ class ModelCache:
         loaded = None
         try:
             if ancestor:
-                model = ancestor.model.descendant(ancestor.ref.version or 0, manifest, read)
+                model = load_descendant(ancestor.model, ancestor.ref.version or 0, manifest, read)
             else:
                 model = Model.load(manifest, read)
-            model.warm()
-            tally = self.tallies.of(Ref(stored.name, stored.version), model.record) if self._keeps_tallies else None
-            loaded = Loaded(stored, model, tally)
+            warm_up(model)
+            tally = self.counters.of(Ref(stored.name, stored.version), model.record) if self._keeps_tallies else None
+            loaded = LoadedModel(stored, model, tally)
             return loaded
         finally:
             self._make_room(-working_room, loaded)
             if working_room:
                 allocator.give_back()
 
-    def _ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> Loaded | None:
+    def _ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> LoadedModel | None:
         """The nearest loaded version that this one can be made from."""
         if lineage is None:
             return None
@@ -141,7 +144,7 @@ class ModelCache:
         ]
         return others[max(fitting)] if fitting else None
 
-    def _make_room(self, reserve: int, newcomer: Loaded | None = None) -> None:
+    def _make_room(self, reserve: int, newcomer: LoadedModel | None = None) -> None:
         """Evict the least recently used. A model larger than the whole budget is held alone."""
         with self._lock:
             self._reserved += reserve

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vicinal.support.extras import require_extra
 from vicinal.errors import FailedPrecondition, VicinalError
-from vicinal_server import allocator
-from vicinal_server.children import ONE_BLAS_THREAD, Child, Parent
-from vicinal_server.monitoring.logs import log, write_to_stderr
-from vicinal_server.settings import Settings
+from vicinal.support.extras import require_extra
+from vicinal.support.settings import Settings
+from vicinal_server.process import allocator
+from vicinal_server.process.children import ONE_BLAS_THREAD, Child, Parent
+from vicinal_server.process.logs import log, write_to_stderr
 
 
 def serve(**options: object) -> None:

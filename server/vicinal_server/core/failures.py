@@ -2,7 +2,7 @@
 
 from vicinal import errors
 from vicinal_models.core.errors import InputError
-from vicinal_server.monitoring.logs import log, trace_of
+from vicinal_server.process.logs import log, trace_of
 
 # gRPC carries the text as metadata, and loses the status when that grows large.
 _LONGEST = 1200

@@ -15,6 +15,7 @@ from vicinal.errors import InvalidArgument
 from vicinal_models.core.errors import DamagedModel
 from vicinal_models.core.state import SEGMENT_BYTES, digest
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.warming import warm_up
 from vicinal_models.storage.record import Manifest, NewerFormat
 from vicinal_models.storage.stored_rows import batches_of
 
@@ -66,7 +67,7 @@ def read(data: bytearray) -> tuple[Header, Manifest, dict[str, bytes]]:
             raise DamagedModel("its segments are not those that its manifest names")
         if manifest.record.lineage or not set(batches_of(manifest)) <= {0}:
             raise DamagedModel("it refers to other versions")
-        Model.load(manifest, segments.__getitem__).warm()
+        warm_up(Model.load(manifest, segments.__getitem__))
     except ValidationError:
         raise InvalidArgument("The file is inconsistent: its header cannot be read.") from None
     except DamagedModel as error:

@@ -11,12 +11,12 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
 from vicinal_models.core.state import checked_segment
 from vicinal_models.storage.stored_rows import flattened
-from vicinal_models.training.offered import OFFERED
-from vicinal_server import messages, model_file
-from vicinal_server.refs import Ref, check_name, check_tags, check_text, page_number
+from vicinal_models.training.offered import offers
+from vicinal_server.core.refs import Ref, check_name, check_tags, check_text, page_number
+from vicinal_server.messages import model_file, outgoing
 from vicinal_server.registry import aliases, erasure, removal, requests, segments, versions
 from vicinal_server.registry.database import Database
-from vicinal_server.routes import Routes
+from vicinal_server.serving.routes import Routes
 
 _DEFAULT_PAGE, _LONGEST_PAGE = 100, 1000
 _FILE_PART_BYTES = 2**20
@@ -34,11 +34,11 @@ class RegistryCalls:
         self._database, self._routes = database, routes
 
     def ListAlgorithms(self, request: api.ListAlgorithmsRequest) -> api.ListAlgorithmsResponse:
-        return api.ListAlgorithmsResponse(algorithms=map(messages.from_algorithm, OFFERED.values()))
+        return api.ListAlgorithmsResponse(algorithms=map(outgoing.from_algorithm, offers().values()))
 
     def GetModel(self, request: api.GetModelRequest) -> api.Model:
         with self._database.read() as connection:
-            return messages.from_entry(versions.entry(connection, Ref.parse(request.ref)))
+            return outgoing.from_entry(versions.entry(connection, Ref.parse(request.ref)))
 
     def ListModels(self, request: api.ListModelsRequest) -> api.ListModelsResponse:
         equal = {
@@ -54,7 +54,7 @@ class RegistryCalls:
         with self._database.read() as connection:
             entries, last = versions.page(connection, equal, check_tags(request.tags), after, size)
         token = "" if last is None else str(last)
-        return api.ListModelsResponse(models=map(messages.from_entry, entries), next_page_token=token)
+        return api.ListModelsResponse(models=map(outgoing.from_entry, entries), next_page_token=token)
 
     def ExportModel(self, request: api.GetModelRequest) -> Iterator[api.FilePart]:
         with self._database.read() as connection:
@@ -143,7 +143,7 @@ class RegistryCalls:
         with self._database.read() as connection:
             moves = aliases.history(connection, name, alias, page_number(request.page_token), _LONGEST_PAGE)
         token = str(moves[-1].id) if len(moves) == _LONGEST_PAGE else ""
-        return api.HistoryResponse(moves=map(messages.from_move, moves), next_page_token=token)
+        return api.HistoryResponse(moves=map(outgoing.from_move, moves), next_page_token=token)
 
     def _prove_loads(self, ref: Ref) -> None:
         """No alias moves to a damaged version. Whether it exists is for the write to say, which may be a repeat."""
@@ -153,7 +153,7 @@ class RegistryCalls:
     def _move(self, request: Any, alias: Ref, move: Callable[[Connection], aliases.Move]) -> api.AliasMove:
         changed = self._change(request, alias.name, lambda connection: move(connection).id)
         with self._database.read() as connection:
-            return messages.from_move(aliases.get_move(connection, changed.outcome))
+            return outgoing.from_move(aliases.get_move(connection, changed.outcome))
 
     def _change(self, request: Any, name: str, change: Callable[[Connection], Any]) -> _Changed:
         """Commit a change to a name, once, with the pruning that it allows. Then serve by it."""

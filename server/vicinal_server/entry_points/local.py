@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from sqlalchemy import URL
 
 from vicinal.errors import FailedPrecondition, InvalidArgument, VicinalError
-from vicinal_server.failures import for_caller
-from vicinal_server.service import Service
-from vicinal_server.settings import Settings
+from vicinal.support.settings import Settings
+from vicinal_server.core.failures import for_caller
+from vicinal_server.service.service import Service
 
 T = TypeVar("T")
 

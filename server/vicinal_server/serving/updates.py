@@ -23,12 +23,12 @@ from vicinal_models.serving.model import Model
 from vicinal_models.storage.record import VERSION, Lineage
 from vicinal_models.storage.review import with_added_rows
 from vicinal_models.storage.stored_rows import cases_level, compacted, with_levels, without_held_out
-from vicinal_server.cache import Loaded
-from vicinal_server.messages import rows_skipped
-from vicinal_server.refs import Ref
+from vicinal_server.core.refs import Ref
+from vicinal_server.messages.incoming import rows_skipped
 from vicinal_server.registry import aliases, lineages, segments, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.registry.turns import Turn
+from vicinal_server.serving.cache import LoadedModel
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class _Overtaken(Exception):
 
 class Update:
     def __init__(
-        self, database: Database, load: Callable[[Ref], Loaded], ref: Ref, make_change: MakeChange, actor: str
+        self, database: Database, load: Callable[[Ref], LoadedModel], ref: Ref, make_change: MakeChange, actor: str
     ) -> None:
         self._database, self._load, self._ref = database, load, ref
         self._make_change, self._actor = make_change, actor

@@ -11,21 +11,6 @@ from vicinal import Client
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.serving.counters import PredictionCounters
 
-# Parameters that reach kernels which the defaults do not.
-_VARIANTS: dict[str, list[dict[str, Any]]] = {
-    "knn": [
-        {"index": "scan"},
-        {"k": "auto"},
-        {"k": "all", "weights": "distance"},
-        {"metric": "manhattan"},
-        {"metric": "gower"},
-    ],
-    "naive_bayes": [{"likelihoods": "best"}, {"likelihoods": "kde"}],
-    "bayes_net": [{"structure": "learn"}],
-    "svm": [{"kernel": "linear"}],
-    "logistic": [{"solver": "descent"}],
-}
-
 
 def compile_all(client: Client) -> Iterator[str]:
     """Gives each algorithm's name as it is done."""
@@ -44,10 +29,10 @@ def compile_all(client: Client) -> Iterator[str]:
         # JAX compiles for each training anyway.
         if algorithm.extra:
             continue
-        for params, task, table in product([{}, *_VARIANTS.get(name, [])], algorithm.tasks, (plain, mixed)):
+        for params, task, table in product([{}, *algorithm.compile_variants], algorithm.tasks, (plain, mixed)):
             if params and task not in targets:
                 continue
-            rows = len(table) if name in ("knn", "svm") else 400
+            rows = algorithm.compile_rows
             for target in [each[:rows] for each in targets[task]] if task in targets else [None]:
                 options = {
                     "algorithm": name,

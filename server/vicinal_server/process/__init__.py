@@ -1,0 +1,1 @@
+"""What belongs to the operating system's process: its log, its memory and its children."""
