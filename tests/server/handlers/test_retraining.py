@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import vicinal
-from tests.registry import golden
+from tests.server.registry import golden
 from tests.support.data import PENGUINS
 
 COSTS = {"bad": {"good": 10}}

@@ -1,4 +1,4 @@
-"""The committed registries, which every release must open: `python -m tests.registry.golden` writes the newest.
+"""The committed registries, which every release must open: `python -m tests.server.registry.golden` writes the newest.
 
 Once a format is released, its folder is frozen by its checksums in released.sha256, and the next gets a new folder.
 """

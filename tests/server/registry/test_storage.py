@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vicinal
-from tests.registry import golden
+from tests.server.registry import golden
 from tests.support.models import LINE
 from tests.support.servers import Server, wait_for
 from tests.support.sql import count, flip_a_byte, sql

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
-from tests.models.test_search import SHAPES
+from tests.models.algorithms.neighbors.test_search import SHAPES
 from tests.support import brute_force
 from tests.support.models import fit, neighbors, predict
 from vicinal_models.core.errors import InputError

@@ -13,7 +13,7 @@ import pytest
 from google.protobuf.message import DecodeError
 
 import vicinal
-from tests.operations.test_limits import mangled
+from tests.server.rpc.test_limits import mangled
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.arrow import declared_rows, write_ipc

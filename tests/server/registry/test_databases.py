@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 import vicinal
 from tests.conftest import unavailable
-from tests.operations.test_monitoring import scraped
+from tests.server.monitoring.test_monitoring import scraped
 from tests.support.models import LINE
 from tests.support.postgres import LocalPostgres, NoPostgres
 from tests.support.servers import Server, free_port, wait_for
