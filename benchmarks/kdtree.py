@@ -12,13 +12,17 @@ import sklearn.neighbors
 
 from benchmarks.timing import row, start_table, take_turns, versus
 from tests.support.data import public_arrays
-from tests.support.models import packed
+from tests.support.models import memory, packed
 from tests.support.servers import Server
+from vicinal_models.algorithms.neighbors.knn import Knn
 from vicinal_models.compute.parallel import THREADS
 from vicinal_models.core.state import unpack
 from vicinal_models.core.table import RawTable
 from vicinal_models.data.batches import Batch
+from vicinal_models.data.encoding import Encoder
+from vicinal_models.features.steps import FeaturePipeline
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.warming import warm_up
 
 K = 10
 QUERIES = 100_000
@@ -70,8 +74,13 @@ def compare(points, queries, client):
     manifest, segments = packed(points, labels, params=PARAMS)
     record, state = manifest.record, unpack(manifest.state.levels["algorithm"], segments.get)
     state["cases"] = Batch(points.astype(np.float64), labels.astype(np.int32), np.arange(len(points)))
-    Model.of(record, state).warm()
-    built, trees = take_turns({"vicinal": lambda: Model.of(record, state), **peer_builders(points)}, rounds=3)
+
+    def build():
+        predictor = Knn(Knn.Params.parse(record.params), record.columns, record.make_task(), state)
+        return Model(record, Encoder(record.columns), FeaturePipeline((), record.columns, {}), predictor, None)
+
+    warm_up(build())
+    built, trees = take_turns({"vicinal": build, **peer_builders(points)}, rounds=3)
     model = trees.pop("vicinal")
     client.train("bench", points, labels, params=PARAMS, validation=None)
     client.neighbors("bench", queries)
@@ -90,7 +99,7 @@ def compare(points, queries, client):
         "Queries in process": versus(ours, seconds),
         "Queries through the SDK and a server, against peers in process": versus(through_sdk, seconds),
         "Build": versus(built.pop("vicinal"), built),
-    }, model.memory() / (2 * points.size * 8 + 16 * len(points))
+    }, memory(model) / (2 * points.size * 8 + 16 * len(points))
 
 
 def main():

@@ -15,6 +15,7 @@ from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.core.context import Context
 from vicinal_models.core.table import RawTable, Table
 from vicinal_models.core.target import Target
+from vicinal_models.serving.predicting import predict_rows
 
 
 class Data(NamedTuple):
@@ -90,8 +91,8 @@ def _race(label, algorithm, params, data, peers, rounds=None, predictors=None, t
         "task": "classification" if is_classification else "regression",
     }
     model, kind = fit(data.points, data.truth, calibrate=False, **options), ALGORITHMS[algorithm]
-    table, target = Table(model.record.columns, data.points), Target(data.truth, model.record.classes)
-    settled = kind.prepare(kind.Params.parse(params), model.record.columns, options["task"])[0]
+    table, target = Table(model.record.columns, data.points), Target(data.truth, model.task)
+    settled = kind.prepare(kind.Params.parse(params), model.record.columns, model.task)[0]
     rounds = rounds or (3 if data.points.size > 10**6 else 7)
     fits = {name: lambda peer=peer: peer(data.points, data.truth) for name, peer in peers.items()}
 
@@ -103,7 +104,7 @@ def _race(label, algorithm, params, data, peers, rounds=None, predictors=None, t
     one_blas_thread = _blas_limiter()
     fit_seconds, fitted = take_turns({"vicinal": our_fit, **fits}, rounds)
     fitted |= {name: peer(data.points, data.truth) for name, peer in (predictors or {}).items()}
-    fitted["vicinal"] = lambda queries: model.predict(RawTable(None, queries), False).estimate.values
+    fitted["vicinal"] = lambda queries: predict_rows(model, RawTable(None, queries), False).estimate.values
     asks = {name: lambda predict=predict: predict(data.queries) for name, predict in fitted.items()}
     asks["vicinal"]()
     seconds, answers = take_turns(asks, max(rounds, 3))

@@ -28,7 +28,13 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map
+from vicinal_models.algorithms.capabilities import AcceptsWeights, Searchable
+from vicinal_models.core.objective import Objective
+from vicinal_models.core.table import Table
+from vicinal_models.core.task import REGRESSION, Classification
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.predicting import predict_rows
+from vicinal_models.serving.warming import warm_up
 from vicinal_models.storage.record import Manifest
 from vicinal_server.process import allocator
 
@@ -100,7 +106,7 @@ class Case:
 
         def load():
             model = Model.load(Manifest.parse(stored), segments.__getitem__)
-            model.warm()
+            warm_up(model)
             return model
 
         train(1000)
@@ -120,7 +126,9 @@ class Case:
         cells.append(" / ".join(f"{each:.0f}" for each in [memory, *sorted(own[2] for own in rivals.values())[:1]]))
         asks = predictors(fitted, self.data)
         for ours, theirs in [(self.one, self.queries[:1]), (self.queries, self.queries)]:
-            seconds, found = alone(partial(timed, lambda ours=ours: model.predict(raw(ours), False).estimate.values))
+            seconds, found = alone(
+                partial(timed, lambda ours=ours: predict_rows(model, raw(ours), False).estimate.values)
+            )
             answers = {name: timed(partial(ask, theirs)) for name, ask in asks.items()}
             cells += against(seconds, {name: each[0] for name, each in answers.items()})
         best = sorted(self.quality(each[1]) for each in answers.values())[-1:]

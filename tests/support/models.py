@@ -12,6 +12,7 @@ from vicinal_models.core.context import Context
 from vicinal_models.core.errors import DamagedModel
 from vicinal_models.core.state import unpack
 from vicinal_models.core.table import RawTable
+from vicinal_models.serving.memory import memory_by_holder
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.serving.searching import find_neighbors
@@ -52,6 +53,10 @@ def probabilities(model, data):
 
 def neighbors(model, data, k=None, **options):
     return find_neighbors(model, raw(data), k, **options)
+
+
+def memory(model):
+    return sum(memory_by_holder(model).values())
 
 
 def _noise(rows):

@@ -12,11 +12,11 @@ from itertools import chain
 from pydantic import BaseModel, ValidationError
 
 from vicinal.errors import InvalidArgument
-from vicinal_models.core.errors import DamagedModel
+from vicinal_models.core.errors import DamagedModel, NewerFormat
 from vicinal_models.core.state import SEGMENT_BYTES, digest
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.warming import warm_up
-from vicinal_models.storage.record import Manifest, NewerFormat
+from vicinal_models.storage.record import Manifest
 from vicinal_models.storage.stored_rows import batches_of
 
 FORMAT = 1

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from vicinal.errors import DataLoss, FailedPrecondition, NotFound
-from vicinal_models.core.errors import DamagedModel, closest_name, quote, quote_all
+from vicinal_models.core.errors import DamagedModel, NewerFormat, closest_name, quote, quote_all
 from vicinal_models.core.state import digest
-from vicinal_models.storage.record import Manifest, NewerFormat
+from vicinal_models.storage.record import Manifest
 from vicinal_server.core.refs import Ref, check_tags
 from vicinal_server.registry import segments
 from vicinal_server.registry.database import Database, now

@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.models import assert_damage_is_refused, fit, neighbors, packed, predict, probabilities, raw
+from tests.support.models import assert_damage_is_refused, fit, memory, neighbors, packed, predict, probabilities, raw
 from tests.support.servers import Server
+from vicinal_models.algorithms.capabilities import AcceptsWeights, Searchable
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.core.errors import InputError
 from vicinal_models.evaluation.decision import DecisionPolicy
 from vicinal_models.serving.explaining import explain
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.predicting import predict_rows
 
 SUPERVISED = ("classification", "regression")
 
@@ -23,7 +25,7 @@ classifiers = pytest.mark.parametrize(
 )
 searchers = pytest.mark.parametrize(
     ("algorithm", "task"),
-    [(name, each.tasks[0]) for name, each in ALGORITHMS.items() if "neighbors" in each.capabilities],
+    [(name, each.tasks[0]) for name, each in ALGORITHMS.items() if issubclass(each, Searchable)],
 )
 
 
@@ -95,7 +97,7 @@ def test_a_row_alone_equals_that_row_in_a_batch(algorithm, task):
 def test_probabilities_are_finite_sum_to_one_and_give_the_label(algorithm):
     model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 30, seed=1)[0]
     queries.loc[:5, "length"] = [1e12, -1e12, 1e100, -1e100, 0, np.nan]
-    values, shares = model.predict(raw(queries), True).estimate
+    values, shares = predict_rows(model, raw(queries), True).estimate
     assert (shares >= 0).all() and shares.sum(axis=1) == pytest.approx(1)
     assert np.array_equal(shares[np.arange(len(values)), values], shares.max(axis=1))
 
@@ -114,7 +116,7 @@ def test_an_unseen_category_gets_an_answer_and_a_warning(algorithm, task):
     table, target = sample(task)
     model, queries = fit(table, target, algorithm=algorithm), table[:4].assign(colour="green", size="huge")
     assert np.isfinite(answers(model, queries)).all()
-    warnings = model.predict(raw(queries), False).warnings
+    warnings = predict_rows(model, raw(queries), False).warnings
     assert [(each.code, each.column, each.rows) for each in warnings] == [
         ("unseen_category", "colour", 4),
         ("unseen_category", "size", 4),
@@ -181,7 +183,7 @@ def test_weights_are_heeded_or_refused(algorithm, task):
     doubled = pd.concat([table.assign(w=1.0), table.assign(w=1e-6)])
     wrong = np.full(len(target), "low") if task == "classification" else 20 - target
     arguments = {"algorithm": algorithm, "weight_column": "w"}
-    if "weights" not in ALGORITHMS[algorithm].capabilities:
+    if not issubclass(ALGORITHMS[algorithm], AcceptsWeights):
         with pytest.raises(InputError, match="cannot use weights"):
             fit(doubled, np.concatenate([target, wrong]), **arguments)
         return
@@ -195,7 +197,7 @@ def test_weights_are_heeded_or_refused(algorithm, task):
 def test_costs_give_the_decision_of_least_risk(algorithm):
     model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 200, seed=1)[0]
     costs = np.array([[0, 1, 9], [1, 0, 1], [1, 1, 0.0]])
-    answer = model.predict(raw(queries), False, model.rule(DecisionPolicy(costs={"high": {"middle": 9}})))
+    answer = predict_rows(model, raw(queries), False, model.rule(DecisionPolicy(costs={"high": {"middle": 9}})))
     risks = probabilities(model, queries) @ costs
     assert answer.extras["risk"] == pytest.approx(risks.min(axis=1))
     assert risks[np.arange(200), answer.estimate.values] == pytest.approx(risks.min(axis=1))
@@ -218,7 +220,7 @@ def test_state_that_does_not_fit_is_refused_before_a_kernel_sees_it(algorithm, t
 def test_its_memory_is_counted(algorithm, task):
     manifest, segments = packed(*sample(task), algorithm=algorithm)
     stored = manifest.state.total_bytes()
-    assert stored / 2 < Model.load(manifest, segments.__getitem__).memory() < 10 * stored + 100_000
+    assert stored / 2 < memory(Model.load(manifest, segments.__getitem__)) < 10 * stored + 100_000
 
 
 @every
@@ -226,9 +228,9 @@ def test_an_explanation_adds_up_to_the_answer(algorithm, task):
     table, target = sample(task)
     model, queries = fit(table, target, algorithm=algorithm), table[:6].assign(mass=[np.nan, *table.mass[1:6]])
     found, expected = explain(model, raw(queries)), answers(model, queries)
-    assert np.array_equal(found.answers, model.predict(raw(queries), False).estimate.values)
+    assert np.array_equal(found.answers, predict_rows(model, raw(queries), False).estimate.values)
     if found.contributions is None:
-        votes = [[(each["vote"], each["target"]) for each in row["neighbors"]] for row in found.grounds]
+        votes = [[(each["vote"], each["target"]) for each in row["neighbors"]] for row in found.evidence]
         if task == "regression":
             assert np.allclose([sum(vote * own for vote, own in row) for row in votes], expected)
         else:

@@ -12,14 +12,14 @@ import vicinal_models
 
 KERNEL = """
 from vicinal_models import probe_helper
-from vicinal_models.kernels import kernel
+from vicinal_models.compute.jit import kernel
 from vicinal_models.probe_constant import OFFSET
 
 @kernel
 def answer(x):
     return probe_helper.scaled(x) + OFFSET
 """
-HELPER = "from vicinal_models.kernels import step\n\n@step\ndef scaled(x):\n    return {} * x\n"
+HELPER = "from vicinal_models.compute.jit import inline\n\n@inline\ndef scaled(x):\n    return {} * x\n"
 RUN = "from vicinal_models.probe import answer\nprint(answer(1), sum(answer.stats.cache_hits.values()))"
 
 
@@ -66,6 +66,6 @@ def test_kernels_that_have_long_been_unused_are_deleted(install, tmp_path):
 
 
 def test_the_scans_tile_follows_the_target_and_not_the_host(install):
-    script = "from vicinal_models.neighbors.products import TILE_POINTS\nprint(TILE_POINTS)"
+    script = "from vicinal_models.algorithms.neighbors.products import TILE_POINTS\nprint(TILE_POINTS)"
     assert install("first", script=script, NUMBA_CPU_NAME="generic") == (16,)
     assert install("first", script=script, NUMBA_CPU_NAME="skylake-avx512", NUMBA_CPU_FEATURES="+avx512f") == (32,)

@@ -41,7 +41,7 @@ def test_a_fault_in_any_piece_is_raised():
 
 @pytest.mark.parametrize(("seconds", "later_size"), [(0, 6), (np.inf, 48)])
 def test_timed_pieces_cover_the_range_and_follow_the_time(monkeypatch, seconds, later_size):
-    monkeypatch.setattr(parallel, "PIECE_SECONDS", seconds)
+    monkeypatch.setattr(parallel, "CHUNK_SECONDS", seconds)
     pieces = []
     with paced_by(Counting()):
         parallel.parallel_for_timed(lambda start, stop: pieces.append(range(start, stop)), 1000, 48, first=12, unit=6)
@@ -60,7 +60,7 @@ def test_a_search_in_the_shortest_pieces_gives_the_same_bits(monkeypatch, params
         return [probabilities(model, queries), *neighbors(model, queries, 7)[:3]]
 
     expected = answers()
-    monkeypatch.setattr(parallel, "PIECE_SECONDS", 0)
+    monkeypatch.setattr(parallel, "CHUNK_SECONDS", 0)
     with paced_by(pace := Counting()):
         for found, right in zip(answers(), expected, strict=True):
             np.testing.assert_array_equal(found, right)

@@ -8,6 +8,7 @@ from tests.support import brute_force
 from tests.support.models import fit, raw
 from vicinal._data import training_table
 from vicinal_models.evaluation.validation import early_stopping_split, held_out_folds, training_rows
+from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.training.prepare import take_in
 from vicinal_models.training.spec import TrainingSpec
 
@@ -60,13 +61,13 @@ def test_copies_may_differ_in_an_id():
 def test_an_interval_holds_its_share_of_new_rows(algorithm):
     model = fit(repeated(noise(classify=False), 3), "y", algorithm=algorithm, validation="auto")
     new = noise(4000, seed=1, classify=False)
-    bounds = model.predict(raw(new), False, interval=0.9).extras
+    bounds = predict_rows(model, raw(new), False, interval=0.9).extras
     assert np.mean((bounds["lower"] <= new.y) & (new.y <= bounds["upper"])) == pytest.approx(0.9, abs=0.04)
 
 
 def test_calibration_learns_that_noise_tells_nothing():
     model = fit(repeated(noise(), 3), "y", params={"k": 1}, calibrate=True)
-    assert model.predict(raw(noise(seed=1)), True).estimate.probabilities.max() < 0.65
+    assert predict_rows(model, raw(noise(seed=1)), True).estimate.probabilities.max() < 0.65
 
 
 def test_a_model_tree_grows_no_branches_on_copied_noise():
@@ -164,6 +165,6 @@ def test_least_squares_counts_records_for_its_penalty_and_its_intervals():
     def bounds(copies):
         rows = np.arange(100).repeat(copies)
         model = fit(points[rows], targets[rows], algorithm="linear", params={"l2": "cv"})
-        return np.array(list(model.predict(raw(points[100:]), False, interval=0.9).extras.values()))
+        return np.array(list(predict_rows(model, raw(points[100:]), False, interval=0.9).extras.values()))
 
     assert bounds(5) == pytest.approx(bounds(1))

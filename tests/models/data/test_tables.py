@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from tests.support.models import fit, neighbors, predict, raw
 from vicinal_models.core.errors import InputError
 from vicinal_models.core.schema import Column
+from vicinal_models.serving.predicting import predict_rows
 
 ONE = {"k": 1, "scale": "none"}
 
@@ -104,7 +105,7 @@ def test_two_is_two_however_it_is_sent(kind):
     for queries in ([{"x": 2.0}], [{"x": "2"}], [{"x": "2.0"}], {"x": [2.0]}, np.array([[2]]), np.full((600, 1), 2.0)):
         found = neighbors(model, queries)
         assert (found.ids[0, 0], found.distances[0, 0], found.warnings) == (1, 0, [])
-    assert not model.predict(raw([{"x": None}]), False).warnings
+    assert not predict_rows(model, raw([{"x": None}]), False).warnings
 
 
 def test_an_ordinal_is_measured_by_its_order():
@@ -141,7 +142,7 @@ def test_ties_come_in_id_order_and_predict_echoes_ids(ids):
     model = fit({"key": ids, "x": [1, 1, 1]}, list("abc"), id_column="key")
     assert kinds(model) == {"x": "numeric"}
     assert neighbors(model, {"x": [0]}, 3).ids.tolist() == [sorted(ids)]
-    assert model.predict(raw([{"x": 0, "key": ids[0]}]), False).ids == ids[:1]
+    assert predict_rows(model, raw([{"x": 0, "key": ids[0]}]), False).ids == ids[:1]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support.models import fit, predict, probabilities
+from vicinal_models.algorithms.capabilities import AcceptsWeights
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 
 
@@ -21,7 +22,7 @@ def answers(frame, **recipe):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [name for name, each in ALGORITHMS.items() if "weights" in each.capabilities and not each.extra]
+    "algorithm", [name for name, each in ALGORITHMS.items() if issubclass(each, AcceptsWeights) and not each.extra]
 )
 def test_equal_tiny_weights_give_what_no_weights_give(algorithm):
     frame = sample(ALGORITHMS[algorithm].tasks[0])

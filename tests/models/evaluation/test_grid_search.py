@@ -13,6 +13,7 @@ from vicinal_models.core.objective import best_index
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Classification
 from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
 from vicinal_models.evaluation.objective import ClassificationObjective
 
@@ -97,7 +98,8 @@ def test_the_quick_way_over_k_gives_what_separate_fits_do():
         for k in (1, 4, 9)
         for weights in ("uniform", "gaussian")
     ]
-    arguments = (candidates, table, Target(labels[:500].astype(np.int32), [0, 1]), np.round(points[500:]), Context())
+    target = Target(labels[:500].astype(np.int32), Classification([0, 1]))
+    arguments = (candidates, table, target, Table(table.columns, np.round(points[500:])), Context())
     quick, plain = Knn.try_candidates(*arguments), Algorithm.try_candidates.__func__(Knn, *arguments)
     assert np.array_equal([each.values for each in quick], [each.values for each in plain])
 
@@ -189,7 +191,7 @@ def test_choices_keep_the_weak_signal_of_insurance_lapses(public, options):
 
 
 def test_the_brier_score_is_least_for_the_true_probabilities_under_any_costs():
-    truth = Target(np.repeat([0, 1], [90, 10]).astype(np.int32), ["no", "yes"])
+    truth = Target(np.repeat([0, 1], [90, 10]).astype(np.int32), Classification(["no", "yes"]))
     claims = np.arange(1, 50) / 100
     estimates = [Estimate(np.zeros(100, np.int32), np.tile([1 - claim, claim], (100, 1))) for claim in claims]
     assert ClassificationObjective(by_brier=True).score(truth, estimates[9]) == pytest.approx(
@@ -200,5 +202,5 @@ def test_the_brier_score_is_least_for_the_true_probabilities_under_any_costs():
         DecisionPolicy(priors="uniform"),
         DecisionPolicy(reject_cost=0.3),
     ):
-        judge = ClassificationObjective(DecisionRule(policy, truth.labels, truth.totals()), by_brier=True)
+        judge = ClassificationObjective(DecisionRule(policy, truth.labels, truth.class_totals()), by_brier=True)
         assert claims[best_index([judge.score(truth, estimate) for estimate in estimates])] == 0.1

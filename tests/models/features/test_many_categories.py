@@ -12,6 +12,7 @@ from tests.support.shops import shops
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.features import design_matrix
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.predicting import predict_rows
 
 SPARSE = ["linear", "polynomial", "logistic", "perceptron", "lms"]
 ENCODED = ["svm", "mlp", "lvq", "kmeans_prototypes", "rbf_network", "bayesian_svm", "model_tree"]
@@ -117,7 +118,7 @@ def test_sparse_rows_give_the_model_that_dense_ones_do(algorithm, params, monkey
 
     def answers():
         model = fit(frame, target, algorithm=algorithm, params=params)
-        upper = [] if algorithm == "lms" else model.predict(raw(later[10:]), False, interval=0.9).extras["upper"]
+        upper = [] if algorithm == "lms" else predict_rows(model, raw(later[10:]), False, interval=0.9).extras["upper"]
         return [*predict(model, later), *upper, *model.record.details["coefficients"].values()]
 
     sparse = answers()

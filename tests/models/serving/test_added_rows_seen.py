@@ -1,4 +1,4 @@
-"""An evaluation warnings the rows that were added to a model that keeps none."""
+"""An evaluation notices the rows that were added to a model that keeps none."""
 
 import numpy as np
 import pytest

@@ -7,7 +7,9 @@ from scipy import stats
 from sklearn import metrics
 
 import vicinal
+from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.task import Classification
 from vicinal_models.evaluation.metrics import assess
 from vicinal_models.evaluation.objective import ClassificationObjective
 from vicinal_models.storage.fingerprints import Fingerprints, hashes_of
@@ -63,13 +65,14 @@ def test_intervals_cover_the_truth_about_95_times_in_100(classes):
         rng = np.random.default_rng(seed)
         if not classes:
             signal = rng.normal(size=rows)
-            return assess(
-                ClassificationObjective(), Target(signal + rng.normal(0, 0.5, rows)), Estimate(signal), np.zeros(1)
-            )
+            return assess(Objective(), Target(signal + rng.normal(0, 0.5, rows)), Estimate(signal), np.zeros(1))
         shares = rng.dirichlet(np.arange(1, classes + 1) / 2, rows)
         truth = (rng.random((rows, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=1).astype(np.int32)
         return assess(
-            ClassificationObjective(), Target(truth, range(classes)), Estimate(shares.argmax(1), shares), shares.mean(0)
+            ClassificationObjective(),
+            Target(truth, Classification(range(classes))),
+            Estimate(shares.argmax(1), shares),
+            shares.mean(0),
         )
 
     exact, trials = figures(400_000, 0).metrics, [figures(500, seed).intervals for seed in range(1, 401)]

@@ -12,6 +12,7 @@ import pandas as pd
 import vicinal
 from tests.support.data import PENGUINS
 from vicinal import _requests
+from vicinal_models.algorithms.capabilities import Searchable
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.storage.record import FORMAT
 
@@ -52,7 +53,7 @@ def answers(client, model):
     found = {}
     if model.task != "lookup":
         found = client.predict(model, queries, probabilities=model.task == "classification").to_pandas().to_dict("list")
-    has_rows = "neighbors" in ALGORITHMS[model.algorithm].capabilities
+    has_rows = issubclass(ALGORITHMS[model.algorithm], Searchable)
     return {
         "answers": found,
         "near": client.neighbors(model, queries[:3], k=3, rows=True).to_pandas().to_dict("list") if has_rows else {},

@@ -14,7 +14,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import vicinal
-from tests.support.models import LINE, constant, slow
+from tests.support.models import LINE, constant, memory, slow
 from tests.support.servers import Server, has_ended, wait_for
 from tests.support.sql import count
 from vicinal.v1 import model_service_pb2 as api
@@ -65,7 +65,7 @@ def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_pat
             client.train("m", points, points[:, 0], validation=None)
     database = Database(f"sqlite:///{tmp_path}/vicinal.db")
     favourite, *others = (Ref("m", version) for version in range(1, 13))
-    cache = ModelCache(database, 8 * ModelCache(database, 0).get(favourite).model.memory())
+    cache = ModelCache(database, 8 * memory(ModelCache(database, 0).get(favourite).model))
     with ThreadPoolExecutor(8) as pool:
         (loaded,) = set(pool.map(cache.get, [favourite] * 8))
     for ref in others:

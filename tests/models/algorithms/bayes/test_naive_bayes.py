@@ -8,6 +8,7 @@ import vicinal
 from tests.support.data import PENGUINS, public_arrays
 from tests.support.models import assert_damage_is_refused, fit, likelihoods, packed, predict, probabilities, raw
 from vicinal_models.core.errors import InputError
+from vicinal_models.serving.predicting import predict_rows
 
 # For two classes: what draws the values, and what `fit` must hold fixed.
 FAMILIES = {
@@ -126,7 +127,7 @@ def test_mixed_columns_count_the_prior_once_and_a_gap_is_marginalised():
     data = pd.DataFrame({"x": [0.0, 1, 2, 4, 6], "tree": ["oak", "oak", "elm", "elm", "elm"], "y": list("AAABB")})
     model = bayes(data)
     joint = np.array([0.6 * stats.norm.pdf(3, 1, (2 / 3) ** 0.5) * 3 / 5, 0.4 * stats.norm.pdf(3, 5, 1) * 1 / 4])
-    answer = model.predict(raw([{"x": 3, "tree": "oak"}]), True, likelihoods=True)
+    answer = predict_rows(model, raw([{"x": 3, "tree": "oak"}]), True, likelihoods=True)
     assert answer.estimate.probabilities[0] == pytest.approx(joint / joint.sum())
     assert answer.extras["log_evidence"] == pytest.approx(np.log(joint.sum()))
     for row, rest in [

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tests.support.data import ROOT
 from tests.support.models import error_rate, fit, likelihoods, predict, probabilities, raw
 from vicinal_models.core.errors import InputError
+from vicinal_models.serving.predicting import predict_rows
 
 # The first class's probability for rows 2, 70 and 133, and the number of training rows mislabelled.
 WEKA_AODE = {
@@ -73,7 +74,7 @@ def test_inference_with_any_gaps_equals_summing_the_joint_table(seed):
         same = alike & (joint[child].to_numpy()[:, None] == data[child].to_numpy())
         joint["p"] *= (same.sum(axis=1) + 1) / (alike.sum(axis=1) + len(states[child]))
     queries = data[:12].drop(columns="y").mask(rng.random((12, 5)) < np.linspace(0, 1, 12)[:, None])
-    answer = network(data, edges or [["y", "a"]]).predict(raw(queries), True, likelihoods=True)
+    answer = predict_rows(network(data, edges or [["y", "a"]]), raw(queries), True, likelihoods=True)
     for row, (_, query) in enumerate(queries.iterrows() if edges else ()):
         known = query.dropna()
         sums = joint[(joint[known.index] == known).all(axis=1)].groupby("y").p.sum().to_numpy()

@@ -13,6 +13,7 @@ import vicinal
 from tests.support.data import public_arrays
 from tests.support.models import error_rate, fit, predict, probabilities, raw
 from vicinal_models.core.errors import InputError
+from vicinal_models.serving.predicting import predict_rows
 
 TABLE_1_1 = {
     3: [0.31, 7.99, -25.43, 17.37],
@@ -122,7 +123,7 @@ def test_a_linear_interval_is_the_textbook_s(client, name):
 def test_intervals_cover_california_housing(public, algorithm):
     frame = public("california_housing").to_pandas().sample(frac=1, random_state=0)
     model, held_out = fit(frame[:15_000], "target", algorithm=algorithm, validation="auto"), frame[15_000:]
-    bounds = model.predict(raw(held_out), False, interval=0.9).extras
+    bounds = predict_rows(model, raw(held_out), False, interval=0.9).extras
     assert 0.88 <= held_out.target.between(bounds["lower"], bounds["upper"]).mean() <= 0.92
 
 

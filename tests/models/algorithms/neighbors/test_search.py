@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import brute_force
-from tests.support.models import fit, neighbors, predict, probabilities
+from tests.support.models import fit, memory, neighbors, predict, probabilities
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -107,7 +107,7 @@ def test_a_category_with_thousands_of_values_stays_one_column_though_all_tie():
     queries = {"code": ["c3", "new"] * 100}
     assert neighbors(model, queries).ids[:2].tolist() == [[3, 0, 1, 2, 4], [0, 1, 2, 3, 4]]
     assert probabilities(model, queries) == pytest.approx(np.tile([1 / 3, 2 / 3], (200, 1)))
-    assert model.memory() < 6000 * 300
+    assert memory(model) < 6000 * 300
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 50])
@@ -115,4 +115,4 @@ def test_a_category_with_thousands_of_values_stays_one_column_though_all_tie():
 def test_memory_is_within_twice_the_rows_plus_sixteen_bytes_each(width, repeats):
     points = np.random.default_rng(0).normal(size=(100_000, width))
     points[:repeats] = 0
-    assert fit(points, np.arange(len(points)) % 3).memory() <= 2 * points.nbytes + 16 * len(points)
+    assert memory(fit(points, np.arange(len(points)) % 3)) <= 2 * points.nbytes + 16 * len(points)

@@ -13,7 +13,10 @@ from tests.support.data import ROOT
 from tests.support.models import error_rate, fit, predict, probabilities, raw
 from vicinal_models.algorithms.neural.deep_training import _library
 from vicinal_models.core.errors import InputError
+from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.core.task import REGRESSION, Classification
+from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.solvers import backpropagation
 from vicinal_models.solvers.gradient_descent import Descent
 from vicinal_models.solvers.layers import ACTIVATIONS, Layers, logit_count
@@ -51,7 +54,7 @@ def test_a_step_follows_the_gradient_that_jax_finds(activation, classes):
     )
     kind, target = (
         backpropagation.LOG_LOSS if classes else backpropagation.SQUARES,
-        Target(values, range(classes), weights=weights),
+        Target(values, Classification(range(classes)) if classes else REGRESSION, weights=weights),
     )
     Descent(layers, matrix, target, kind, batch_size="all", rate=1, l2=30, activation=ACTIVATIONS[activation]).epoch(
         np.arange(700)
@@ -114,7 +117,9 @@ def test_numpy_serves_what_jax_trained(algorithm, params):
     labels = points[:, 30::3].sum(axis=1) > 0
     model = fit(points, labels, algorithm=algorithm, params=params)
     served = model.predictor
-    logits = served.network.forward(_library(jax.random.key(0), 0), served._weights, *served.inputs(points))
+    logits = served.network.forward(
+        _library(jax.random.key(0), 0), served._weights, *served.inputs(Table(model.record.columns, points))
+    )
     assert probabilities(model, points) == pytest.approx(np.array(jax.nn.softmax(logits)), abs=1e-4)
     assert np.mean(predict(model, points) == labels) > 0.9
 
@@ -152,7 +157,7 @@ def test_a_list_for_each_channel_and_plain_rows():
     rows = raw({"noise": [0], "level": [0]})._replace(
         cells=[[[0, 0, 0], [49_000, 50_000, 51_000]], [[0, 0], [51_000, 49_000]]]
     )
-    assert model.predict(rows, False).estimate.values.tolist() == [1, 0]
+    assert predict_rows(model, rows, False).estimate.values.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 import vicinal
 from tests.support.data import public_arrays
 from tests.support.models import assert_damage_is_refused, error_rate, fit, packed, predict, probabilities, raw
+from vicinal_models.core.table import Table
+from vicinal_models.serving.predicting import predict_rows
 
 KERNELS = [
     {"kernel": "rbf"},
@@ -31,7 +33,7 @@ def machine(points, target, weights=None, **params):
 
 
 def scores(model, points):
-    return model.predictor.predict(points, True).probabilities
+    return model.predictor.predict(Table(model.record.columns, points), True).probabilities
 
 
 @pytest.mark.parametrize("rows", [300, 3500])
@@ -107,7 +109,7 @@ def test_the_bayesian_svm_tunes_itself_and_knows_where_it_is_unsure():
                 ]
                 < bounds[-1]
             )
-    answer = model.predict(raw([[0.0, 1.0], [30.0, 30.0]]), True, interval=0.9)
+    answer = predict_rows(model, raw([[0.0, 1.0], [30.0, 30.0]]), True, interval=0.9)
     widths = answer.extras["upper"] - answer.extras["lower"]
     assert widths[0] < 0.1 and widths[1] > 0.8 and answer.estimate.probabilities[1].max() < 0.7
 
