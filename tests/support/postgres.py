@@ -52,7 +52,10 @@ class LocalPostgres(Postgres):
 
     def run(self, program, *arguments, check=True):
         command = [self.binaries / program, *arguments]
-        subprocess.run(command, cwd=self.folder, user=self.user, check=check, stdout=subprocess.DEVNULL)
+        if self.user:
+            # With `user=`, subprocess would really fork, which crashes beside gRPC's threads.
+            command = [shutil.which("runuser") or "/usr/sbin/runuser", "-u", self.user, "--", *command]
+        subprocess.run(command, cwd=self.folder, check=check, stdout=subprocess.DEVNULL)
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
