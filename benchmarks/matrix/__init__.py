@@ -28,10 +28,6 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.tables import write_table
 from vicinal.wire.values import write_map
-from vicinal_models.algorithms.capabilities import AcceptsWeights, Searchable
-from vicinal_models.core.objective import Objective
-from vicinal_models.core.table import Table
-from vicinal_models.core.task import REGRESSION, Classification
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.serving.warming import warm_up

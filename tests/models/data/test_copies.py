@@ -9,7 +9,7 @@ from tests.support.models import fit, raw
 from vicinal._data import training_table
 from vicinal_models.evaluation.validation import early_stopping_split, held_out_folds, training_rows
 from vicinal_models.serving.predicting import predict_rows
-from vicinal_models.training.prepare import take_in
+from vicinal_models.training.prepare import prepare_data
 from vicinal_models.training.spec import TrainingSpec
 
 
@@ -24,9 +24,10 @@ def repeated(frame, times):
     return frame.loc[frame.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
 
 
-def taken_in(frame, target="y", **recipe):
-    intake = take_in(TrainingSpec(target, **recipe), training_table(frame, target, None)[0])
-    return intake.table, intake.target
+def prepared(frame, target="y", **recipe):
+    spec = TrainingSpec(target, **recipe)
+    data = prepare_data(spec, spec.check(), training_table(frame, target, None)[0])
+    return data.table, data.target
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_leaving_one_out_leaves_out_its_copies(classify):
 @pytest.mark.parametrize("structure", [{}, {"group_column": "other"}, {"time_column": "other"}], ids=str)
 def test_no_split_parts_a_record_even_across_groups_or_times(structure):
     frame = repeated(noise(), 2).assign(other=np.random.default_rng(0).integers(0, 50, 600))
-    table, target = taken_in(frame, features=list("abcd"), **structure)
+    table, target = prepared(frame, features=list("abcd"), **structure)
     splits = [(training_rows(target, part), part) for part in held_out_folds(table, target, 5, 0)[0]]
     for rest, part in [*splits, early_stopping_split(table, target, 0)]:
         assert len(rest) > 50 and not set(frame.a[rest]) & set(frame.a[part])
@@ -124,13 +125,13 @@ def test_the_folds_ignore_the_order_of_copies_and_their_units():
 def test_an_oversampled_class_is_noticed():
     frame = noise()
     frame["y"] = frame.index < 20
-    assert taken_in(repeated(frame, np.where(frame.y, 14, 1)))[1].record_count() == 300
+    assert prepared(repeated(frame, np.where(frame.y, 14, 1)))[1].record_count() == 300
 
 
 def test_a_coarse_table_that_was_repeated_has_its_own_number_of_records():
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (300, 9)), columns=list("abcdefghy"))
-    assert taken_in(frame)[1].records is None
-    assert taken_in(repeated(frame, 3))[1].record_count() == 300
+    assert prepared(frame)[1].records is None
+    assert prepared(repeated(frame, 3))[1].record_count() == 300
 
 
 def test_the_replicates_of_a_design_are_not_copies():
@@ -138,7 +139,7 @@ def test_the_replicates_of_a_design_are_not_copies():
     grid = pd.DataFrame({"a": row % 3, "b": row % 4, "c": row % 5})
     shops = pd.DataFrame({"shop": [f"s{each % 75}" for each in row], "y": np.sin(row % 75)})
     for frame in (grid.assign(y=grid.sum(axis=1) % 2), grid.assign(y=np.sin(row % 60)), shops):
-        assert taken_in(frame)[1].records is None
+        assert prepared(frame)[1].records is None
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_the_replicates_of_a_design_are_not_copies():
 def test_rows_that_coincide_in_coarse_columns_are_not_copies(public, data, columns):
     frame = public(data).to_pandas()
     features = list(frame)[columns] if isinstance(columns, slice) else columns or ()
-    assert taken_in(frame, "target", features=features)[1].records is None
+    assert prepared(frame, "target", features=features)[1].records is None
 
 
 def test_least_squares_counts_records_for_its_penalty_and_its_intervals():

@@ -62,7 +62,18 @@ class NaiveBayesParameters(Parameters):
 
 
 class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive):
-    """Takes the columns as independent within a class, each with a likelihood of its own."""
+    """Takes the columns as independent within a class, each with a likelihood of its own.
+
+    The posterior of a class is its prior times the product of the columns' likelihoods. A missing value is left out of
+    the product.
+
+    Reference: Duda, Hart and Stork, Pattern Classification, 2nd edition (2001), section 2.11.
+
+    >>> table = {"length": [1.0, 1.2, 1.4, 4.5, 4.7, 5.1], "kind": ["short"] * 3 + ["long"] * 3}
+    >>> model = client.train("petals", table, "kind", algorithm="naive_bayes")
+    >>> client.predict(model, {"length": [1.1, 4.9]}).values.tolist()
+    ['short', 'long']
+    """
 
     name = "naive_bayes"
     Params = NaiveBayesParameters
