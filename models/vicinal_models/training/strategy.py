@@ -71,6 +71,8 @@ class Plan(NamedTuple):
     warnings: list[DataWarning]
     # The fraction of the job's progress that choosing has used up.
     progress: float = 0
+    # Whether `auto` chose the algorithm. A poor result then gets other advice than to try `auto`.
+    is_auto: bool = False
 
 
 class SearchStrategy(ABC):

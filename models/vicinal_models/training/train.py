@@ -70,8 +70,9 @@ def train(spec: TrainingSpec, raw: pa.Table, context: Context) -> TrainedModel:
     validating = context.part(_FITTED, 1)
     answers = validate(fit.search, fit.result, plan.table, target, plan.validation, spec.calibrate, validating)
     calibrated = calibrate(answers, target, validating)
-    is_auto = "leaderboard" in plan.details
-    quality = assess_quality(fit.table, target, calibrated, keeps_rows=keeps_rows, is_auto=is_auto, context=context)
+    quality = assess_quality(
+        fit.table, target, calibrated, keeps_rows=keeps_rows, is_auto=plan.is_auto, context=context
+    )
 
     fitted = fit.result.fitted
     record = Record(

@@ -73,4 +73,5 @@ class Auto(SearchStrategy):
             details={"leaderboard": leaderboard},
             warnings=searching.warnings,
             progress=_WINNER_PROGRESS,
+            is_auto=True,
         )
