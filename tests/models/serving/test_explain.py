@@ -55,7 +55,7 @@ def test_perturbation_gives_the_shapley_values_of_a_quadratic(local, name):
     assert np.allclose(local.explain(name, [[1, 2, 3]]).contributions, exact)
 
 
-def test_grounds_are_in_the_users_own_terms(local, name):
+def test_evidence_is_in_the_users_own_terms(local, name):
     rows = {"grams": [100, 100, 100, 900], "colour": ["red"] * 3 + ["green"], "fruit": ["plum", "plum", "fig", "melon"]}
 
     def explained(query, **options):

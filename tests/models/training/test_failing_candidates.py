@@ -14,7 +14,7 @@ from vicinal_models.training.automl import candidates
 from vicinal_models.training.spec import TrainingSpec
 from vicinal_models.training.train import train
 
-RACERS = ("random_forest", "logistic", "cart", "naive_bayes")
+FEW_ALGORITHMS = ("random_forest", "logistic", "cart", "naive_bayes")
 
 
 def plane(rows=400):
@@ -22,7 +22,7 @@ def plane(rows=400):
     return points, points[:, 0] + points[:, 1]
 
 
-def race(budget=3000):
+def train_auto(budget=3000):
     points, signal = plane(150)
     return fit(points, signal > 0, algorithm="auto", params={"budget_seconds": budget}).record
 
@@ -46,12 +46,15 @@ def failures(record):
 
 
 @pytest.fixture
-def few_racers(monkeypatch):
-    settings = candidates._settings
-    monkeypatch.setattr(candidates, "ALGORITHMS", {name: ALGORITHMS[name] for name in RACERS})
-    monkeypatch.setattr(
-        candidates, "_settings", lambda target: {name: own for name, own in settings(target).items() if name in RACERS}
-    )
+def few_candidates(monkeypatch):
+    """Leave `auto` with only a few quick algorithms to choose from."""
+    all_parameter_sets = candidates._parameter_sets
+
+    def parameter_sets(target):
+        return {name: sets for name, sets in all_parameter_sets(target).items() if name in FEW_ALGORITHMS}
+
+    monkeypatch.setattr(candidates, "ALGORITHMS", {name: ALGORITHMS[name] for name in FEW_ALGORITHMS})
+    monkeypatch.setattr(candidates, "_parameter_sets", parameter_sets)
 
 
 @pytest.mark.parametrize("select_features", [False, True])
@@ -81,7 +84,7 @@ def test_the_runner_up_wins_if_the_best_fails_on_all_the_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{"params": {"k": [1, 3]}}, {"algorithm": "auto"}], ids=str)
-def test_a_cancellation_is_not_taken_for_a_failure(monkeypatch, few_racers, options):
+def test_a_cancellation_is_not_taken_for_a_failure(monkeypatch, few_candidates, options):
     fitting = []
 
     def report(_):
@@ -100,14 +103,14 @@ def test_a_cancellation_is_not_taken_for_a_failure(monkeypatch, few_racers, opti
 
 
 @pytest.mark.parametrize("budget", [3000, 1e-9])
-def test_the_race_goes_on_without_an_entrant_that_crashes(monkeypatch, few_racers, budget):
+def test_auto_goes_on_without_a_candidate_that_crashes(monkeypatch, few_candidates, budget):
     before_each_fit(monkeypatch, "random_forest", crash)
-    record = race(budget)
+    record = train_auto(budget)
     assert record.algorithm == "logistic" and "private" not in record.model_dump_json()
     assert "random_forest (trees=300) failed unexpectedly (ZeroDivisionError)" in failures(record)[0]
 
 
-def test_a_leader_that_crashes_in_a_later_round_cannot_win(monkeypatch, few_racers):
+def test_a_leader_that_crashes_in_a_later_round_cannot_win(monkeypatch, few_candidates):
     fits = []
 
     def crash_later(*_):
@@ -116,16 +119,16 @@ def test_a_leader_that_crashes_in_a_later_round_cannot_win(monkeypatch, few_race
             crash()
 
     before_each_fit(monkeypatch, "logistic", crash_later)
-    record = race()
+    record = train_auto()
     assert record.algorithm != "logistic" and "logistic failed" in failures(record)[0]
 
 
-def test_compiling_changes_nothing_in_a_race(monkeypatch, few_racers):
+def test_compiling_changes_nothing_in_autos_choice(monkeypatch, few_candidates):
     """The clock is simulated: a fit takes an eighth of a second, and each algorithm's first compiles for 64 more."""
     clock, uncompiled = [stopwatch.now() // 1 + 1], set()
     monkeypatch.setattr(stopwatch, "now", lambda: clock[0])
     monkeypatch.setattr(stopwatch._compilations, "_periods", [])
-    for name in RACERS:
+    for name in FEW_ALGORITHMS:
 
         def take_time(*_, name=name):
             clock[0] += 0.125
@@ -135,8 +138,8 @@ def test_compiling_changes_nothing_in_a_race(monkeypatch, few_racers):
                     clock[0] += 64
 
         before_each_fit(monkeypatch, name, take_time)
-    warm = race(budget=120)
-    uncompiled.update(RACERS)
-    cold = race(budget=120)
+    warm = train_auto(budget=120)
+    uncompiled.update(FEW_ALGORITHMS)
+    cold = train_auto(budget=120)
     assert not uncompiled and not cold.warnings
     assert (cold.algorithm, cold.details) == (warm.algorithm, warm.details)

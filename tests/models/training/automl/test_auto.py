@@ -1,4 +1,4 @@
-"""The race. The budgets here are ample, or too small for anything, so that no test depends on speed."""
+"""`auto`, from end to end. The budgets here are ample, or too small for anything, so that no test depends on speed."""
 
 import numpy as np
 import pandas as pd
