@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from tests.support.models import assert_damage_is_refused, fit, memory, neighbors, packed, predict, probabilities, raw
 from tests.support.servers import Server
-from vicinal_models.algorithms.capabilities import AcceptsWeights, Searchable
+from vicinal_models.algorithms.capabilities import AcceptsWeights, ExplainedByEvidence, Explainer, Searchable
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.core.errors import InputError
 from vicinal_models.evaluation.decision import DecisionPolicy
@@ -15,11 +16,10 @@ from vicinal_models.serving.model import Model
 from vicinal_models.serving.predicting import predict_rows
 
 SUPERVISED = ("classification", "regression")
+# Every task that gives predictions. A lookup only finds neighbours.
+PREDICTORS = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task != "lookup"]
 
-every = pytest.mark.parametrize(
-    ("algorithm", "task"),
-    [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task in SUPERVISED],
-)
+every = pytest.mark.parametrize(("algorithm", "task"), PREDICTORS)
 classifiers = pytest.mark.parametrize(
     "algorithm", [name for name, algorithm in ALGORITHMS.items() if "classification" in algorithm.tasks]
 )
@@ -30,9 +30,11 @@ searchers = pytest.mark.parametrize(
 
 
 def sample(task, rows=240, seed=0):
-    """A column of each kind, and a target that depends on them."""
+    """Return a table with a column of each kind, and a target that depends on them. Clustering has no target."""
     rng = np.random.default_rng(seed)
     signal = rng.normal(size=rows)
+    if task == "clustering":
+        signal = np.where(signal > 0, 2.0, -2.0)
     table = pd.DataFrame(
         {
             "length": 50 + 10 * (signal + rng.normal(0, 0.1, rows)),
@@ -43,41 +45,54 @@ def sample(task, rows=240, seed=0):
             "seen": pd.to_datetime(1.7e9 + 1e7 * (signal + rng.normal(0, 0.3, rows)), unit="s"),
         }
     )
-    labels = np.array(["low", "middle", "high"])[np.digitize(signal, [-0.5, 0.5])]
-    return table, labels if task == "classification" else 3 * signal + 10
+    if task == "clustering":
+        return table, None
+    if task == "classification":
+        return table, np.array(["low", "middle", "high"])[np.digitize(signal, [-0.5, 0.5])]
+    return table, 3 * signal + 10
 
 
 def answers(model, table):
-    return probabilities(model, table) if model.record.classes else predict(model, table)
+    """Return a model's fullest answers as numbers: probabilities, predicted values or cluster numbers."""
+    if model.record.task == "classification":
+        return probabilities(model, table)
+    return predict(model, table).astype(float)
+
+
+def quality(model, table):
+    """Return the held-out accuracy or R²; or, for clusters, their agreement with the two groups in `table`."""
+    if model.record.task == "clustering":
+        return adjusted_rand_score(table["size"], predict(model, table))
+    return model.record.metrics["accuracy" if model.record.task == "classification" else "r2"]
 
 
 @every
 def test_it_learns(algorithm, task):
-    metrics = fit(*sample(task), algorithm=algorithm, validation="auto").record.metrics
-    assert metrics["accuracy" if task == "classification" else "r2"] > 0.8
+    table, target = sample(task)
+    assert quality(fit(table, target, algorithm=algorithm, validation="auto"), table) > 0.8
 
 
 @every
 def test_a_seed_repeats(algorithm, task):
-    (first, segments), (second, again) = (
-        packed(*sample(task), algorithm=algorithm, seed=7, validation=3) for _ in "12"
-    )
+    options = {"algorithm": algorithm, "seed": 7, "validation": 3 if task in SUPERVISED else None}
+    first, segments = packed(*sample(task), **options)
+    second, again = packed(*sample(task), **options)
     assert (first.state, segments, first.record.metrics) == (second.state, again, second.record.metrics)
 
 
 def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(db, monkeypatch):
-    kinds = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks if task in SUPERVISED]
     queries = sample("regression", 5000, seed=1)[0]
 
     def ask(client):
         replies = [
-            client.predict(f"{name}-{task}", queries, probabilities=task == "classification") for name, task in kinds
+            client.predict(f"{name}-{task}", queries, probabilities=task == "classification")
+            for name, task in PREDICTORS
         ]
         return [reply.to_pandas().to_dict("list") for reply in replies]
 
     monkeypatch.setenv("VICINAL_THREADS", "1")
     with Server(db) as server, server.client() as client:
-        for name, task in kinds:
+        for name, task in PREDICTORS:
             client.train(f"{name}-{task}", *sample(task), algorithm=name, validation=None)
         before = ask(client)
         server.kill()
@@ -97,9 +112,9 @@ def test_a_row_alone_equals_that_row_in_a_batch(algorithm, task):
 def test_probabilities_are_finite_sum_to_one_and_give_the_label(algorithm):
     model, queries = fit(*sample("classification"), algorithm=algorithm), sample("classification", 30, seed=1)[0]
     queries.loc[:5, "length"] = [1e12, -1e12, 1e100, -1e100, 0, np.nan]
-    values, shares = predict_rows(model, raw(queries), True).estimate
-    assert (shares >= 0).all() and shares.sum(axis=1) == pytest.approx(1)
-    assert np.array_equal(shares[np.arange(len(values)), values], shares.max(axis=1))
+    labels, found = predict_rows(model, raw(queries), True).estimate
+    assert (found >= 0).all() and found.sum(axis=1) == pytest.approx(1)
+    assert np.array_equal(found[np.arange(len(labels)), labels], found.max(axis=1))
 
 
 @every
@@ -126,10 +141,11 @@ def test_an_unseen_category_gets_an_answer_and_a_warning(algorithm, task):
 @every
 def test_constant_columns(algorithm, task):
     table, target = sample(task)
-    model = fit(table.assign(zero=0.0, same="x"), target, algorithm=algorithm, validation="auto")
-    assert model.record.metrics["accuracy" if task == "classification" else "r2"] > 0.8
-    assert np.isfinite(answers(model, table.assign(zero=5.0, same="x"))).all()
-    only = fit({"zero": [0.0] * len(target)}, target, algorithm=algorithm)
+    table = table.assign(zero=0.0, same="x")
+    model = fit(table, target, algorithm=algorithm, validation="auto")
+    assert quality(model, table) > 0.8
+    assert np.isfinite(answers(model, table.assign(zero=5.0))).all()
+    only = fit({"zero": [0.0] * len(table)}, target, algorithm=algorithm)
     assert np.isfinite(answers(only, {"zero": [0.0, 1.0]})).all()
 
 
@@ -234,14 +250,61 @@ def test_an_explanation_adds_up_to_the_answer(algorithm, task):
         if task == "regression":
             assert np.allclose([sum(vote * own for vote, own in row) for row in votes], expected)
         else:
-            shares = [
+            totals = [
                 [sum(vote for vote, own in row if own == label) for label in model.record.classes] for row in votes
             ]
-            assert np.allclose(shares, expected)
+            assert np.allclose(totals, expected)
         return
     assert np.allclose(found.contributions.sum(axis=1), found.scores) and found.contributions[:, :-1].any()
     rows = np.arange(6)
     if found.unit == "log odds":
         assert np.allclose(np.exp(-found.scores), expected[rows, found.rivals] / expected[rows, found.labels])
+    elif found.unit == "membership":
+        assert (found.scores == 1).all()
     elif found.unit != "margin":
         assert np.allclose(found.scores, expected if task == "regression" else expected[rows, found.labels])
+
+
+def explained_score(model, explanation, table):
+    """Work out, from predictions alone, the score that `explanation` is about, for the rows of `table`."""
+    found = answers(model, table)
+    rows = np.arange(len(table))
+    if explanation.unit == "target":
+        return found
+    if explanation.unit == "membership":
+        return (found == explanation.labels).astype(float)
+    if explanation.unit == "probability":
+        return found[rows, explanation.labels]
+    if explanation.unit == "log odds":
+        return np.log(found[rows, explanation.labels] / found[rows, explanation.rivals])
+    # A margin is a difference of raw scores, which only the predictor itself gives.
+    encoded, _ = model.encoder.encode(raw(table))
+    scores = model.predictor.predict(encoded, True).probabilities
+    return scores[rows, explanation.labels] - scores[rows, explanation.rivals]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [(name, task) for name, task in PREDICTORS if not issubclass(ALGORITHMS[name], Explainer | ExplainedByEvidence)],
+)
+def test_perturbation_gives_each_column_its_shapley_value(algorithm, task):
+    """Contributions from perturbation add up by construction, so each is checked by itself.
+
+    Two columns have only two orders, so the values must be exact. An algorithm that is declared `Additive` tries only
+    one order, and fails here if it is not.
+    """
+    table, target = sample(task)
+    table = table[["length", "mass"]]
+    model = fit(table, target, algorithm=algorithm)
+    # The columns disagree with each other, so that neither explains everything.
+    queries = pd.DataFrame({"length": table.length[:8].to_numpy(), "mass": table.mass[8:16].to_numpy()})
+    found = explain(model, raw(queries))
+
+    both = explained_score(model, found, queries)
+    only_length = explained_score(model, found, queries.assign(mass=np.nan))
+    only_mass = explained_score(model, found, queries.assign(length=np.nan))
+    neither = explained_score(model, found, queries.assign(length=np.nan, mass=np.nan))
+    length = ((only_length - neither) + (both - only_mass)) / 2
+    mass = ((only_mass - neither) + (both - only_length)) / 2
+    assert np.abs(length - mass).max() > 1e-3
+    assert found.contributions == pytest.approx(np.column_stack([length, mass, neither]), rel=1e-6, abs=1e-6)
