@@ -6,8 +6,8 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import DataWarning
 from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
+from vicinal_models.evaluation.classification_objective import ClassificationObjective, decision_rule_of
 from vicinal_models.evaluation.metrics import Assessment, assess
-from vicinal_models.evaluation.objective import ClassificationObjective, decision_rule_of
 
 # With fewer rows, neither figure says anything.
 _FEWEST_ROWS = 10

@@ -10,8 +10,8 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.data.sampling import evenly_spaced
+from vicinal_models.evaluation.classification_objective import ClassificationObjective
 from vicinal_models.evaluation.decision import REJECTED
-from vicinal_models.evaluation.objective import ClassificationObjective
 
 MOST_IN_CONFUSION = 1000
 Z = 1.959963984540054

@@ -9,8 +9,8 @@ import numpy as np
 from vicinal_formats.categories import plain_name
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import InputError
+from vicinal_models.evaluation.classification_objective import decision_rule_of
 from vicinal_models.evaluation.decision import DecisionPolicy
-from vicinal_models.evaluation.objective import decision_rule_of
 from vicinal_models.serving.evaluating import Scored
 
 # Errors are capped here, so that their squares' variance does not overflow.

@@ -15,9 +15,9 @@ from vicinal_models.core.task import Classification, SupervisedTask
 from vicinal_models.data.labels import MAX_CLASSES, NoTargets, read_known_target
 from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.evaluation.baseline import against_baseline
+from vicinal_models.evaluation.classification_objective import reporting_objective
 from vicinal_models.evaluation.decision import DecisionPolicy
 from vicinal_models.evaluation.metrics import Assessment, assess
-from vicinal_models.evaluation.objective import reporting_objective
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.storage.fingerprints import Fingerprints, hashes_of

@@ -13,8 +13,8 @@ from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.state import Level, unpack
 from vicinal_models.core.task import TASKS, Classification
 from vicinal_models.data.encoding import Encoder
+from vicinal_models.evaluation.conformal import stored_residuals
 from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
-from vicinal_models.evaluation.intervals import stored_residuals
 from vicinal_models.features.steps import FeaturePipeline
 from vicinal_models.storage.record import Manifest, Record
 from vicinal_models.storage.review import Review

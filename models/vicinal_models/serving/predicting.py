@@ -13,8 +13,8 @@ from vicinal_models.core.table import RawTable, Table
 from vicinal_models.core.target import Estimate
 from vicinal_models.core.task import Classification, Lookup, Regression
 from vicinal_models.data.row_metadata import echo_ids
+from vicinal_models.evaluation.conformal import half_width
 from vicinal_models.evaluation.decision import REJECTED, DecisionRule
-from vicinal_models.evaluation.intervals import half_width
 from vicinal_models.serving.model import Model
 
 # Probabilities that the caller did not ask for are held for only so many cells at a time.

@@ -24,7 +24,7 @@ from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.data.row_metadata import read_ids, read_kept
 from vicinal_models.data.type_inference import infer_columns
 from vicinal_models.data.weights import scaled_up, with_class_weights, with_row_weights
-from vicinal_models.evaluation.objective import training_objective
+from vicinal_models.evaluation.classification_objective import training_objective
 from vicinal_models.training.spec import TrainingSpec
 from vicinal_models.training.strategy import Offer, SearchStrategy
 

@@ -16,8 +16,8 @@ from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.data.batches import Batch
+from vicinal_models.evaluation.conformal import residuals_state
 from vicinal_models.evaluation.grid_search import GridSearch, SearchResult
-from vicinal_models.evaluation.intervals import residuals_state
 from vicinal_models.storage.record import VERSION, Record
 from vicinal_models.training.assess import Quality, assess_quality
 from vicinal_models.training.prepare import TrainingData, prepare_data

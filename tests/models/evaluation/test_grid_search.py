@@ -14,8 +14,8 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Classification
+from vicinal_models.evaluation.classification_objective import ClassificationObjective
 from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
-from vicinal_models.evaluation.objective import ClassificationObjective
 
 
 def two_useful_columns(rows=600, noise=8, seed=0):

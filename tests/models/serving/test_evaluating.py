@@ -10,8 +10,8 @@ import vicinal
 from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Classification
+from vicinal_models.evaluation.classification_objective import ClassificationObjective
 from vicinal_models.evaluation.metrics import assess
-from vicinal_models.evaluation.objective import ClassificationObjective
 from vicinal_models.storage.fingerprints import Fingerprints, hashes_of
 
 

@@ -25,8 +25,8 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
+from vicinal_models.evaluation.classification_objective import ClassificationObjective
 from vicinal_models.evaluation.grid_search import GridSearch
-from vicinal_models.evaluation.objective import ClassificationObjective
 from vicinal_models.features.scaling import Scaling
 
 _LARGEST_AUTO_K = 30

@@ -14,7 +14,7 @@ from vicinal_models.core.table import RawTable, SequenceBlock, Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.encoding import Encoder
-from vicinal_models.evaluation.objective import decision_rule_of
+from vicinal_models.evaluation.classification_objective import decision_rule_of
 
 # These are most often the best, and gain most from more rows. So they start first, and outlast a weak start.
 FAVOURITES = ("random_forest", "boosting", "svm")

@@ -13,7 +13,7 @@ from vicinal_models.core.errors import DataWarning, Diverged, InputError
 from vicinal_models.core.failures import Failure
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.evaluation.objective import ClassificationObjective
+from vicinal_models.evaluation.classification_objective import ClassificationObjective
 from vicinal_models.training.automl.candidates import FAVOURITES, NOT_TRIED, Candidate, TrialResult
 from vicinal_models.training.automl.rounds import Round, plan_rounds
 from vicinal_models.training.automl.trials import OutOfTime, Trial, run_trial
