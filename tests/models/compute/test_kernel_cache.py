@@ -1,4 +1,4 @@
-"""Compiled code is always the installed code's, for the processor that it runs on."""
+"""The kernel cache never gives code that was compiled from other source, or for another processor."""
 
 import os
 import shutil
@@ -20,12 +20,13 @@ def answer(x):
     return probe_helper.scaled(x) + OFFSET
 """
 HELPER = "from vicinal_models.compute.jit import inline\n\n@inline\ndef scaled(x):\n    return {} * x\n"
+# It prints the kernel's result, and how often it was found in the cache.
 RUN = "from vicinal_models.probe import answer\nprint(answer(1), sum(answer.stats.cache_hits.values()))"
 
 
 @pytest.fixture
 def install(tmp_path):
-    """A function that installs the package with a small kernel in a folder, and runs a script on it."""
+    """Return a function that copies the package and a small kernel to a folder, and runs a script on that copy."""
 
     def run(folder, factor=2, offset=0, script=RUN, **variables):
         package = tmp_path / folder / "vicinal_models"
