@@ -1,6 +1,6 @@
-"""Checkpoints: the places between pieces of long work where a server may pause it or stop it.
+"""Checkpoints: the points between chunks of long work at which a server may pause it or cancel it.
 
-A thread has no pace unless a server gives it one. Without one, as in training, a checkpoint does nothing.
+Each thread has a *pace*, which says what its checkpoints do. Unless a server sets one, they do nothing, as in training.
 """
 
 import threading
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Stopped(Exception):
-    """Raised at a checkpoint, in work whose result is no longer wanted."""
+    """The error that a checkpoint raises in work whose result is no longer wanted."""
 
 
 class Pace:
@@ -22,41 +22,46 @@ class Pace:
         """Return when the work may go on, or raise `Stopped`."""
 
     def has_spare_core(self) -> bool:
+        """Return whether the work may start a helper thread now."""
         return True
 
-    def assist(self, take_piece: Callable[[], bool]) -> None:
-        """On a helper thread: call `take_piece` until it finds none left, or until the core is needed elsewhere."""
-        while take_piece():
+    def assist(self, run_next_chunk: Callable[[], bool], /) -> None:
+        """Work on a helper thread, until `run_next_chunk` finds no chunk left or the core is needed elsewhere."""
+        while run_next_chunk():
             pass
 
 
 UNPACED = Pace()
 
 
-class _Current(threading.local):
+class _ThreadPace(threading.local):
+    """The holder of each thread's own pace."""
+
     pace = UNPACED
 
 
-current = _Current()
+current = _ThreadPace()
 
 
 def checkpoint() -> None:
+    """Let this thread's pace pause the work here, or end it by raising `Stopped`."""
     current.pace.checkpoint()
 
 
 def with_checkpoints(items: Iterable[T]) -> Iterator[T]:
-    """The items, with a checkpoint before each. It is for long loops in Python."""
-    check = current.pace.checkpoint
+    """Yield the items, with a checkpoint before each. It is for long loops in Python."""
+    pace = current.pace
     for item in items:
-        check()
+        pace.checkpoint()
         yield item
 
 
 @contextmanager
 def paced_by(pace: Pace) -> Iterator[None]:
     """Set this thread's pace. Work that other calls wait for, such as loading a model, needs `UNPACED`."""
-    before, current.pace = current.pace, pace
+    previous = current.pace
+    current.pace = pace
     try:
         yield
     finally:
-        current.pace = before
+        current.pace = previous
