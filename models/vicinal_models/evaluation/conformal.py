@@ -1,4 +1,8 @@
-"""Split-conformal intervals, for regressors that have no predictive distribution of their own."""
+"""Split-conformal prediction intervals, for regressors that have no predictive distribution of their own.
+
+A version stores the sorted absolute residuals of its held-out rows. An interval is the prediction plus or minus one of
+their quantiles.
+"""
 
 import math
 
@@ -9,31 +13,44 @@ from vicinal_models.core.errors import InputError, require
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.data.sampling import evenly_spaced
 
-_MOST_RESIDUALS = 5000
+_MAX_STORED_RESIDUALS = 5000
+# A larger residual, or one that is NaN, is stored as this.
+_LARGEST_RESIDUAL = 1e300
+# It keeps a rank that is whole but for rounding from being raised to the next.
+_RANK_TOLERANCE = 1e-9
 
 
 def residuals_state(truth: Array, predicted: Array) -> State:
-    return {"sizes": evenly_spaced(np.sort(np.fmin(np.abs(truth - predicted), 1e300)), _MOST_RESIDUALS)}
+    """Return the state to store for some held-out predictions."""
+    residuals = np.fmin(np.abs(truth - predicted), _LARGEST_RESIDUAL)
+    return {"sizes": evenly_spaced(np.sort(residuals), _MAX_STORED_RESIDUALS)}
 
 
 def stored_residuals(state: State) -> Array:
-    sizes = stored_numbers(state, "sizes", None)
-    require(len(sizes) and sizes[0] >= 0 and (np.diff(sizes) >= 0).all(), "residuals")
-    return sizes
+    """Validate what `residuals_state` returned, and return its sorted absolute residuals."""
+    residuals = stored_numbers(state, "sizes", None)
+    is_sorted = (np.diff(residuals) >= 0).all()
+    require(len(residuals) and residuals[0] >= 0 and is_sorted, "residuals")
+    return residuals
 
 
 def half_width(residuals: Array | None, level: float) -> float:
-    """A new residual is as likely to fall in any of the gaps between the n held-out ones, or beyond them."""
+    """Return the distance from a prediction to each end of an interval that holds the truth with probability `level`.
+
+    A new residual is equally likely to take any of the n + 1 ranks among n held-out ones. So it is at most the r-th
+    smallest of them with probability r / (n + 1).
+    """
     if residuals is None:
         raise InputError(
             "An interval needs held-out errors, and this model has none. "
             "Train it with `validation`, or with `calibrate`."
         )
     count = len(residuals)
-    rank = math.ceil((count + 1) * level - 1e-9)
+    rank = max(math.ceil((count + 1) * level - _RANK_TOLERANCE), 1)
     if rank > count:
+        highest_level = math.floor(1e4 * count / (count + 1)) / 1e4
         raise InputError(
-            f"`interval` is {level}, but this model's {count:,} held-out rows support at most "
-            f"{math.floor(1e4 * count / (count + 1)) / 1e4}. Ask for less, or train on more rows."
+            f"`interval` is {level}, but this model's {count:,} held-out rows support at most {highest_level}. "
+            "Ask for less, or train on more rows."
         )
-    return float(residuals[max(rank, 1) - 1])
+    return float(residuals[rank - 1])

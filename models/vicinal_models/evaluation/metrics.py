@@ -1,4 +1,7 @@
-"""The figures of some answers, each with a 95% interval and beside what doing nothing would get."""
+"""The full assessment of some answers: each metric, with its 95% confidence interval and the baseline's value.
+
+The baseline is the model that gives every row the same answer, chosen from the training's prior.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -6,147 +9,168 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.objective import Objective
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.data.sampling import evenly_spaced
 from vicinal_models.evaluation.classification_objective import ClassificationObjective
+from vicinal_models.evaluation.confidence_intervals import (
+    ConfidenceInterval,
+    mean_interval,
+    mean_of_proportions_interval,
+    wilson_interval,
+)
 from vicinal_models.evaluation.decision import REJECTED
+from vicinal_models.evaluation.probability_metrics import MetricEstimate, calibration_curve, log_loss, roc_auc
 
-MOST_IN_CONFUSION = 1000
-Z = 1.959963984540054
+_MAX_CLASSES_IN_CONFUSION_MATRIX = 1000
+_MAX_PLOTTED_RESIDUALS = 1000
 
-_LEAST_PROBABILITY = 1e-15
-_RESIDUALS_SHOWN = 1000
-_CALIBRATION_BINS = 10
-
-Interval = tuple[float, float]
+# The variance of a squared error is a sum of fourth powers, which these limits keep within float64's range.
+_LARGEST_ERROR = 1e70
+_LARGEST_SQUARED_ERROR = 1e140
+_SMALLEST_TARGET_RANGE = 1e-70
 
 
 class Assessment(NamedTuple):
+    """How good some answers are. Every key is a name in the API."""
+
     metrics: dict[str, float]
-    intervals: dict[str, Interval]
+    intervals: dict[str, ConfidenceInterval]
     baseline: dict[str, float]
-    # Per class, and for plots: by their names in the API.
+    # Lists with an entry for each class, and the data for plots.
     tables: dict[str, Any]
 
+    def add(self, name: str, estimate: MetricEstimate) -> None:
+        """Add one more metric."""
+        self.metrics[name] = estimate.value
+        self.intervals[name] = estimate.interval
+        self.baseline[name] = estimate.baseline
 
-def assess(judge: Objective, truth: Target, answers: Estimate, usual: Array) -> Assessment:
-    """`answers` has the final decisions. `usual` has each class's share in training, or the target's mean."""
-    if not isinstance(judge, ClassificationObjective):
-        return _of_numbers(judge, truth, answers.values, float(usual[0]))
-    figures = _of_labels(judge, truth, answers.values, usual)
+
+def assess(objective: Objective, truth: Target, answers: Estimate, prior: Array) -> Assessment:
+    """Assess final answers: a classifier's have been through calibration and the decision rule.
+
+    `prior` has each class's frequency in training, or the training target's mean as (1,).
+    """
+    if not isinstance(objective, ClassificationObjective):
+        return _assess_regression(objective, truth, answers.values, float(prior[0]))
+    weights = objective.reporting_weights(truth)
+    assessment = _assess_decisions(objective, truth, answers.values, prior)
+    _add_class_metrics(assessment, truth, answers.values, weights)
+    if truth.class_count <= _MAX_CLASSES_IN_CONFUSION_MATRIX:
+        assessment.tables["confusion"] = _confusion_matrix(truth, answers.values).tolist()
     if answers.probabilities is not None:
-        _add_probabilities(figures, truth, judge.reporting_weights(truth), answers.probabilities, usual)
-    return figures
+        _add_probability_metrics(assessment, truth, answers.probabilities, weights, prior)
+    return assessment
 
 
-def mean_interval(values: Array, weights: Array, least: float = -math.inf) -> Interval:
-    if _effective(weights) < 2:
-        return least, math.inf
-    mean = np.average(values, weights=weights)
-    margin = Z * math.sqrt(np.average((values - mean) ** 2, weights=weights) / (_effective(weights) - 1))
-    return max(float(mean - margin), least), float(mean + margin)
+def _assess_regression(objective: Objective, truth: Target, predictions: Array, training_mean: float) -> Assessment:
+    metrics = objective.metrics(truth, Estimate(predictions))
+    baseline = objective.metrics(truth, Estimate(np.full(len(predictions), training_mean)))
 
+    weights = truth.row_weights()
+    errors = np.clip(predictions - truth.values, -_LARGEST_ERROR, _LARGEST_ERROR)
+    mse_interval = mean_interval(errors**2, weights, lowest=0)
+    intervals = {
+        "rmse": ConfidenceInterval(math.sqrt(mse_interval.low), math.sqrt(mse_interval.high)),
+        "mae": mean_interval(np.abs(errors), weights, lowest=0),
+    }
+    if np.ptp(truth.values) > _SMALLEST_TARGET_RANGE:
+        intervals["r2"] = _r2_interval(metrics["r2"], truth, errors)
 
-def _effective(weights: Array) -> float:
-    """Kish's count of rows."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-
-
-def _wilson(share: float, rows: float) -> Interval:
-    centre, margin = share * rows + Z**2 / 2, Z * math.sqrt(rows * share * (1 - share) + Z**2 / 4)
-    return max((centre - margin) / (rows + Z**2), 0), min((centre + margin) / (rows + Z**2), 1)
-
-
-def _of_numbers(judge: Objective, truth: Target, answers: Array, mean: float) -> Assessment:
-    metrics, weights = judge.metrics(truth, Estimate(answers)), truth.row_weights()
-    errors = np.clip(answers - truth.values, -1e70, 1e70)
-    low, high = mean_interval(errors**2, weights, 0)
-    intervals = {"rmse": (math.sqrt(low), math.sqrt(high)), "mae": mean_interval(np.abs(errors), weights, 0)}
-    spreads = np.clip(truth.values - np.average(truth.values, weights=weights), -1e70, 1e70) ** 2
-    if np.ptp(truth.values) > 1e-70:
-        # The delta method, for a ratio of two means.
-        influences = (errors**2 - (1 - metrics["r2"]) * spreads) / np.average(spreads, weights=weights)
-        low, high = mean_interval(np.clip(influences, -1e140, 1e140), weights)
-        intervals["r2"] = metrics["r2"] - high, min(metrics["r2"] - low, 1)
-    some = evenly_spaced(np.arange(len(errors)), _RESIDUALS_SHOWN)
-    tables = {"predicted": answers[some].tolist(), "residuals": (-errors[some]).tolist()}
-    return Assessment(metrics, intervals, judge.metrics(truth, Estimate(np.full(len(errors), mean))), tables)
-
-
-def _of_labels(judge: ClassificationObjective, truth: Target, decided: Array, shares: Array) -> Assessment:
-    metrics, intervals = judge.metrics(truth, Estimate(decided)), {}
-    for name, (values, weights) in judge.by_row(truth, decided).items():
-        is_share = name != "expected_cost"
-        intervals[name] = _wilson(metrics[name], _effective(weights)) if is_share else mean_interval(values, weights)
-    blind = Estimate(np.array([shares.argmax()], np.int32), shares[None].copy())
-    if judge.rule:
-        judge.rule.decide(blind)
-    baseline = judge.metrics(truth, Estimate(blind.values.repeat(len(decided))))
-
-    classes, weights = truth.class_count, judge.reporting_weights(truth) * (decided != REJECTED)
-    places = np.where(decided == REJECTED, classes, decided)
-    rights = np.bincount(truth.values, weights * (decided == truth.values), classes)
-    had, given = np.bincount(truth.values, weights, classes), np.bincount(places, weights, classes + 1)[:classes]
-    recall, precision, f1 = (
-        np.divide(rights, each, out=np.zeros(classes), where=each > 0) for each in (had, given, (had + given) / 2)
-    )
-    tables = {"support": np.bincount(truth.values, minlength=classes).tolist()}
-    tables |= {"precision": precision.tolist(), "recall": recall.tolist(), "f1": f1.tolist()}
-    if classes <= MOST_IN_CONFUSION:
-        counts = np.bincount(truth.values * (classes + 1) + places, minlength=classes * (classes + 1))
-        tables["confusion"] = counts.reshape(classes, -1)[:, :classes].ravel().tolist()
-    if (present := had > 0).any():
-        balanced = metrics["balanced_accuracy"] = float(recall[present].mean())
-        metrics["macro_f1"], baseline["balanced_accuracy"] = float(f1[had + given > 0].mean()), 1 / present.sum()
-        # Each recall's variance as Agresti and Coull adjust it, so that a perfect one still has some.
-        rows = had[present] ** 2 / np.bincount(truth.values, weights**2, classes)[present]
-        adjusted = (recall[present] * rows + 2) / (rows + 4)
-        margin = Z * math.sqrt((adjusted * (1 - adjusted) / (rows + 4)).sum()) / present.sum()
-        intervals["balanced_accuracy"] = max(balanced - margin, 0), min(balanced + margin, 1)
+    plotted = evenly_spaced(np.arange(len(errors)), _MAX_PLOTTED_RESIDUALS)
+    tables = {"predicted": predictions[plotted].tolist(), "residuals": (-errors[plotted]).tolist()}
     return Assessment(metrics, intervals, baseline, tables)
 
 
-def _add_probabilities(figures: Assessment, truth: Target, weights: Array, probabilities: Array, shares: Array) -> None:
-    metrics, intervals, baseline, tables = figures
-    own = probabilities[np.arange(len(weights)), truth.values].astype(np.float64)
-    surprises, blind = (-np.log(np.maximum(each, _LEAST_PROBABILITY)) for each in (own, shares[truth.values]))
-    metrics["log_loss"], baseline["log_loss"] = (
-        float(np.average(each, weights=weights)) for each in (surprises, blind)
+def _r2_interval(r2: float, truth: Target, errors: Array) -> ConfidenceInterval:
+    """Return an interval for R² by the delta method, since 1 - R² is a ratio of two means."""
+    weights = truth.row_weights()
+    deviations = truth.values - np.average(truth.values, weights=weights)
+    squared_deviations = np.clip(deviations, -_LARGEST_ERROR, _LARGEST_ERROR) ** 2
+    variance = np.average(squared_deviations, weights=weights)
+    influences = (errors**2 - (1 - r2) * squared_deviations) / variance
+    ratio_error = mean_interval(np.clip(influences, -_LARGEST_SQUARED_ERROR, _LARGEST_SQUARED_ERROR), weights)
+    return ConfidenceInterval(r2 - ratio_error.high, min(r2 - ratio_error.low, 1))
+
+
+def _assess_decisions(objective: ClassificationObjective, truth: Target, decisions: Array, prior: Array) -> Assessment:
+    """Assess the accuracy, and the expected cost and the fraction rejected if the rule has those."""
+    metrics = {}
+    intervals = {}
+    for name, terms in objective.metrics_by_row(truth, decisions).items():
+        metrics[name] = terms.mean()
+        if name == "expected_cost":
+            intervals[name] = mean_interval(terms.values, terms.weights)
+        else:
+            intervals[name] = wilson_interval(metrics[name], terms.weights)
+    baseline_decisions = np.full(len(decisions), _baseline_decision(objective, prior), np.int32)
+    baseline = objective.metrics(truth, Estimate(baseline_decisions))
+    return Assessment(metrics, intervals, baseline, tables={})
+
+
+def _baseline_decision(objective: ClassificationObjective, prior: Array) -> int:
+    """Return the decision for a row whose probabilities are the prior. It may be REJECTED."""
+    estimate = Estimate(np.array([prior.argmax()], np.int32), prior[None].copy())
+    if objective.rule is not None:
+        objective.rule.decide(estimate)
+    return int(estimate.values[0])
+
+
+def _add_class_metrics(assessment: Assessment, truth: Target, decisions: Array, weights: Array) -> None:
+    """Add each class's support, precision, recall and F1, and their macro averages. Only support counts rejections."""
+    class_count = truth.class_count
+    is_decided = decisions != REJECTED
+    labels = truth.values[is_decided]
+    decisions = decisions[is_decided]
+    weights = weights[is_decided]
+
+    is_right = decisions == labels
+    true_positives = np.bincount(labels[is_right], weights[is_right], class_count)
+    actual_totals = np.bincount(labels, weights, class_count)
+    predicted_totals = np.bincount(decisions, weights, class_count)
+    precision = _ratio_or_zero(true_positives, predicted_totals)
+    recall = _ratio_or_zero(true_positives, actual_totals)
+    f1 = _ratio_or_zero(true_positives, (actual_totals + predicted_totals) / 2)
+    assessment.tables.update(
+        support=np.bincount(truth.values, minlength=class_count).tolist(),
+        precision=precision.tolist(),
+        recall=recall.tolist(),
+        f1=f1.tolist(),
     )
-    intervals["log_loss"] = mean_interval(surprises, weights, 0)
 
-    present = np.flatnonzero(np.bincount(truth.values))
-    if len(present) > 1:
-        scored = present[1:] if truth.class_count == 2 else present
-        areas, influences = [], np.zeros(len(weights))
-        for label in with_checkpoints(scored.tolist()):
-            area, influence = _area(probabilities[:, label], truth.values == label, weights)
-            areas.append(area)
-            influences += influence / len(scored)
-        area = metrics["roc_auc"] = float(np.mean(areas))
-        low, high = mean_interval(influences, weights)
-        intervals["roc_auc"], baseline["roc_auc"] = (max(area + low, 0), min(area + high, 1)), 0.5
-
-    # Of two classes, the second's probability; of more, that of the most probable.
-    named = np.ones(len(weights), int) if truth.class_count == 2 else probabilities.argmax(axis=1)
-    claims = probabilities[np.arange(len(weights)), named]
-    bins = np.minimum(claims * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
-    rows, totals, claimed, observed = (
-        np.bincount(bins, each) for each in (None, weights, weights * claims, weights * (named == truth.values))
+    is_present = actual_totals > 0
+    if not is_present.any():
+        return
+    recalls = recall[is_present]
+    squared_weight_totals = np.bincount(labels, weights**2, class_count)
+    effective_class_sizes = actual_totals[is_present] ** 2 / squared_weight_totals[is_present]
+    balanced_accuracy = MetricEstimate(
+        value=float(recalls.mean()),
+        interval=mean_of_proportions_interval(recalls, effective_class_sizes),
+        baseline=1 / len(recalls),
     )
-    tables["calibration"] = [
-        {"claimed": claimed[at] / totals[at], "observed": observed[at] / totals[at], "rows": int(rows[at])}
-        for at in np.flatnonzero(totals)
-    ]
+    assessment.add("balanced_accuracy", balanced_accuracy)
+    is_present_or_predicted = actual_totals + predicted_totals > 0
+    assessment.metrics["macro_f1"] = float(f1[is_present_or_predicted].mean())
 
 
-def _area(scores: Array, is_positive: Array, weights: Array) -> tuple[float, Array]:
-    """The area under the ROC curve, and each row's influence on it (DeLong et al., 1988)."""
-    levels, ranks = np.unique(scores, return_inverse=True)
-    positives, negatives = (np.bincount(ranks, weights * each, len(levels)) for each in (is_positive, ~is_positive))
-    beaten = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
-    beating = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
-    area, share = float(positives @ beaten / positives.sum()), positives.sum() / weights.sum()
-    return area, np.where(is_positive, (beaten[ranks] - area) / share, (beating[ranks] - area) / (1 - share))
+def _ratio_or_zero(numerators: Array, denominators: Array) -> Array:
+    return np.divide(numerators, denominators, out=np.zeros(len(numerators)), where=denominators > 0)
+
+
+def _confusion_matrix(truth: Target, decisions: Array) -> Array:
+    """Count the rows that were not rejected, as (true classes, decided classes) flattened."""
+    is_decided = decisions != REJECTED
+    cells = truth.values[is_decided] * truth.class_count + decisions[is_decided]
+    return np.bincount(cells, minlength=truth.class_count**2)
+
+
+def _add_probability_metrics(
+    assessment: Assessment, truth: Target, probabilities: Array, weights: Array, prior: Array
+) -> None:
+    assessment.add("log_loss", log_loss(truth.values, probabilities, weights, prior))
+    area = roc_auc(truth.values, probabilities, weights)
+    if area is not None:
+        assessment.add("roc_auc", area)
+    assessment.tables["calibration"] = calibration_curve(truth.values, probabilities, weights)
