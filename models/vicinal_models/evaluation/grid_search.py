@@ -1,246 +1,156 @@
-"""Choosing among candidate parameters, and among columns, by cross-validation: the same for every algorithm."""
+"""Grid search, for any algorithm: select columns if asked, choose among candidate parameters, and fit the best."""
 
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from vicinal_models.compute.arrays import Array
 from vicinal_models.core.context import Context
-from vicinal_models.core.errors import InputError, TooFewRows, quote
+from vicinal_models.core.errors import DataWarning, quote
 from vicinal_models.core.failures import Failure, attempt
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.objective import Score, best_index
+from vicinal_models.core.objective import Score
 from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.data.sampling import evenly_spaced, shuffled_order
-from vicinal_models.evaluation.validation import MOST_CLASSES_WITH_PROBABILITIES, selection_folds, training_rows
+from vicinal_models.evaluation.candidate_scores import error_when_all_failed, score_candidates
+from vicinal_models.evaluation.cross_validation import MOST_CLASSES_WITH_PROBABILITIES, Predict
+from vicinal_models.evaluation.forward_selection import select_columns
+from vicinal_models.evaluation.learner import Learner
 
-MAX_CANDIDATES = 1000
-MAX_COLUMNS_TO_SELECT_FROM = 500
-
-# Columns are chosen on a sample. It grows until it has enough rows outside the commonest class.
-_FEWEST_ROWS_FOR_COLUMNS, _MOST_ROWS_FOR_COLUMNS = 3000, 12_000
-_MINORITY_ROWS_FOR_COLUMNS = 1200
-_PROBABILITIES_AT_ONCE = 2**24
-_MOST_FAILURES_NAMED = 5
-
-
-def expand_grid(kind: type[Parameters], given: Mapping[str, Any]) -> list[Parameters]:
-    """Every combination of the parameters that were given a list, unless the list is itself a valid value."""
-
-    def options(name: str) -> list[Any]:
-        value = given[name]
-        if not isinstance(value, list):
-            return [value]
-        if not value:
-            raise InputError(f"Parameter {quote(name)} has an empty list of candidates.")
-        try:
-            kind.parse({name: value})
-        except InputError:
-            return value
-        return [value]
-
-    each = [options(name) for name in given]
-    if (count := math.prod(map(len, each))) > MAX_CANDIDATES:
-        raise InputError(f"The parameters have {count:,} combinations; the limit is {MAX_CANDIDATES:,}.")
-    return [kind.parse(dict(zip(given, values, strict=True))) for values in itertools.product(*each)]
-
-
-class Predictor(Protocol):
-    def predict(self, table: Table, probabilities: bool) -> Estimate: ...
-
-
-class Learner(Protocol):
-    """What a search fits: an `Algorithm` class, or a `Pipeline` around one. `Algorithm` documents the methods."""
-
-    def fit(self, params: Any, table: Table, target: Target, context: Context) -> Fitted: ...
-
-    def predictor(self, fitted: Fitted, table: Table, target: Target) -> Predictor: ...
-
-    def try_candidates(
-        self, candidates: Sequence[Any], table: Table, target: Target, held_out: Table, context: Context
-    ) -> list[Estimate | Failure]: ...
+# The fractions of the progress at which these stages end, where they are needed.
+_COLUMNS_SELECTED = 0.6
+_CANDIDATES_SCORED = 0.9
+_MAX_FAILURE_WARNINGS = 5
 
 
 class SearchResult(NamedTuple):
+    """The final fit of a search, and the columns and the candidate that it was made with."""
+
     fitted: Fitted
     column_indices: list[int]
     candidate: Parameters
 
 
+class _Winner(NamedTuple):
+    """The best candidate, its fit on all the rows, and every candidate's result."""
+
+    candidate: Parameters
+    fitted: Fitted
+    results: list[Score | Failure]
+
+
 class GridSearch(NamedTuple):
+    """A search over a learner's candidate parameters, and over columns. With nothing to choose, it only fits."""
+
     learner: Learner
     candidates: Sequence[Parameters]
     select_features: bool
 
     @property
     def has_choices(self) -> bool:
+        """Whether anything is chosen by its score, so that honest metrics need the search repeated in each fold."""
         return self.select_features or len(self.candidates) > 1
 
     def fit(self, table: Table, target: Target, context: Context) -> SearchResult:
-        """Choose the columns; then the candidate; then fit it on all the rows."""
-        places = list(range(len(table.columns)))
+        """Choose the columns, then choose the candidate, and then fit it on all the rows."""
+        column_indices = list(range(len(table.columns)))
         details: dict[str, Any] = {}
-        done = 0.0
+        progress = 0.0
         if self.select_features:
-            done = 0.6
-            places, details["selected_features"] = self._select_columns(table, target, context.part(0, done))
-            table = table.select(places)
+            progress = _COLUMNS_SELECTED
+            steps = select_columns(self.learner, self.candidates, table, target, context.part(0, progress))
+            details["selected_features"] = [
+                {"column": table.columns[step.column_index].name, **step.score.to_details()} for step in steps
+            ]
+            column_indices = sorted(step.column_index for step in steps)
+            table = table.select(column_indices)
+
         if len(self.candidates) > 1:
-            fitted, params, details["candidates"] = self._fit_best(table, target, context, done)
+            candidate, fitted, results = self._fit_best(table, target, context, progress)
+            varied = _varied_parameters(self.candidates)
+            details["candidates"] = _candidate_details(varied, results)
+            context.warnings += _failure_warnings(varied, results)
         else:
-            params, last = self.candidates[0], context.part(done, 1)
-            (fitted,) = last.map(partial(self._fit, table, target), [params])
-            context.warnings += last.warnings
-        return SearchResult(fitted._replace(details=fitted.details | details), places, params)
+            candidate = self.candidates[0]
+            fit_context = context.part(progress, 1)
+            # Even a single fit goes through the executor, so that it runs on a cluster if there is one.
+            (fitted,) = fit_context.map(partial(_fit, self.learner, table, target), [candidate])
+            context.warnings += fit_context.warnings
+        return SearchResult(fitted._replace(details=fitted.details | details), column_indices, candidate)
 
-    def _fit_best(
-        self, table: Table, target: Target, context: Context, done: float
-    ) -> tuple[Fitted, Parameters, list[dict[str, Any]]]:
-        """Fit the best candidate that does not fail on all the rows. Also gives each candidate's result."""
-        results = self.results(self.candidates, table, target, context.part(done, 0.9))
-        ranked = sorted((result.loss, index) for index, result in enumerate(results) if isinstance(result, Score))
-        for _, index in ranked:
-            last = context.part(0.9, 1)
-            (fitted,) = last.map(partial(self._attempt_fit, table, target), [self.candidates[index]])
-            if not isinstance(fitted, Failure):
-                context.warnings += last.warnings
-                return fitted, self.candidates[index], self._entries(results, context)
-            results[index] = fitted
-        raise _why_all_failed(results, target)
+    def learn(self, table: Table, target: Target, context: Context) -> Predict:
+        """Run the whole search, and return a function that predicts with its result, as `cross_validate` needs."""
+        result = self.fit(table, target, context)
+        predictor = self.learner.predictor(result.fitted, table.select(result.column_indices), target)
+        keeps_probabilities = 0 < target.class_count <= MOST_CLASSES_WITH_PROBABILITIES
+        needs_scores = keeps_probabilities or context.objective.needs_scores or context.objective.calibrates
 
-    def _entries(self, results: list[Score | Failure], context: Context) -> list[dict[str, Any]]:
-        """The candidates' results, for the details. The first few that failed are named in warnings too."""
-        tried = [each.model_dump(mode="json") for each in self.candidates]
-        varied = [name for name in tried[0] if any(each[name] != tried[0][name] for each in tried)]
-        entries, warnings = [], []
-        for each, result in zip(tried, results, strict=True):
-            params = {name: each[name] for name in varied}
-            if isinstance(result, Score):
-                entries.append({"params": params, **result.to_details()})
-                continue
-            entries.append({"params": params, "error": None, "note": result.reason})
-            warnings.append(result.to_warning(", ".join(f"{name}={quote(value)}" for name, value in params.items())))
-        context.warnings += warnings[:_MOST_FAILURES_NAMED]
-        return entries
+        def predict(rows: Table) -> Estimate:
+            return predictor.predict(rows.select(result.column_indices), needs_scores)
 
-    def learn(self, table: Table, target: Target, context: Context) -> Callable[[Table], Estimate]:
-        fitted, places, _ = self.fit(table, target, context)
-        predictor = self.learner.predictor(fitted, table.select(places), target)
-        scores = context.objective.needs_scores or context.objective.calibrates
-        scores |= 0 < target.class_count <= MOST_CLASSES_WITH_PROBABILITIES
-        return lambda rows: predictor.predict(rows.select(places), scores)
-
-    def losses(self, candidates: Sequence[Parameters], table: Table, target: Target, context: Context) -> list[float]:
-        """Each candidate's cross-validated loss, which is infinite if it failed."""
-        results = self.results(candidates, table, target, context)
-        return [result.loss if isinstance(result, Score) else math.inf for result in results]
+        return predict
 
     def results(
         self, candidates: Sequence[Parameters], table: Table, target: Target, context: Context
     ) -> list[Score | Failure]:
-        """Each candidate's cross-validated score, or its failure on some fold. It raises if all fail."""
-        parts = selection_folds(table, target, context.seed)
-        cells = sum(map(len, parts)) * (target.class_count if context.objective.needs_scores else 1)
-        size, results = max(_PROBABILITIES_AT_ONCE // cells, 1), []
-        for start in range(0, len(candidates), size):
-            own = context.part(start / len(candidates), min((start + size) / len(candidates), 1))
-            results += self._cross_validate(candidates[start : start + size], table, target, own, parts)
-        if not any(isinstance(result, Score) for result in results):
-            raise _why_all_failed(results, target)
-        return results
+        """Return each candidate's cross-validated score or its failure. It raises if all of them fail."""
+        return score_candidates(self.learner, candidates, table, target, context)
 
-    def _cross_validate(
-        self, candidates: Sequence[Parameters], table: Table, target: Target, context: Context, parts: list[Array]
-    ) -> list[Score | Failure]:
-        # Candidates stay together as far as the executor's slots allow, since some share their work:
-        # one slot takes each fold whole, and more get about four tasks each.
-        size = math.ceil(len(candidates) / math.ceil((4 * context.executor.slots - 3) / len(parts)))
-        groups = [candidates[start : start + size] for start in range(0, len(candidates), size)]
-        tried = context.map(partial(self._try, table, target), list(itertools.product(parts, groups)))
-        by_fold = [list(itertools.chain(*tried[at : at + len(groups)])) for at in range(0, len(tried), len(groups))]
-        truth = target.take(np.concatenate(parts))
-        results: list[Score | Failure] = []
-        for answers in zip(*by_fold, strict=True):
-            failures = [answer for answer in answers if isinstance(answer, Failure)]
-            results.append(failures[0] if failures else context.objective.score(truth, Estimate.concatenate(answers)))
-        return results
+    def losses(self, candidates: Sequence[Parameters], table: Table, target: Target, context: Context) -> list[float]:
+        """Return each candidate's cross-validated loss, which is infinite if it failed."""
+        results = self.results(candidates, table, target, context)
+        return [result.loss if isinstance(result, Score) else math.inf for result in results]
 
-    def _fit(self, table: Table, target: Target, params: Parameters, context: Context) -> Fitted:
-        return self.learner.fit(params, table, target, context)
-
-    def _attempt_fit(self, table: Table, target: Target, params: Parameters, context: Context) -> Fitted | Failure:
-        return attempt(partial(self._fit, table, target, params), context)
-
-    def _try(
-        self, table: Table, target: Target, task: tuple[Array, Sequence[Parameters]], context: Context
-    ) -> list[Estimate | Failure]:
-        (part, candidates), rest = task, training_rows(target, task[0])
-        return self.learner.try_candidates(candidates, table.take(rest), target.take(rest), table.take(part), context)
-
-    def _select_columns(self, table: Table, target: Target, context: Context) -> tuple[list[int], list[dict[str, Any]]]:
-        """Forward selection on a sample, by the first candidate that works. Gives the columns, and the steps."""
-        if (width := len(table.columns)) > MAX_COLUMNS_TO_SELECT_FROM:
-            raise InputError(f"Columns can be selected from at most {MAX_COLUMNS_TO_SELECT_FROM}, not {width}.")
-        some = evenly_spaced(
-            shuffled_order(table.to_matrix(), target.stored_values(), context.seed), _rows_for_columns(target)
-        )
-        table, target = table.take(some), target.take(some)
-        parts = selection_folds(table, target, context.seed)
-        failures: list[Score | Failure] = []
-        for candidate in self.candidates:
-            steps = self._forward(candidate, table, target, context, parts)
-            if isinstance(steps, Failure):
-                failures.append(steps)
-                continue
-            return sorted(steps), [
-                {"column": table.columns[at].name, **score.to_details()} for at, score in steps.items()
-            ]
-        raise _why_all_failed(failures, target)
-
-    def _forward(
-        self, candidate: Parameters, table: Table, target: Target, context: Context, parts: list[Array]
-    ) -> dict[int, Score] | Failure:
-        """Add the column that helps most, until two additions in a row have not helped.
-
-        Gives the columns that are kept, in the order of their addition, each with the score that it brought.
-        """
-        added: list[int] = []
-        scores: list[Score] = []
-        while len(added) < len(table.columns) and (not scores or len(scores) - best_index(scores) <= 2):
-            # The end is not known beforehand, so each round takes a fixed share of what is left.
-            turn = context.part(1 - 0.8 ** len(added), 1 - 0.8 ** len(added))
-            results = {
-                place: self._cross_validate([candidate], table.select(sorted([*added, place])), target, turn, parts)[0]
-                for place in range(len(table.columns))
-                if place not in added
-            }
-            scored = {place: result for place, result in results.items() if isinstance(result, Score)}
-            if not scored and not added:
-                return next(result for result in results.values() if isinstance(result, Failure))
-            if not scored:
-                break
-            added.append(min(scored, key=lambda place: scored[place].loss))
-            scores.append(scored[added[-1]])
-        return dict(zip(added[: best_index(scores) + 1], scores, strict=False))
+    def _fit_best(self, table: Table, target: Target, context: Context, progress: float) -> _Winner:
+        """Fit the best candidate on all the rows. If that fails, go on to the next best."""
+        results = self.results(self.candidates, table, target, context.part(progress, _CANDIDATES_SCORED))
+        ranking = sorted((result.loss, index) for index, result in enumerate(results) if isinstance(result, Score))
+        for _, index in ranking:
+            candidate = self.candidates[index]
+            fit_context = context.part(_CANDIDATES_SCORED, 1)
+            (outcome,) = fit_context.map(partial(_attempt_fit, self.learner, table, target), [candidate])
+            if not isinstance(outcome, Failure):
+                context.warnings += fit_context.warnings
+                return _Winner(candidate, outcome, results)
+            results[index] = outcome
+        raise error_when_all_failed(results, target)
 
 
-def _rows_for_columns(target: Target) -> int:
-    if target.class_count < 2:
-        return _FEWEST_ROWS_FOR_COLUMNS
-    minority = len(target.values) - int(np.bincount(target.values).max())
-    wanted = _MINORITY_ROWS_FOR_COLUMNS * len(target.values) // max(minority, 1)
-    return min(max(wanted, _FEWEST_ROWS_FOR_COLUMNS), _MOST_ROWS_FOR_COLUMNS)
+def _fit(learner: Learner, table: Table, target: Target, params: Parameters, context: Context) -> Fitted:
+    return learner.fit(params, table, target, context)
 
 
-def _why_all_failed(results: Sequence[Score | Failure], target: Target) -> Exception:
-    """The first candidate's own error, unless all that they lack is rows."""
-    for result in results:
-        if isinstance(result, Failure) and not isinstance(result.error, TooFewRows):
-            return result.error
-    return TooFewRows(f"No candidate can be cross-validated on {len(target.values)} rows.")
+def _attempt_fit(
+    learner: Learner, table: Table, target: Target, params: Parameters, context: Context
+) -> Fitted | Failure:
+    return attempt(partial(learner.fit, params, table, target), context)
+
+
+def _varied_parameters(candidates: Sequence[Parameters]) -> list[dict[str, Any]]:
+    """Return each candidate's values of the parameters in which the candidates differ."""
+    all_params = [candidate.model_dump(mode="json") for candidate in candidates]
+    first = all_params[0]
+    names = [name for name in first if any(params[name] != first[name] for params in all_params)]
+    return [{name: params[name] for name in names} for params in all_params]
+
+
+def _candidate_details(varied: list[dict[str, Any]], results: list[Score | Failure]) -> list[dict[str, Any]]:
+    """Return an entry for each candidate, for the model's details."""
+    entries: list[dict[str, Any]] = []
+    for params, result in zip(varied, results, strict=True):
+        if isinstance(result, Score):
+            entries.append({"params": params, **result.to_details()})
+        else:
+            entries.append({"params": params, "error": None, "note": result.reason})
+    return entries
+
+
+def _failure_warnings(varied: list[dict[str, Any]], results: list[Score | Failure]) -> list[DataWarning]:
+    """Return a warning for each of the first few candidates that failed."""
+    warnings = []
+    for params, result in zip(varied, results, strict=True):
+        if isinstance(result, Failure):
+            description = ", ".join(f"{name}={quote(value)}" for name, value in params.items())
+            warnings.append(result.to_warning(description))
+    return warnings[:_MAX_FAILURE_WARNINGS]

@@ -5,7 +5,7 @@ from typing import Any
 
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.core.errors import InputError, quote, suggest
-from vicinal_models.evaluation.grid_search import expand_grid
+from vicinal_models.evaluation.parameter_grid import expand_grid
 from vicinal_models.training.automl.auto import AUTO, Auto
 from vicinal_models.training.strategy import NamedAlgorithm, Offer, SearchStrategy
 

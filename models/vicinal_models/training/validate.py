@@ -13,8 +13,9 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.evaluation.calibration import Calibration
 from vicinal_models.evaluation.classification_objective import ClassificationObjective
+from vicinal_models.evaluation.cross_validation import MOST_CLASSES_WITH_PROBABILITIES, HeldOut, cross_validate
 from vicinal_models.evaluation.grid_search import GridSearch, SearchResult
-from vicinal_models.evaluation.validation import MOST_CLASSES_WITH_PROBABILITIES, HeldOut, Validation, cross_validate
+from vicinal_models.evaluation.validation import Validation
 
 _ENOUGH_ROWS_TO_CALIBRATE = 400
 # Where calibration needs fits of its own, validation takes this fraction of the progress.
