@@ -1,4 +1,7 @@
-"""What is recorded about a model, and the manifest that joins that to its stored state."""
+"""A version's record, which says what the model is, and its manifest, which joins the record to the stored state.
+
+The fields of these classes are the stored format, so their names cannot change.
+"""
 
 import json
 from importlib.metadata import version
@@ -15,33 +18,42 @@ from vicinal_models.data.weights import ClassWeights
 from vicinal_models.evaluation.calibration import Calibration
 from vicinal_models.evaluation.decision import NO_POLICY, DecisionPolicy
 
+# The format of the manifests that this release writes. It also reads all earlier ones.
 FORMAT = 2
 VERSION = version("vicinal")
 
 
 class Lineage(BaseModel):
-    """Where a version that an update made comes from. The numbers are versions of its name."""
+    """The ancestry of a version that an update made. Each field is the number of a version with the same name."""
 
     model_config = ConfigDict(extra="forbid")
 
+    # The version whose training this one descends from.
     trained: int
+    # The version that was updated.
     parent: int
-    # Every version from this one on that shares its training is an ancestor, whose later changes it lists.
+    # Every version of that training from this number on is an ancestor, and the batches list all the changes since.
     since: int
 
 
 class Record(BaseModel):
+    """Everything that is stored about a version, except its fitted state and its rows."""
+
     model_config = ConfigDict(extra="forbid")
 
     algorithm: str
     task: TaskName
+    # With every automatic choice resolved.
     params: dict[str, Any]
     columns: list[Column]
     target: str | None
+    # Sorted, and empty unless the answers are classes.
     classes: list[Label]
     id_column: str | None
+    # The columns that are stored with each row, to be returned with its neighbours.
     keep: list[str]
     metrics: dict[str, float]
+    # How the rows were held out for `metrics`, in words.
     validation: str
     details: dict[str, Any]
     warnings: list[DataWarning]
@@ -50,20 +62,23 @@ class Record(BaseModel):
     seed: int
     training_seconds: float
     vicinal_version: str
-    # Above the serial number of every row that it has had.
+    # It is above the serial number of every row that the model has ever had.
     next_serial: NonNegativeInt
-    # Stored rows number their classes as they first came. If that is not sorted order, each one's place.
+    # Stored rows number their classes in order of arrival. If that is not sorted order: each one's index in `classes`.
     class_places: list[int] = []
+    # None for a version that a training made.
     lineage: Lineage | None = None
     policy: DecisionPolicy = NO_POLICY
     calibration: Calibration | None = None
     weight_column: str | None = None
     class_weights: ClassWeights = None
-    # Each class's weight in training. An algorithm that keeps its rows counts them instead.
+    # Each class's total weight in training. An algorithm that keeps its rows counts them instead.
     class_totals: list[float] = []
-    # The rest came with format 2. The counts are of the table that made this version, by training or by an update.
+
+    # The fields below came with format 2.
     target_format: Format | None = None
     weight_format: Format | None = None
+    # These two count the rows of the table that made this version, by training or by an update.
     rows_read: NonNegativeInt | None = None
     rows_left_out: dict[str, NonNegativeInt] = {}
     # What `metrics` would be if every row got the same answer.
@@ -74,18 +89,26 @@ class Record(BaseModel):
     weight_unit: float = Field(1.0, gt=0, le=1)
 
     def make_task(self) -> Task:
+        """Make the task object, with this version's classes."""
         return TASKS[self.task](self.classes)
 
     def full_width(self) -> int | None:
-        """How many columns its training table had, if they had no names."""
+        """Return the number of columns in the training table if they had no names, and otherwise None."""
         if self.target is None:
             return None
         return unnamed_width([self.target, *(column.name for column in self.columns)])
 
 
 class Manifest(BaseModel):
-    """Its state has the level `algorithm`; if that keeps rows, `cases`, with a level for each batch; and for a
-    regression with held-out errors, `residuals`. The level `review` serves evaluations and reports.
+    """A stored version's JSON document: its record, and the levels of its state, which name the segments.
+
+    The state's levels are:
+
+    - `algorithm`: what the fit returned.
+    - `features`: the fitted feature steps, if there are any.
+    - `cases`: for an algorithm that keeps its rows, a level for each batch of them (`stored_rows.py`).
+    - `residuals`: for a regression with held-out errors, what its conformal intervals need.
+    - `review`: what evaluations and reports need (`review.py`).
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -95,12 +118,15 @@ class Manifest(BaseModel):
     state: Level
 
     def to_bytes(self) -> bytes:
+        """Write the manifest as compact JSON, without the fields that have their default values."""
         return json.dumps(self.model_dump(exclude_defaults=True), separators=(",", ":")).encode()
 
     @classmethod
     def parse(cls, text: str | bytes) -> "Manifest":
+        """Read a manifest that may come from any file. It raises `NewerFormat` or `DamagedModel` if it cannot."""
         try:
             content = json.loads(text)
+            # This comes before validation, to which a newer format's fields would look like damage.
             if content["format"] > FORMAT:
                 raise NewerFormat(
                     f"it has format {content['format']}, and this Vicinal reads up to {FORMAT}. Upgrade Vicinal"
@@ -111,5 +137,7 @@ class Manifest(BaseModel):
 
 
 def pack_model(record: Record, state: State) -> tuple[Manifest, dict[str, bytes]]:
+    """Return a model's stored form: its manifest, and its segments by their digests."""
     segments: dict[str, bytes] = {}
-    return Manifest(format=FORMAT, record=record, state=pack(state, segments)), segments
+    manifest = Manifest(format=FORMAT, record=record, state=pack(state, segments))
+    return manifest, segments

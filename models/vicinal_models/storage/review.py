@@ -1,6 +1,5 @@
-"""What a training keeps so that its model can be judged later. It holds no row's features."""
+"""The review: what a training stores so that its model can be evaluated later. It holds no row's features."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,74 +17,94 @@ from vicinal_models.core.state import (
     unpack,
 )
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.core.task import REGRESSION, Classification, Label
+from vicinal_models.core.task import REGRESSION, Classification, Label, Task
 from vicinal_models.data.sampling import evenly_spaced
+from vicinal_models.evaluation.decision import REJECTED
 from vicinal_models.storage.fingerprints import Fingerprints
+from vicinal_models.storage.stored_rows import Read
 
-MOST_HELD_OUT = 20_000
+_MAX_HELD_OUT_ROWS = 20_000
+_FIGURES_PER_PROFILE = 4
 
 
 class Review(NamedTuple):
+    """The `review` level of a version's state."""
+
+    # (columns, 4): each column's low, typical and high value, and the strength of its link to the target.
     profiles: Array
-    # Each class's share of the training rows, or the target's mean.
+    # The prior that a baseline answers by: each class's frequency in training, or the target's mean as (1,).
     usual: Array
-    # The classes as trained: updates may add more.
+    # The classes as trained. Updates may add more to the record.
     labels: list[Label]
-    # The held-out rows' truth and final answers.
+    # The held-out rows' targets, and the final answers for them. None if there was no validation.
     held_out: tuple[Target, Estimate] | None
     # None where the model keeps its rows.
     fingerprints: Fingerprints | None
 
     def to_state(self) -> State:
         state: State = {"profiles": self.profiles, "usual": self.usual, "labels": self.labels}
-        if self.held_out:
-            truth, (answers, probabilities) = self.held_out
-            some = evenly_spaced(np.arange(len(answers)), MOST_HELD_OUT)
-            held = state["held_out"] = {"truth": truth.values[some], "answers": answers[some]}
-            if truth.weights is not None:
-                held["weights"] = truth.weights[some]
-            if probabilities is not None:
-                held["probabilities"] = probabilities[some].astype(np.float32)
-        return state | ({"fingerprints": self.fingerprints.to_state()} if self.fingerprints else {})
+        if self.held_out is not None:
+            state["held_out"] = _held_out_to_state(*self.held_out)
+        if self.fingerprints is not None:
+            state["fingerprints"] = self.fingerprints.to_state()
+        return state
 
     @classmethod
-    def load(cls, state: State, columns: int) -> Self:
+    def load(cls, state: State, column_count: int) -> Self:
+        """Validate and load what `to_state` returned."""
         labels = state.get("labels")
         require(isinstance(labels, list) and all(isinstance(label, Label) for label in labels), "classes")
         assert labels is not None
-        profiles, usual = (
-            stored_array(state, "profiles", np.float64, columns, 4),
-            stored_numbers(state, "usual", len(labels) or 1),
-        )
+        task = Classification(labels) if labels else REGRESSION
+        profiles = stored_array(state, "profiles", np.float64, column_count, _FIGURES_PER_PROFILE)
+        prior = stored_numbers(state, "usual", task.output_count)
         require(not np.isinf(profiles).any(), "profiles")
-        held_out = _held_out(stored_level(state, "held_out"), labels) if "held_out" in state else None
-        prints = Fingerprints.load(stored_level(state, "fingerprints")) if "fingerprints" in state else None
-        return cls(profiles, usual, labels, held_out, prints)
+        held_out = None
+        if "held_out" in state:
+            held_out = _load_held_out(stored_level(state, "held_out"), task)
+        fingerprints = None
+        if "fingerprints" in state:
+            fingerprints = Fingerprints.load(stored_level(state, "fingerprints"))
+        return cls(profiles, prior, labels, held_out, fingerprints)
 
 
-def with_added_rows(review: Level, hashes: Array, read: Callable[[str], bytes], segments: dict[str, bytes]) -> Level:
-    """A stored review whose fingerprints include some more rows. Its new segments are put in `segments`."""
-    if (old := review.levels.get("fingerprints")) is None:
+def with_added_rows(review: Level, hashes: Array, read: Read, segments: dict[str, bytes]) -> Level:
+    """Return a stored review whose fingerprints include more rows, and add only its new segments to `segments`."""
+    old_level = review.levels.get("fingerprints")
+    if old_level is None:
         return review
+    fingerprints = Fingerprints.load(unpack(old_level, read)).including(hashes)
     packed: dict[str, bytes] = {}
-    new = pack(Fingerprints.load(unpack(old, read)).including(hashes).to_state(), packed)
-    segments.update({digest: packed[digest] for digest in new.digests() - old.digests()})
-    return review.model_copy(update={"levels": review.levels | {"fingerprints": new}})
+    new_level = pack(fingerprints.to_state(), packed)
+    for digest in new_level.digests() - old_level.digests():
+        segments[digest] = packed[digest]
+    return review.model_copy(update={"levels": review.levels | {"fingerprints": new_level}})
 
 
-def _held_out(state: State, labels: list[Label]) -> tuple[Target, Estimate]:
-    truth = stored_indexes(state, "truth", len(labels), None) if labels else stored_numbers(state, "truth", None)
-    rows, weights, probabilities = len(truth), None, None
-    if labels:
-        answers = stored_indexes(state, "answers", len(labels), rows, start=-1)
+def _held_out_to_state(truth: Target, answers: Estimate) -> State:
+    rows = evenly_spaced(np.arange(len(answers.values)), _MAX_HELD_OUT_ROWS)
+    state: State = {"truth": truth.values[rows], "answers": answers.values[rows]}
+    if truth.weights is not None:
+        state["weights"] = truth.weights[rows]
+    if answers.probabilities is not None:
+        state["probabilities"] = answers.probabilities[rows].astype(np.float32)
+    return state
+
+
+def _load_held_out(state: State, task: Task) -> tuple[Target, Estimate]:
+    if task.has_classes:
+        truth = stored_indexes(state, "truth", task.class_count, None)
+        answers = stored_indexes(state, "answers", task.class_count, len(truth), start=REJECTED)
     else:
-        answers = stored_numbers(state, "answers", rows)
+        truth = stored_numbers(state, "truth", None)
+        answers = stored_numbers(state, "answers", len(truth))
+    weights = None
     if "weights" in state:
-        require((weights := stored_numbers(state, "weights", rows)).min(initial=1) > 0, "weights")
+        weights = stored_numbers(state, "weights", len(truth))
+        require((weights > 0).all(), "weights")
+    probabilities = None
     if "probabilities" in state:
-        probabilities = stored_array(state, "probabilities", np.float32, rows, len(labels))
+        probabilities = stored_array(state, "probabilities", np.float32, len(truth), task.class_count)
         require(((probabilities >= 0) & (probabilities <= 1)).all(), "probabilities")
-    require(rows, "held-out rows")
-    return Target(truth, Classification(labels) if labels else REGRESSION, weights=weights), Estimate(
-        answers, probabilities
-    )
+    require(len(truth), "held-out rows")
+    return Target(truth, task, weights=weights), Estimate(answers, probabilities)
