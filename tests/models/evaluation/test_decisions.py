@@ -1,4 +1,4 @@
-"""Priors, costs, declining, calibration and weights, as a caller meets them."""
+"""Priors, costs, the reject option, calibration and weights, through the client."""
 
 import math
 
@@ -11,48 +11,49 @@ from sklearn.naive_bayes import GaussianNB
 import vicinal
 
 # With k=10, every query has P(A, B, C) = 0.7, 0.2, 0.1.
-TEN = {"x": [0.0] * 10, "y": list("AAAAAAABBC")}
-MISSING_C = {"C": {"A": 20, "B": 20}}
+TEN_ROWS = {"x": [0.0] * 10, "y": list("AAAAAAABBC")}
+COSTLY_TO_MISS_C = {"C": {"A": 20, "B": 20}}
 FORMS = {"rows": [[0.0], [1.0]], "matrix": np.array([[0.0], [1.0]]), "arrow": {"x": [0.0, 1.0]}}
 
 
-def two_bells(rows, share, seed=0):
+def two_gaussians(rows, positive_rate, seed=0):
+    """Return points of two classes, whose unit Gaussians are 1.5 apart, and their labels."""
     rng = np.random.default_rng(seed)
-    labels = (rng.random(rows) < share).astype(int)
+    labels = (rng.random(rows) < positive_rate).astype(int)
     return rng.normal(size=(rows, 2)) + labels[:, None] * [1.5, 0], labels
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_least_risk_and_declining_in_every_form(client, name, form):
-    client.train(name, TEN, "y", params={"k": 10}, validation=None)
+def test_least_risk_and_rejection_work_for_every_form_of_input(client, name, form):
+    client.train(name, TEN_ROWS, "y", params={"k": 10}, validation=None)
     plain = client.predict(name, FORMS[form])
     assert (plain.values.tolist(), plain.risk, plain.rejected.tolist()) == (["A", "A"], None, [False, False])
-    costly = client.predict(name, FORMS[form], costs=MISSING_C)
+    costly = client.predict(name, FORMS[form], costs=COSTLY_TO_MISS_C)
     assert (costly.values.tolist(), costly.risk.tolist()) == (["C", "C"], pytest.approx([0.9, 0.9]))
-    declined = client.predict(name, FORMS[form], reject_cost=0.25, probabilities=True)
-    assert (declined.values.tolist(), declined.rejected.tolist()) == ([None, None], [True, True])
-    assert declined.risk.tolist() == [0.25, 0.25] and declined.probabilities[0] == pytest.approx([0.7, 0.2, 0.1])
-    # Declining must be cheaper, not as cheap.
+    rejecting = client.predict(name, FORMS[form], reject_cost=0.25, probabilities=True)
+    assert (rejecting.values.tolist(), rejecting.rejected.tolist()) == ([None, None], [True, True])
+    assert rejecting.risk.tolist() == [0.25, 0.25] and rejecting.probabilities[0] == pytest.approx([0.7, 0.2, 0.1])
+    # A row is rejected only if that is strictly cheaper than deciding.
     assert client.predict(name, FORMS[form], reject_cost=0.3).values.tolist() == ["A", "A"]
 
 
 def test_a_stored_policy_rolls_back_and_each_part_can_be_overridden(client, name):
     options = {"params": {"k": 10}, "validation": None, "alias": "live"}
-    model = client.train(name, TEN, "y", costs=MISSING_C, reject_cost=0.8, **options)
-    assert (model.costs, model.reject_cost, model.priors) == (MISSING_C, 0.8, None)
+    model = client.train(name, TEN_ROWS, "y", costs=COSTLY_TO_MISS_C, reject_cost=0.8, **options)
+    assert (model.costs, model.reject_cost, model.priors) == (COSTLY_TO_MISS_C, 0.8, None)
 
     def answer(**overrides):
         return client.predict(f"{name}@live", [[0.0]], **overrides).values[0]
 
     assert [answer(), answer(reject_cost=math.inf), answer(costs={}), answer()] == [None, "C", "A", None]
-    client.set_alias(client.train(name, TEN, "y", **options | {"alias": None}), "live", force=True)
+    client.set_alias(client.train(name, TEN_ROWS, "y", **options | {"alias": None}), "live", force=True)
     assert answer() == "A"
     client.rollback(name, "live")
     assert answer() is None
 
 
 @pytest.mark.parametrize("labels", [[False, True], [0, 1], [0.5, 2.0], [2**53, 2**53 + 1], ["007", "7"]], ids=str)
-def test_labels_of_any_type_name_costs_and_survive_declining(local, name, labels):
+def test_labels_of_any_type_name_costs_and_survive_rejection(local, name, labels):
     first, second = labels
     data = {"x": [0.0, 0.0, 0.0, 9.0, 9.0, 9.0], "y": [first, first, second, second, second, second]}
     model = local.train(name, data, "y", task="classification", params={"k": 3}, costs={second: {first: 5}})
@@ -65,17 +66,17 @@ def test_labels_of_any_type_name_costs_and_survive_declining(local, name, labels
 
 @pytest.mark.parametrize("weights", [None, "balanced", {1: 3}])
 def test_priors_give_the_posteriors_of_a_model_fitted_with_them_whatever_the_class_weights(local, name, weights):
-    points, labels = two_bells(500, 0.1)
+    points, labels = two_gaussians(500, 0.1)
     local.train(name, points, labels, algorithm="naive_bayes", weights=weights)
-    for priors, shares in [("uniform", [0.5, 0.5]), ({0: 20, 1: 80}, [0.2, 0.8])]:
-        oracle = GaussianNB(priors=shares, var_smoothing=0).fit(points, labels)
+    for priors, normalised in [("uniform", [0.5, 0.5]), ({0: 20, 1: 80}, [0.2, 0.8])]:
+        oracle = GaussianNB(priors=normalised, var_smoothing=0).fit(points, labels)
         found = local.predict(name, points, priors=priors, probabilities=True)
         assert found.probabilities == pytest.approx(oracle.predict_proba(points))
         assert np.array_equal(found.values, oracle.predict(points))
 
 
 def test_two_classes_give_the_likelihood_ratio_test(local, name):
-    points, labels = two_bells(500, 0.3)
+    points, labels = two_gaussians(500, 0.3)
     local.train(name, points, labels, algorithm="naive_bayes")
     found = local.predict(name, points, costs=[[0, 2], [7, 0]], likelihoods=True)
     threshold = np.log(2 * np.mean(labels == 0) / (7 * np.mean(labels == 1)))
@@ -84,29 +85,31 @@ def test_two_classes_give_the_likelihood_ratio_test(local, name):
 
 def test_the_published_costs_lower_the_held_out_cost_of_credit_g(local, name, public):
     frame = public("credit_g").to_pandas().sample(frac=1, random_state=0)
-    costs, paid = {"bad": {"good": 5}}, {"map": 0, "least risk": 0}
+    costs = {"bad": {"good": 5}}
+    total_cost = {"map": 0, "least risk": 0}
     for fold in range(5):
         held_out = frame[fold::5]
         local.train(name, frame.drop(held_out.index), "target", algorithm="naive_bayes", validation=None)
         for rule, given in [("map", None), ("least risk", costs)]:
             wrong = local.predict(name, held_out, costs=given).values != held_out.target
-            paid[rule] += np.where(held_out.target == "bad", 5, 1)[wrong].sum()
-    assert paid["least risk"] <= 0.85 * paid["map"]
+            total_cost[rule] += np.where(held_out.target == "bad", 5, 1)[wrong].sum()
+    assert total_cost["least risk"] <= 0.85 * total_cost["map"]
     model = local.train(name, frame, "target", algorithm="naive_bayes", costs=costs)
-    assert model.metrics["expected_cost"] == pytest.approx(paid["least risk"] / 1000, abs=0.05)
+    assert model.metrics["expected_cost"] == pytest.approx(total_cost["least risk"] / 1000, abs=0.05)
 
 
 @pytest.mark.parametrize("params", [{"k": [1, 25]}, {"k": "auto"}], ids=str)
-def test_choices_heed_the_costs(local, name, params):
+def test_parameters_are_chosen_by_the_costs(local, name, params):
     """Close pairs make one neighbour the most accurate, but it cannot see a risk."""
-    points, labels = two_bells(400, 0.3)
-    points, labels = np.vstack([points, points[:300] + 1e-6]), np.concatenate([labels, labels[:300]])
+    points, labels = two_gaussians(400, 0.3)
+    points = np.vstack([points, points[:300] + 1e-6])
+    labels = np.concatenate([labels, labels[:300]])
     assert local.train(name, points, labels, params=params).params["k"] <= 2
     assert local.train(name, points, labels, params=params, costs={1: {0: 50}}).params["k"] > 5
 
 
-def test_the_metrics_of_a_model_that_declines(local, name):
-    points, labels = two_bells(2000, 0.5)
+def test_the_metrics_of_a_model_with_the_reject_option(local, name):
+    points, labels = two_gaussians(2000, 0.5)
     plain = local.train(name, points, labels, algorithm="naive_bayes").metrics
     careful = local.train(name, points, labels, algorithm="naive_bayes", reject_cost=0.2).metrics
     assert careful["accuracy"] > plain["accuracy"] + 0.05 and 0.3 < careful["rejected"] < 0.7
@@ -118,7 +121,8 @@ def test_the_metrics_of_a_model_that_declines(local, name):
     ("algorithm", "params", "copies"), [("naive_bayes", {}, 8), ("kmeans_prototypes", {"prototypes": 1}, 1)]
 )
 def test_calibrated_probabilities_are_nearly_as_good_as_the_true_ones(local, name, algorithm, params, copies):
-    (points, labels), (queries, truth) = two_bells(4000, 0.15), two_bells(20_000, 0.15, seed=1)
+    points, labels = two_gaussians(4000, 0.15)
+    queries, truth = two_gaussians(20_000, 0.15, seed=1)
     best = log_loss(truth, 1 / (1 + 0.85 / 0.15 * np.exp(1.125 - 1.5 * queries[:, 0])))
     found = []
     for validation in (None, 3):
@@ -141,33 +145,33 @@ def test_tiny_classes_keep_their_labels_and_get_no_certainty(local, name):
     assert found.values.tolist() == ["a", "b", "c"] and found.probabilities.max() < 1
 
 
-def test_an_update_keeps_the_policy_and_moves_the_training_mix(local, name):
-    local.train(name, TEN, "y", params={"k": 10, "scale": "none"}, priors="uniform", validation=None)
+def test_an_update_keeps_the_policy_and_changes_the_class_frequencies(local, name):
+    local.train(name, TEN_ROWS, "y", params={"k": 10, "scale": "none"}, priors="uniform", validation=None)
     local.add_rows(name, {"x": [50.0] * 10, "y": ["A"] * 9 + ["D"]})
-    shares = local.predict(name, [[0.0]], probabilities=True).probabilities[0]
-    assert shares == pytest.approx(np.array([7 / 16, 1, 1, 0]) / (2 + 7 / 16))
-    local.train(name, TEN, "y", priors={"A": 1, "B": 1, "C": 1})
+    posteriors = local.predict(name, [[0.0]], probabilities=True).probabilities[0]
+    assert posteriors == pytest.approx(np.array([7 / 16, 1, 1, 0]) / (2 + 7 / 16))
+    local.train(name, TEN_ROWS, "y", priors={"A": 1, "B": 1, "C": 1})
     with pytest.raises(vicinal.InvalidArgument, match="lack the new class 'D'"):
         local.add_rows(name, {"x": [1.0], "y": ["D"]})
 
 
 def test_a_whole_weight_counts_as_that_many_rows_and_zero_as_none(client, name):
-    points, labels = two_bells(60, 0.4)
+    points, labels = two_gaussians(60, 0.4)
     frame = pd.DataFrame({"u": points[:, 0], "v": points[:, 1] > 0, "y": [9, *labels[1:]]})
     weights = np.arange(60) % 4
 
-    def shares(data, **options):
+    def probabilities_after(data, **options):
         model = client.train(name, data, "y", algorithm="naive_bayes", **options)
         assert (list(model.schema), model.classes) == (["u", "v"], [0, 1])
         return client.predict(name, frame, probabilities=True).probabilities
 
-    expected = shares(frame.loc[frame.index.repeat(weights)])
-    assert shares(frame, weights=weights) == pytest.approx(expected)
-    assert shares(frame.assign(w=weights), weights="w") == pytest.approx(expected)
+    expected = probabilities_after(frame.loc[frame.index.repeat(weights)])
+    assert probabilities_after(frame, weights=weights) == pytest.approx(expected)
+    assert probabilities_after(frame.assign(w=weights), weights="w") == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    ("options", "message"),
     [
         ({"costs": {"c": {"A": 2}}}, "no class 'c'. Did you mean 'C'"),
         ({"costs": {"A": {"Z": 2}}}, "no class 'Z'"),
@@ -183,35 +187,35 @@ def test_a_whole_weight_counts_as_that_many_rows_and_zero_as_none(client, name):
     ],
     ids=str,
 )
-def test_a_bad_policy_is_refused_in_training_and_in_a_call(local, name, options, words):
-    with pytest.raises(vicinal.InvalidArgument, match=words):
-        local.train(name, TEN, "y", **options)
-    assert local.train(name, TEN, "y").version == 1
-    with pytest.raises(vicinal.InvalidArgument, match=words):
+def test_a_bad_policy_is_refused_in_training_and_in_a_call(local, name, options, message):
+    with pytest.raises(vicinal.InvalidArgument, match=message):
+        local.train(name, TEN_ROWS, "y", **options)
+    assert local.train(name, TEN_ROWS, "y").version == 1
+    with pytest.raises(vicinal.InvalidArgument, match=message):
         local.predict(name, [[0.0]], **options)
 
 
 def test_what_does_not_apply_is_refused(local, name):
     numbers = {"x": [0.0, 1, 2, 3], "y": [0.5, 1.5, 2.5, 3.5]}
     local.train(name, numbers, "y")
-    local.train(f"{name}-scores", TEN, "y", algorithm="lvq", calibrate=False)
+    local.train(f"{name}-scores", TEN_ROWS, "y", algorithm="lvq", calibrate=False)
     bayes = {"algorithm": "naive_bayes"}
-    for call, words in [
+    for call, message in [
         (lambda: local.train(name, numbers, "y", reject_cost=1), "for classification"),
         (lambda: local.predict(name, [[0]], priors="uniform"), "for classification"),
         (lambda: local.predict(name, [[0]], likelihoods=True), "no likelihoods. These have: 'naive_bayes'"),
         (lambda: local.predict(f"{name}-scores", [[0]], reject_cost=1), "`calibrate` off"),
         (lambda: local.predict(f"{name}-scores", [[0]], interval=0.9), "for regression"),
-        (lambda: local.train(name, TEN, "y", weights=[1] * 9 + [-1], **bayes), "row 9 .* is no weight"),
-        (lambda: local.train(name, TEN, "y", weights=[1] * 9 + [None], **bayes), "row 9 .* is no weight"),
-        (lambda: local.train(name, TEN, "y", weights=[1], **bayes), "`weights` has 1 values"),
-        (lambda: local.train(name, TEN, "y", weights={"Z": 2}, **bayes), "no class 'Z'"),
+        (lambda: local.train(name, TEN_ROWS, "y", weights=[1] * 9 + [-1], **bayes), "row 9 .* is no weight"),
+        (lambda: local.train(name, TEN_ROWS, "y", weights=[1] * 9 + [None], **bayes), "row 9 .* is no weight"),
+        (lambda: local.train(name, TEN_ROWS, "y", weights=[1], **bayes), "`weights` has 1 values"),
+        (lambda: local.train(name, TEN_ROWS, "y", weights={"Z": 2}, **bayes), "no class 'Z'"),
     ]:
-        with pytest.raises(vicinal.InvalidArgument, match=words):
+        with pytest.raises(vicinal.InvalidArgument, match=message):
             call()
 
 
-def test_many_classes_are_decided_a_part_at_a_time(local, name):
+def test_many_classes_are_decided_in_chunks(local, name):
     points = np.arange(5000.0)[:, None]
     local.train(name, points, points[:, 0].astype(int), task="classification", params={"k": 1}, validation=None)
     found = local.predict(name, points + np.arange(5000)[:, None] % 2 / 2, reject_cost=0.4)

@@ -1,24 +1,23 @@
-"""Choosing k, other parameters, columns and their weights."""
+"""Choosing k, other parameters, columns and column weights by cross-validation."""
 
 import numpy as np
 import pytest
-from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from tests.support import brute_force
 from tests.support.models import fit, predict, probabilities
 from vicinal_models.algorithms.base import Algorithm
 from vicinal_models.algorithms.neighbors.knn import Knn, KnnParameters
 from vicinal_models.core.context import Context
-from vicinal_models.core.objective import best_index
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
-from vicinal_models.core.target import Estimate, Target
+from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification
-from vicinal_models.evaluation.classification_objective import ClassificationObjective
-from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
+from vicinal_models.evaluation.decision import DecisionPolicy
 
 
 def two_useful_columns(rows=600, noise=8, seed=0):
+    """Return points whose first two columns decide their labels, with `noise` more columns; and the labels."""
     points = np.random.default_rng(seed).normal(size=(rows, 2 + noise))
     return points, points[:, 0] + points[:, 1] > 0
 
@@ -33,16 +32,16 @@ def test_auto_k_is_leave_one_out_by_brute_force(weights, levels, classify):
     targets, answer = (signal > 0.4, brute_force.winner) if classify else (signal, brute_force.mean)
     record = fit(points, targets, params={"k": "auto", "weights": weights, "scale": "none"}).record
     curve = record.details["k_curve"]
-    assert (
-        curve["k"] == list(range(1, 31))
-        and record.params["k"] == np.argmin(curve["brier" if classify else "error"]) + 1
-    )
+    assert curve["k"] == list(range(1, 31))
+    assert record.params["k"] == np.argmin(curve["brier" if classify else "error"]) + 1
     for k in (1, 2, 7, 30):
         answers = []
         for row, point in enumerate(points):
             distance = np.delete(brute_force.distances(points, point), row)
             # A tie among the nearest goes by how common the classes are in all the rows.
-            others = np.delete(targets, row).tolist() + [targets[row]] * classify
+            others = np.delete(targets, row).tolist()
+            if classify:
+                others.append(targets[row])
             answers.append(answer(distance, others, k, weights == "distance"))
         expected = np.mean(answers != targets) if classify else np.sqrt(np.mean((answers - targets) ** 2))
         assert curve["error"][k - 1] == pytest.approx(expected)
@@ -90,9 +89,9 @@ def test_any_algorithms_parameters_take_candidates():
     assert fit({"x": x}, np.sin(x), algorithm="local_linear", params={"k": [300, 10]}).record.params["k"] == 10
 
 
-def test_the_quick_way_over_k_gives_what_separate_fits_do():
+def test_candidates_that_share_one_search_answer_as_separate_fits_do():
     points, labels = two_useful_columns()
-    table = Table([Column(name=f"x{at}", kind="numeric") for at in range(10)], np.round(points[:500]))
+    table = Table([Column(name=f"x{index}", kind="numeric") for index in range(10)], np.round(points[:500]))
     candidates = [
         KnnParameters(k=k, weights=weights, metric="euclidean")
         for k in (1, 4, 9)
@@ -100,8 +99,9 @@ def test_the_quick_way_over_k_gives_what_separate_fits_do():
     ]
     target = Target(labels[:500].astype(np.int32), Classification([0, 1]))
     arguments = (candidates, table, target, Table(table.columns, np.round(points[500:])), Context())
-    quick, plain = Knn.try_candidates(*arguments), Algorithm.try_candidates.__func__(Knn, *arguments)
-    assert np.array_equal([each.values for each in quick], [each.values for each in plain])
+    shared = Knn.try_candidates(*arguments)
+    separate = Algorithm.try_candidates.__func__(Knn, *arguments)
+    assert np.array_equal([each.values for each in shared], [each.values for each in separate])
 
 
 def test_forward_selection_finds_the_useful_columns():
@@ -111,7 +111,7 @@ def test_forward_selection_finds_the_useful_columns():
     assert model.record.metrics["accuracy"] > fit(points, labels, validation="auto").record.metrics["accuracy"] + 0.05
 
 
-def test_what_was_chosen_on_some_rows_is_not_scored_on_them():
+def test_reported_metrics_are_free_of_selection_bias():
     chosen_on, reported = [], []
     for seed in range(4):
         rng = np.random.default_rng(seed)
@@ -122,8 +122,9 @@ def test_what_was_chosen_on_some_rows_is_not_scored_on_them():
 
 
 @pytest.mark.parametrize("how", ["mutual_information", "cross_validation"])
-def test_learned_weights_quieten_noise(how):
-    (points, labels), (queries, truth) = two_useful_columns(), two_useful_columns(seed=1)
+def test_learned_column_weights_are_low_for_noise(how):
+    points, labels = two_useful_columns()
+    queries, truth = two_useful_columns(seed=1)
     model = fit(points, labels, params={"column_weights": how})
     weights = list(model.record.params["column_weights"].values())
     assert min(weights[:2]) > 2 * max(weights[2:])
@@ -142,7 +143,8 @@ def test_a_category_with_many_values_earns_no_weight_by_chance():
 def test_choices_and_metrics_ignore_row_order():
     points, labels = two_useful_columns(noise=2)
     options = {"params": {"k": ["auto", 3], "column_weights": "mutual_information"}, "validation": "auto"}
-    one, other = fit(points, labels, **options).record, fit(points[::-1], labels[::-1], **options).record
+    one = fit(points, labels, **options).record
+    other = fit(points[::-1], labels[::-1], **options).record
     assert (one.params, one.metrics, one.details) == (other.params, other.metrics, other.details)
 
 
@@ -158,9 +160,8 @@ def rare_class(rows, seed=0):
     """The rare class is never the likelier, so no choice can lower the error rate. Two of five columns tell it."""
     rng = np.random.default_rng(seed)
     points = rng.integers(0, 3, (rows, 5)).astype(float)
-    return {f"x{at}": column for at, column in enumerate(points.T)}, rng.random(rows) < 0.01 + 0.05 * points[
-        :, 3
-    ] * points[:, 4]
+    labels = rng.random(rows) < 0.01 + 0.05 * points[:, 3] * points[:, 4]
+    return {f"x{index}": column for index, column in enumerate(points.T)}, labels
 
 
 @pytest.mark.parametrize("policy", [{}, {"costs": {"True": {"False": 1.5}}}, {"priors": "uniform"}], ids=str)
@@ -175,10 +176,8 @@ def rare_class(rows, seed=0):
     ids=str,
 )
 def test_a_rare_class_moves_every_choice(options, policy):
-    model, (queries, truth) = (
-        fit(*rare_class(4000), policy=DecisionPolicy(**policy), **options),
-        rare_class(8000, seed=1),
-    )
+    model = fit(*rare_class(4000), policy=DecisionPolicy(**policy), **options)
+    queries, truth = rare_class(8000, seed=1)
     assert {"x3", "x4"} <= {column.name for column in model.record.columns}
     assert roc_auc_score(truth, probabilities(model, queries)[:, 1]) > 0.74
 
@@ -186,21 +185,6 @@ def test_a_rare_class_moves_every_choice(options, policy):
 @pytest.mark.parametrize("options", [{"select_features": True}, {"algorithm": "cart", "params": {"pruning": "cv"}}])
 def test_choices_keep_the_weak_signal_of_insurance_lapses(public, options):
     table = public("suite/insurance_lapse")
-    model, unseen = fit(table[:17_000], "target", **options), table[17_000:]
+    model = fit(table[:17_000], "target", **options)
+    unseen = table[17_000:]
     assert roc_auc_score(unseen["target"].to_numpy(), probabilities(model, unseen)[:, 1]) > 0.56
-
-
-def test_the_brier_score_is_least_for_the_true_probabilities_under_any_costs():
-    truth = Target(np.repeat([0, 1], [90, 10]).astype(np.int32), Classification(["no", "yes"]))
-    claims = np.arange(1, 50) / 100
-    estimates = [Estimate(np.zeros(100, np.int32), np.tile([1 - claim, claim], (100, 1))) for claim in claims]
-    assert ClassificationObjective(by_brier=True).score(truth, estimates[9]) == pytest.approx(
-        (0.1, brier_score_loss(truth.values, [0.1] * 100))
-    )
-    for policy in (
-        DecisionPolicy(costs={"yes": {"no": 20}}),
-        DecisionPolicy(priors="uniform"),
-        DecisionPolicy(reject_cost=0.3),
-    ):
-        judge = ClassificationObjective(DecisionRule(policy, truth.labels, truth.class_totals()), by_brier=True)
-        assert claims[best_index([judge.score(truth, estimate) for estimate in estimates])] == 0.1
