@@ -56,7 +56,7 @@ class JobRunner:
         with self._lock:
             while self._accepting and len(self._running) < self._slots:
                 with self._database.read() as connection:
-                    if queue.next_up(connection, list(self._running)) is None:
+                    if queue.peek(connection, list(self._running)) is None:
                         return
                 with self._database.write() as connection:
                     job = queue.claim(connection, list(self._running), self._settings.lease_seconds)
@@ -145,7 +145,7 @@ class JobRunner:
     def _renew(self, job: queue.Job, progress: float) -> bool:
         """While the database is away, the worker goes on: its commit will show whose job it is."""
         with suppress(VicinalError), self._database.write() as connection:
-            if not queue.renew(connection, job.id, job.owner, self._settings.lease_seconds, progress):
+            if not queue.renew_lease(connection, job.id, job.owner, self._settings.lease_seconds, progress):
                 ended = queue.get(connection, job.id)
                 return ended.state == "succeeded" and ended.owner == job.owner
         return True

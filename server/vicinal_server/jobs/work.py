@@ -51,7 +51,7 @@ def run(database: Database, job_id: str, owner: str, report: Report, cluster: st
         job = queue.get(connection, job_id)
     if job.state != "running" or job.owner != owner:
         return
-    parts = map(api.UploadRequest.FromString, uploads.parts_of(database, job.upload))
+    parts = map(api.UploadRequest.FromString, uploads.read_parts(database, job.upload))
 
     def register(connection: Connection, name: str, commit: Commit) -> removal.Removed:
         version, revision = commit(connection)

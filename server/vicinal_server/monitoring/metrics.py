@@ -94,7 +94,7 @@ class Metrics(Collector):
         # Listed before the database is read, so that a new model is not taken for a deleted one.
         tallied, timed = tallies.all().keys(), self._timers.copy()
         with self._database.read() as connection:
-            unfinished = queue.unfinished(connection)
+            unfinished = queue.count_unfinished(connection)
             models, refs = _existing(connection, {ref.version for ref in tallied})
         tallies.forget(tallied - refs)
         with self._lock:

@@ -1,1 +1,5 @@
-"""What is kept in SQL. Functions take a connection; the caller decides what shares a transaction."""
+"""The model registry holds everything that the server keeps in SQL: models, aliases, jobs, uploads and keys.
+
+A function that takes a `Connection` runs in its caller's transaction. If it writes, that transaction must come from
+`Database.write`. A function that takes a `Database` opens transactions of its own, so call it outside any other.
+"""

@@ -1,103 +1,80 @@
-"""Connections, transactions and migrations, alike on SQLite and PostgreSQL."""
+"""This module opens transactions and migrates the schema, in the same way on SQLite and PostgreSQL."""
 
 import math
 import re
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, exc
 
-from vicinal.errors import DataLoss, FailedPrecondition, InvalidArgument, ResourceExhausted, Unavailable, VicinalError
-from vicinal_server.registry.forking import no_fork
+from vicinal.errors import FailedPrecondition, InvalidArgument, Unavailable
+from vicinal_server.registry import sqlite
+from vicinal_server.registry.database_errors import translated_errors
+from vicinal_server.registry.fork_guard import block_forks
 
-_WAIT_SECONDS = 30
-# Longer than a wait for the lock, so that a server that is alive gives its own reason first.
-_SILENCE_SECONDS = _WAIT_SECONDS + 5
-_LOCK = 0x56494349  # any number, the same for every replica
-_OLDEST_SQLITE = (3, 35)  # the first with RETURNING
-_POOL = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _WAIT_SECONDS}
-# By SQLSTATE, for the faults that are in how PostgreSQL was set up.
-_GRANT = "Make Vicinal's role the database's owner, or grant it USAGE and CREATE on the schema and use of its tables."
-_CURES = {"42501": _GRANT, "3F000": _GRANT, "22P05": "Use a database that was created with ENCODING 'UTF8'."}
-_alembic_is_global = threading.Lock()
+_POSTGRESQL_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
+
+_LOCK_TIMEOUT_SECONDS = 30
+# This exceeds the lock timeout, so that a database that is alive reports its own reason first.
+_RESPONSE_TIMEOUT_SECONDS = _LOCK_TIMEOUT_SECONDS + 5
+_SHUTDOWN_RESPONSE_TIMEOUT_SECONDS = 1
+# PostgreSQL ends a write transaction that idles for this long, so a replica that freezes loses the write lock.
+_IDLE_TIMEOUT_SECONDS = _LOCK_TIMEOUT_SECONDS // 2
+
+# Any number will do, as long as every replica uses the same.
+_ADVISORY_LOCK_KEY = 0x56494349
+_TAKE_ADVISORY_LOCK = (
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_TIMEOUT_SECONDS}s';"
+    f"SET LOCAL statement_timeout = '{_RESPONSE_TIMEOUT_SECONDS}s';"
+    f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_SECONDS}s'; SELECT pg_advisory_xact_lock({_ADVISORY_LOCK_KEY})"
+)
+
+_ENGINE_OPTIONS = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _LOCK_TIMEOUT_SECONDS}
+
+# Alembic keeps the running migration in global variables.
+_alembic_lock = threading.Lock()
 
 
 class Database:
+    """A database is a connection pool that hands out transactions. Several threads may use it at once."""
+
     def __init__(self, url: str) -> None:
-        self.is_sqlite = re.match(r"postgres(ql)?(\+\w+)?://", url) is None
-        self._writing = threading.Lock()
-        self._hurry_at = math.inf
+        self.is_sqlite = _POSTGRESQL_URL.match(url) is None
+        self._local_write_lock = threading.Lock()
+        self._shutdown_deadline = math.inf
         try:
-            self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, self._patience)
+            self._engine = self._create_engine(url)
         except (exc.ArgumentError, ValueError):
             raise InvalidArgument(
                 "The database must be a SQLite file, as in sqlite:///vicinal.db, "
                 "or PostgreSQL, as in postgresql://user:password@host/database."
             ) from None
-        self.shown = self._engine.url.set(query={}).render_as_string(hide_password=True)
-
-    def close(self) -> None:
-        with no_fork():
-            self._engine.dispose()
-
-    def hurry(self, after: float) -> None:
-        """From `after` seconds on, wait only briefly for PostgreSQL, so that it cannot hold up a shutdown."""
-        self._hurry_at = min(self._hurry_at, time.monotonic() + after)
-
-    def _patience(self) -> float:
-        return _SILENCE_SECONDS if time.monotonic() < self._hurry_at else 1
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """Each statement sees what is committed when it starts. Also commits a lone write."""
-        try:
-            with no_fork(), self._engine.begin() as connection:
-                yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
-            raise self._explained(error) from None
-        except exc.DatabaseError as error:
-            is_bad_url = isinstance(error, exc.ProgrammingError) and error.statement is None
-            # Other kinds are faults in a statement, and so in Vicinal.
-            if type(error) is exc.DatabaseError or _code_of(error) in _CURES or is_bad_url:
-                raise self._explained(error) from None
-            raise
+        """Open a transaction without the write lock. Each statement sees what was committed when it started.
 
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that holds the registry's one lock, so that writes happen one after another."""
-        with self._turn(), self.read() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                # A replica that freezes with the lock loses it.
-                connection.exec_driver_sql(
-                    f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS // 2}s';"
-                    f"SET LOCAL statement_timeout = '{_SILENCE_SECONDS}s';"
-                    f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock({_LOCK})"
-                )
+        It commits on exit, so it also suits a single write that depends on no other.
+        """
+        with translated_errors(), block_forks(), self._engine.begin() as connection:
             yield connection
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """This process's writers queue here, so that they do not hold all its connections while they wait."""
-        if not self._writing.acquire(timeout=_WAIT_SECONDS):
-            raise Unavailable("The database is too slow to take more writes.")
-        try:
-            yield
-        finally:
-            self._writing.release()
+    def write(self) -> Iterator[Connection]:
+        """Open a transaction that holds the registry's write lock, which serializes the writes of all replicas.
 
-    def give_way(self) -> None:
-        """Between large writes. SQLite has no queue for its lock, so others would starve."""
-        if self.is_sqlite:
-            time.sleep(0.005)
+        The lock is SQLite's own lock on the file, or an advisory lock on PostgreSQL.
+        """
+        with self._queue_locally(), self.read() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _TAKE_ADVISORY_LOCK)
+            yield connection
 
     def migrate(self) -> None:
+        """Create or upgrade the schema. A schema from a later release is refused, and left untouched."""
+        # Job workers never migrate, and so are spared importing Alembic.
         from alembic import command
         from alembic.config import Config
         from alembic.migration import MigrationContext
@@ -105,73 +82,64 @@ class Database:
 
         config = Config()
         config.set_main_option("script_location", "vicinal_migrations:")
-        with _alembic_is_global:
+        with _alembic_lock:
             scripts = ScriptDirectory.from_config(config)
             with self.read() as connection:
-                found = MigrationContext.configure(
-                    connection, opts={"version_table": "vicinal_schema"}
-                ).get_current_revision()
-                if found is None and self.is_sqlite:
-                    # Large pages halve the time to write a table, and deleted ones go back to the file system.
-                    # These take effect on a new file only.
-                    connection.exec_driver_sql("PRAGMA page_size = 16384")
-                    connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")
-            if found == scripts.get_current_head():
+                migration = MigrationContext.configure(connection, opts={"version_table": "vicinal_schema"})
+                current = migration.get_current_revision()
+                if current is None and self.is_sqlite:
+                    sqlite.configure_new_file(connection)
+            if current == scripts.get_current_head():
                 return
-            if found is not None and found not in {script.revision for script in scripts.walk_revisions()}:
+            known = {script.revision for script in scripts.walk_revisions()}
+            if current is not None and current not in known:
                 raise FailedPrecondition(
-                    f"The database {self.shown} has schema {found}, which is newer than this Vicinal. Upgrade Vicinal."
+                    f"The database {self._redacted_url()} has schema {current}, which is newer than this Vicinal. "
+                    "Upgrade Vicinal."
                 )
             with self.write() as connection:
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
 
-    def _explained(self, error: Exception) -> VicinalError:
-        code, reason = _code_of(error), str(getattr(error, "orig", error)).partition("\n")[0]
-        if code in _CURES:
-            return FailedPrecondition(f"The database refused: {reason}. {_CURES[code]}")
-        if code in ("SQLITE_FULL", "53100") or "No space left" in reason:
-            return ResourceExhausted("The database's disk is full. Nothing was changed. Free some space.")
-        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")):
-            return DataLoss(f"The database is damaged: {reason}.")
-        return Unavailable(f"The database is unavailable: {reason}")
+    def hurry(self, after: float) -> None:
+        """Shorten the wait for PostgreSQL's responses from `after` seconds on, so that it cannot hold up a shutdown."""
+        self._shutdown_deadline = min(self._shutdown_deadline, time.monotonic() + after)
+
+    def close(self) -> None:
+        with block_forks():
+            self._engine.dispose()
+
+    def _create_engine(self, url: str) -> sa.Engine:
+        if self.is_sqlite:
+            return sqlite.create_engine(url, _LOCK_TIMEOUT_SECONDS, **_ENGINE_OPTIONS)
+        # Importing psycopg takes a while, which users of SQLite are spared.
+        from vicinal_server.registry import postgresql
+
+        return postgresql.create_engine(url, self._response_timeout, **_ENGINE_OPTIONS)
+
+    def _response_timeout(self) -> float:
+        if time.monotonic() < self._shutdown_deadline:
+            return _RESPONSE_TIMEOUT_SECONDS
+        return _SHUTDOWN_RESPONSE_TIMEOUT_SECONDS
+
+    def _redacted_url(self) -> str:
+        # The query may hold a password too.
+        return self._engine.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def _queue_locally(self) -> Iterator[None]:
+        """Admit one of this process's writers at a time, so that waiting writers do not exhaust the pool."""
+        if not self._local_write_lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
+            raise Unavailable("The database is too slow to take more writes.")
+        try:
+            yield
+        finally:
+            self._local_write_lock.release()
 
 
 def now(connection: Connection) -> sa.ColumnElement[float]:
-    """Seconds since 1970 by the database's clock, on which all replicas agree."""
+    """Return an SQL expression for the Unix time. It reads the database's clock, on which all replicas agree."""
     if connection.dialect.name == "sqlite":
+        # 2440587.5 is the Julian day of the Unix epoch.
         return sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double)
     return sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
-
-
-def _code_of(error: Exception) -> str:
-    cause = getattr(error, "orig", error)
-    return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
-
-
-def _postgresql_engine(url: str, patience: Callable[[], float]) -> sa.Engine:
-    # Importing psycopg takes a while, which users of SQLite are spared.
-    from vicinal_server.registry import postgresql
-
-    return postgresql.create_engine(postgresql.parse(url), patience, **_POOL)
-
-
-def _sqlite_engine(url: str) -> sa.Engine:
-    address = sa.make_url(url)
-    if address.get_backend_name() != "sqlite" or address.database in (None, "", ":memory:"):
-        raise ValueError("not a SQLite file")
-    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise FailedPrecondition(
-            f"This Python has SQLite {sqlite3.sqlite_version}, and Vicinal needs 3.35 or later. Upgrade the system's "
-            "SQLite, use a Python that brings its own (as uv's and conda's do), or serve on PostgreSQL."
-        )
-    options = {"timeout": _WAIT_SECONDS, "isolation_level": None}
-    engine = sa.create_engine(address.set(drivername="sqlite"), connect_args=options, **_POOL)
-    sa.event.listen(engine, "connect", _set_up_sqlite)
-    return engine
-
-
-def _set_up_sqlite(connection: Any, _: object) -> None:
-    # The rollback journal stays: WAL fails on network file systems, and no prediction waits for SQL.
-    connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute("PRAGMA secure_delete = ON")

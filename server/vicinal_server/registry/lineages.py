@@ -1,6 +1,7 @@
-"""For each trained version that has been updated: the last version made from it, and the next row number.
+"""This module tracks lineages. A lineage is a trained version with all the versions that updates have derived from it.
 
-Updates through an alias can branch. Counting here keeps the branches from giving one number to two rows.
+Each stored row has a serial number. Updates through an alias can make a lineage branch, so the next serial number is
+kept here, where two branches cannot give the same one to different rows.
 """
 
 from typing import NamedTuple
@@ -12,25 +13,35 @@ from vicinal_server.registry.tables import lineages, names
 
 
 class Tip(NamedTuple):
+    """The tip is the state of a lineage after its latest update, on whichever branch."""
+
     version: int
     next_serial: int
+    # Whether any update in the lineage has removed rows.
     has_removals: bool
 
 
 def tip(connection: Connection, name: str, trained: int) -> Tip | None:
-    columns = sa.select(lineages.c.last_version, lineages.c.next_serial, lineages.c.removals)
-    row = connection.execute(columns.where(lineages.c.name == name, lineages.c.trained == trained)).first()
-    return row and Tip(row.last_version, row.next_serial, bool(row.removals))
+    """Return the tip of the lineage that starts at version `trained`, or None if that has never been updated."""
+    query = sa.select(lineages.c.last_version, lineages.c.next_serial, lineages.c.removals)
+    row = connection.execute(query.where(lineages.c.name == name, lineages.c.trained == trained)).first()
+    if row is None:
+        return None
+    return Tip(row.last_version, row.next_serial, bool(row.removals))
 
 
 def advance(connection: Connection, name: str, trained: int, to: Tip) -> None:
+    """Store the new tip of the lineage that starts at version `trained`."""
     values = {"last_version": to.version, "next_serial": to.next_serial, "removals": int(to.has_removals)}
-    update = lineages.update().where(lineages.c.name == name, lineages.c.trained == trained)
-    if not connection.execute(update.values(**values)).rowcount:
+    update = lineages.update().where(lineages.c.name == name, lineages.c.trained == trained).values(**values)
+    if connection.execute(update).rowcount == 0:
         connection.execute(lineages.insert().values(name=name, trained=trained, **values))
 
 
-def note_deletion(connection: Connection, name: str) -> None:
-    """The deleted version may have been the last to answer with a row that later ones removed."""
+def schedule_erasure(connection: Connection, name: str) -> None:
+    """Mark a name for erasure after a version was deleted, if any of its lineages has removed rows.
+
+    The deleted version may have been the last to use a row that later versions removed.
+    """
     has_removals = sa.exists().where(lineages.c.name == name, lineages.c.removals == 1)
     connection.execute(names.update().where(names.c.name == name, has_removals).values(erasure_due=names.c.revision))

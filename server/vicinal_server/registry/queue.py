@@ -1,7 +1,8 @@
-"""The job queue.
+"""This module is the job queue, which all replicas share.
 
-A replica claims a job under a new owner token, and holds it for as long as it renews its lease. Only the
-present owner can end the job, in the very commit that registers its version: so there is exactly one.
+A replica claims a job under a new owner token, and keeps it for as long as its heartbeats renew the lease. If the lease
+expires, another replica claims the job and runs it again. The token is a fencing token: only the current owner can
+finish a job, and it does so in the transaction that adds the job's version. So a job never adds more than one.
 """
 
 import uuid
@@ -16,95 +17,142 @@ from vicinal_models.core.errors import quote
 from vicinal_server.registry.database import now
 from vicinal_server.registry.tables import jobs
 
+# A row of the table `jobs`.
 Job = Row[Any]
 
-STATES = ("queued", "running", "succeeded", "failed", "cancelled")
-UNFINISHED = STATES[:2]
-MAX_UNFINISHED = 200
-MAX_ATTEMPTS = 3
-KEPT_SECONDS = 7 * 86400
+UNFINISHED = ("queued", "running")
+FINISHED = ("succeeded", "failed", "cancelled")
+STATES = UNFINISHED + FINISHED
+
+_MAX_UNFINISHED = 200
+_MAX_ATTEMPTS = 3
+_RETENTION_SECONDS = 7 * 24 * 3600
 
 
-def unfinished(connection: Connection) -> dict[str, int]:
-    counts = sa.select(jobs.c.state, sa.func.count()).where(jobs.c.state.in_(UNFINISHED)).group_by(jobs.c.state)
-    return dict.fromkeys(UNFINISHED, 0) | {row[0]: row[1] for row in connection.execute(counts)}
+def count_unfinished(connection: Connection) -> dict[str, int]:
+    """Count the jobs in each of the unfinished states."""
+    query = sa.select(jobs.c.state, sa.func.count()).where(jobs.c.state.in_(UNFINISHED)).group_by(jobs.c.state)
+    counts = dict.fromkeys(UNFINISHED, 0)
+    for state, count in connection.execute(query):
+        counts[state] = count
+    return counts
 
 
 def check_room(connection: Connection) -> None:
-    if (waiting := sum(unfinished(connection).values())) >= MAX_UNFINISHED:
+    """Raise `ResourceExhausted` if the queue is full."""
+    waiting = sum(count_unfinished(connection).values())
+    if waiting >= _MAX_UNFINISHED:
         raise ResourceExhausted(f"{waiting} jobs are waiting, which is the limit. Try again when some have ended.")
 
 
 def add(connection: Connection, kind: str, name: str, request: bytes, upload: str) -> str:
+    """Queue a job, and return its id. `request` is the serialized message, and `upload` is the id of its input."""
     check_room(connection)
-    job = uuid.uuid4().hex[:16]
-    values = {"id": job, "kind": kind, "name": name, "request": request, "upload": upload}
-    connection.execute(jobs.insert().values(**values, state="queued", progress=0, attempts=0, created=now(connection)))
+    job_id = uuid.uuid4().hex[:16]
+    insert = jobs.insert().values(
+        id=job_id,
+        kind=kind,
+        name=name,
+        request=request,
+        upload=upload,
+        state="queued",
+        progress=0,
+        attempts=0,
+        created=now(connection),
+    )
+    connection.execute(insert)
+    return job_id
+
+
+def get(connection: Connection, job_id: str) -> Job:
+    job = connection.execute(jobs.select().where(jobs.c.id == job_id)).first()
+    if job is None:
+        raise NotFound(f"There is no job {quote(job_id)}. Jobs are kept for a week after they end.")
     return job
 
 
-def get(connection: Connection, job: str) -> Job:
-    row = connection.execute(jobs.select().where(jobs.c.id == job)).first()
-    if row is None:
-        raise NotFound(f"There is no job {quote(job)}. Jobs are kept for a week after they end.")
-    return row
-
-
 def page(connection: Connection, name: str, state: str, before: int, size: int) -> list[Job]:
-    query = jobs.select().order_by(jobs.c.number.desc()).limit(size)
-    filters = [(name, jobs.c.name == name), (state, jobs.c.state == state), (before, jobs.c.number < before)]
-    return list(connection.execute(query.where(*(condition for given, condition in filters if given))))
+    """List up to `size` jobs with numbers below `before`, newest first. A filter that is "" or 0 allows any job."""
+    query = jobs.select()
+    if name:
+        query = query.where(jobs.c.name == name)
+    if state:
+        query = query.where(jobs.c.state == state)
+    if before:
+        query = query.where(jobs.c.number < before)
+    return list(connection.execute(query.order_by(jobs.c.number.desc()).limit(size)))
 
 
-def next_up(connection: Connection, own: list[str]) -> Job | None:
-    """The oldest job that is queued, or whose server has died. `own` are running here."""
-    abandoned = (jobs.c.state == "running") & (jobs.c.lease_until < now(connection))
-    query = jobs.select().where((jobs.c.state == "queued") | abandoned, jobs.c.id.not_in(own))
+def peek(connection: Connection, running_here: list[str]) -> Job | None:
+    """Return the oldest job that is queued or whose lease has expired, other than those that this process runs."""
+    is_queued = jobs.c.state == "queued"
+    is_abandoned = (jobs.c.state == "running") & (jobs.c.lease_until < now(connection))
+    query = jobs.select().where(is_queued | is_abandoned, jobs.c.id.not_in(running_here))
     return connection.execute(query.order_by(jobs.c.number).limit(1)).first()
 
 
-def claim(connection: Connection, own: list[str], lease: float) -> Job | None:
-    while (job := next_up(connection, own)) and job.attempts >= MAX_ATTEMPTS:
+def claim(connection: Connection, running_here: list[str], lease_seconds: float) -> Job | None:
+    """Lease the next job under a new owner token, and return it. Jobs that have used up their attempts fail instead."""
+    job = peek(connection, running_here)
+    while job is not None and job.attempts >= _MAX_ATTEMPTS:
         fail(connection, job.id, job.owner, Aborted(f"The job's server died {job.attempts} times. Start it again."))
+        job = peek(connection, running_here)
     if job is None:
         return None
-    taken = {"state": "running", "owner": uuid.uuid4().hex, "attempts": job.attempts + 1, "progress": 0}
-    update = jobs.update().where(jobs.c.id == job.id).values(**taken, lease_until=now(connection) + lease)
+    update = jobs.update().where(jobs.c.id == job.id)
+    update = update.values(
+        state="running",
+        owner=uuid.uuid4().hex,
+        attempts=job.attempts + 1,
+        progress=0,
+        lease_until=now(connection) + lease_seconds,
+    )
     return connection.execute(update.returning(*jobs.c)).one()
 
 
-def _if_owned(connection: Connection, job: str, owner: str, /, **values: Any) -> bool:
-    update = jobs.update().where(jobs.c.id == job, jobs.c.owner == owner, jobs.c.state == "running")
-    return bool(connection.execute(update.values(**values)).rowcount)
+def renew_lease(connection: Connection, job_id: str, owner: str, lease_seconds: float, progress: float) -> bool:
+    """Extend a job's lease and store its progress. Return False if it has ended, or has passed to another owner."""
+    return _update_if_owned(connection, job_id, owner, lease_until=now(connection) + lease_seconds, progress=progress)
 
 
-def renew(connection: Connection, job: str, owner: str, lease: float, progress: float) -> bool:
-    """False if the job has ended, or has passed to another owner."""
-    return _if_owned(connection, job, owner, lease_until=now(connection) + lease, progress=progress)
+def release(connection: Connection, job_id: str, owner: str) -> None:
+    """Put a job back in the queue, as at a shutdown. The interrupted run does not count as an attempt."""
+    _update_if_owned(connection, job_id, owner, state="queued", progress=0, attempts=jobs.c.attempts - 1)
 
 
-def release(connection: Connection, job: str, owner: str) -> None:
-    """Hand a job back at shutdown. That does not count as an attempt."""
-    _if_owned(connection, job, owner, state="queued", progress=0, attempts=jobs.c.attempts - 1)
-
-
-def succeed(connection: Connection, job: str, owner: str, name: str, version: int, revision: int) -> None:
-    outcome = {"name": name, "version": version, "revision": revision, "progress": 1, "request": b""}
-    if not _if_owned(connection, job, owner, state="succeeded", ended=now(connection), **outcome):
+def succeed(connection: Connection, job_id: str, owner: str, name: str, version: int, revision: int) -> None:
+    """Record the version that a job made. If the owner has lost the job, raise `Aborted` to roll the version back."""
+    outcome = {"name": name, "version": version, "revision": revision, "progress": 1}
+    if not _update_if_owned(connection, job_id, owner, **_final_columns(connection, "succeeded"), **outcome):
         raise Aborted("The job was cancelled, or has passed to another server.")
 
 
-def fail(connection: Connection, job: str, owner: str, error: VicinalError) -> None:
-    stored = api.JobError(code=error.code, message=str(error), column=error.column, row=error.row)
-    outcome = {"error": stored.SerializeToString(), "request": b""}
-    _if_owned(connection, job, owner, state="failed", ended=now(connection), **outcome)
+def fail(connection: Connection, job_id: str, owner: str, error: VicinalError) -> None:
+    """Record why a job failed, unless the owner has lost it."""
+    message = api.JobError(code=error.code, message=str(error), column=error.column, row=error.row)
+    _update_if_owned(
+        connection, job_id, owner, **_final_columns(connection, "failed"), error=message.SerializeToString()
+    )
 
 
-def cancel(connection: Connection, job: str) -> Job:
-    update = jobs.update().where(jobs.c.id == job, jobs.c.state.in_(UNFINISHED))
-    connection.execute(update.values(state="cancelled", ended=now(connection), request=b""))
-    return get(connection, job)
+def cancel(connection: Connection, job_id: str) -> Job:
+    """Cancel a job unless it has ended, and return it. Its owner notices at the next heartbeat."""
+    update = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
+    connection.execute(update.values(**_final_columns(connection, "cancelled")))
+    return get(connection, job_id)
 
 
 def forget_old(connection: Connection) -> None:
-    connection.execute(jobs.delete().where(jobs.c.ended < now(connection) - KEPT_SECONDS))
+    """Delete the finished jobs that are past their retention period."""
+    connection.execute(jobs.delete().where(jobs.c.ended < now(connection) - _RETENTION_SECONDS))
+
+
+def _final_columns(connection: Connection, state: str) -> dict[str, Any]:
+    """Return the values that end a job. Its request is no longer needed, and is cleared."""
+    return {"state": state, "ended": now(connection), "request": b""}
+
+
+def _update_if_owned(connection: Connection, job_id: str, owner: str, /, **values: Any) -> bool:
+    """Update a job if it is running under this owner, and tell whether it was."""
+    update = jobs.update().where(jobs.c.id == job_id, jobs.c.owner == owner, jobs.c.state == "running")
+    return connection.execute(update.values(**values)).rowcount > 0

@@ -1,4 +1,4 @@
-"""Request ids: a write that is sent twice takes effect once."""
+"""This module makes writes idempotent: a request that is sent twice with the same request id takes effect once."""
 
 import hashlib
 import json
@@ -12,35 +12,48 @@ from vicinal_server.core.refs import check_text
 from vicinal_server.registry.database import Database, now
 from vicinal_server.registry.tables import requests
 
-KEPT_SECONDS = 86400
+_RETENTION_SECONDS = 24 * 3600
+# A retry may come from another address, and with its table uploaded again.
+_FIELDS_THAT_VARY_ON_RETRY = ("actor", "upload_id")
 
 
 def once(database: Database, request: Any, write: Callable[[Connection], Any]) -> Any:
-    """Commit `write`, and give its outcome, which must suit JSON. A repeat gives the first outcome."""
-    if not check_text(request.request_id, "A request id"):
+    """Run `write` in a write transaction and return its outcome, which must be serializable as JSON.
+
+    If the protobuf message `request` repeats an earlier one, `write` is not run, and the earlier outcome is returned as
+    JSON gives it back. A request without a request id always runs.
+    """
+    request_id = check_text(request.request_id, "A request id")
+    if not request_id:
         with database.write() as connection:
             return write(connection)
+
     fingerprint = _fingerprint(request)
     with database.write() as connection:
-        earlier = connection.execute(requests.select().where(requests.c.id == request.request_id)).first()
+        earlier = connection.execute(requests.select().where(requests.c.id == request_id)).first()
         if earlier is None:
             outcome = write(connection)
-            row = {"id": request.request_id, "fingerprint": fingerprint, "outcome": json.dumps(outcome)}
-            connection.execute(requests.insert().values(**row, time=now(connection)))
+            insert = requests.insert().values(
+                id=request_id, fingerprint=fingerprint, outcome=json.dumps(outcome), time=now(connection)
+            )
+            connection.execute(insert)
             return outcome
     if earlier.fingerprint != fingerprint:
         raise InvalidArgument("This `request_id` was used for a different request. Give each write its own.")
     return json.loads(earlier.outcome)
 
 
-def _fingerprint(request: Any) -> str:
-    """Of what was asked. A repeat may come from another address, and with its table uploaded again."""
-    asked = type(request)()
-    asked.CopyFrom(request)
-    for field in {"actor", "upload_id"} & set(asked.DESCRIPTOR.fields_by_name):
-        asked.ClearField(field)
-    return hashlib.sha256(asked.DESCRIPTOR.name.encode() + asked.SerializeToString(deterministic=True)).hexdigest()
-
-
 def forget_old(connection: Connection) -> None:
-    connection.execute(requests.delete().where(requests.c.time < now(connection) - KEPT_SECONDS))
+    """Delete the outcomes that are past their retention period."""
+    connection.execute(requests.delete().where(requests.c.time < now(connection) - _RETENTION_SECONDS))
+
+
+def _fingerprint(request: Any) -> str:
+    """Hash what a request asks for, to tell a retry from another request with the same id."""
+    stripped = type(request)()
+    stripped.CopyFrom(request)
+    for field in _FIELDS_THAT_VARY_ON_RETRY:
+        if field in stripped.DESCRIPTOR.fields_by_name:
+            stripped.ClearField(field)
+    message_type = stripped.DESCRIPTOR.name.encode()
+    return hashlib.sha256(message_type + stripped.SerializeToString(deterministic=True)).hexdigest()

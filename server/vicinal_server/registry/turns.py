@@ -1,7 +1,8 @@
-"""A first-come, first-served queue for the updates of one name, shared by all replicas.
+"""This module keeps a first-in, first-out queue for the updates of each name, shared by all replicas.
 
-Without it, a slow update would always be overtaken by quick ones. A place in the queue is leased, so a dead
-holder delays the others only briefly. The queue gives fairness alone: each commit still checks its own basis.
+Updates are optimistic: one that is overtaken starts again. Without the queue, quick updates would starve a slow one.
+A ticket in the queue is leased, so a dead holder delays the others only briefly. The queue gives only fairness, not
+mutual exclusion: each commit still checks that the version it builds on is current.
 """
 
 import threading
@@ -16,59 +17,65 @@ from vicinal.errors import VicinalError
 from vicinal_server.registry.database import Database, now
 from vicinal_server.registry.tables import turns
 
-LEASE_SECONDS = 5.0
+_LEASE_SECONDS = 5.0
+_HEARTBEAT_SECONDS = 1.0
+# An expired ticket is kept for this long, since a holder that was only delayed may yet renew it.
+_EXPIRED_RETENTION_SECONDS = 3600
 
-_RENEW_SECONDS = 1.0
-_SHORTEST_POLL, _LONGEST_POLL = 0.002, 0.05
+_MIN_POLL_SECONDS = 0.002
+_MAX_POLL_SECONDS = 0.05
+_POLL_BACKOFF = 1.5
 
 
 class Turn:
-    """One update's place in its name's queue. It has none until `wait` is called, and gives it up on exit."""
+    """This is one update's ticket in its name's queue. It joins at the first `wait`, and leaves when `with` ends."""
 
     def __init__(self, database: Database, name: str) -> None:
-        self._database, self._name = database, name
+        self._database = database
+        self._name = name
         self._number: int | None = None
-        self._ended = threading.Event()
+        self._released = threading.Event()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ended.set()
+        self._released.set()
         if self._number is not None:
-            # If this fails, the lease runs out.
+            # If this fails, the lease expires instead.
             with suppress(VicinalError), self._database.write() as connection:
                 connection.execute(turns.delete().where(turns.c.number == self._number))
 
     def is_due(self, connection: Connection) -> bool:
-        """Whether no other update is ahead of this one. With no place, all that are queued are ahead."""
+        """Tell whether no other update is ahead of this one. Until it joins the queue, all that are in it are ahead."""
         ahead = sa.select(turns.c.number).where(turns.c.name == self._name, turns.c.lease_until > now(connection))
         if self._number is not None:
             ahead = ahead.where(turns.c.number < self._number)
         return connection.scalar(ahead.limit(1)) is None
 
     def wait(self) -> None:
-        """Join the queue, unless already in it, and return when it is this update's turn."""
+        """Join the queue, unless this update is already in it, and block until it is first."""
         if self._number is None:
-            self._join()
-        pause = _SHORTEST_POLL
+            self._enqueue()
+        delay = _MIN_POLL_SECONDS
         while True:
             with self._database.read() as connection:
                 if self.is_due(connection):
                     return
-            time.sleep(pause)
-            pause = min(1.5 * pause, _LONGEST_POLL)
+            time.sleep(delay)
+            delay = min(_POLL_BACKOFF * delay, _MAX_POLL_SECONDS)
 
-    def _join(self) -> None:
+    def _enqueue(self) -> None:
         with self._database.write() as connection:
-            # A lease that has only just run out may yet be renewed, by a holder that was held up.
-            connection.execute(turns.delete().where(turns.c.lease_until < now(connection) - 3600))
-            place = turns.insert().values(name=self._name, lease_until=now(connection) + LEASE_SECONDS)
-            self._number = connection.execute(place.returning(turns.c.number)).scalar_one()
-        threading.Thread(target=self._keep_leased, daemon=True).start()
+            long_expired = turns.c.lease_until < now(connection) - _EXPIRED_RETENTION_SECONDS
+            connection.execute(turns.delete().where(long_expired))
+            insert = turns.insert().values(name=self._name, lease_until=now(connection) + _LEASE_SECONDS)
+            self._number = connection.execute(insert.returning(turns.c.number)).scalar_one()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
-    def _keep_leased(self) -> None:
-        while not self._ended.wait(_RENEW_SECONDS):
+    def _send_heartbeats(self) -> None:
+        """Renew the lease until the ticket is released."""
+        while not self._released.wait(_HEARTBEAT_SECONDS):
             with suppress(VicinalError), self._database.write() as connection:
-                own = turns.update().where(turns.c.number == self._number)
-                connection.execute(own.values(lease_until=now(connection) + LEASE_SECONDS))
+                update = turns.update().where(turns.c.number == self._number)
+                connection.execute(update.values(lease_until=now(connection) + _LEASE_SECONDS))

@@ -117,7 +117,7 @@ def test_erasure_reaches_every_version_over_many_transactions(db, registry, monk
     client.remove_rows("m", [1])
     for x in range(4):
         client.add_rows("m", {"x": [10.0 + x]})
-    monkeypatch.setattr(erasure, "_WRITE_SECONDS", 0)
+    monkeypatch.setattr(erasure, "_TRANSACTION_SECONDS", 0)
     sql(db, "DELETE FROM vicinal_version_segments WHERE version = 2")
     sql(db, "DELETE FROM vicinal_versions WHERE version = 2")
     sql(db, "UPDATE vicinal_names SET erasure_due = 1")

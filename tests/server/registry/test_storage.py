@@ -119,7 +119,7 @@ def test_leftovers_are_collected_and_live_work_is_not(db):
     part = api.UploadRequest(table={"columns": ["x"]})
     dead, queued = (service.calls["Upload"]([part]).upload_id for _ in "12")
     job = service.calls["StartTraining"](api.TrainRequest(name="waiting", upload_id=queued, target="y"))
-    sql(db, "UPDATE vicinal_uploads SET touched = touched - :age", age=uploads.IDLE_SECONDS + 1)
+    sql(db, "UPDATE vicinal_uploads SET touched = touched - :age", age=uploads.EXPIRY_SECONDS + 1)
     sql(db, "UPDATE vicinal_jobs SET state = 'running', lease_until = 1e18")
     for name in ("waiting", "dead"):
         segments.stage(database, name, {"digest": bytes(2**21)})
@@ -131,7 +131,7 @@ def test_leftovers_are_collected_and_live_work_is_not(db):
 
     live = service.calls["Upload"](slow_sender()).upload_id
     assert {upload for (upload,) in sql(db, "SELECT id FROM vicinal_uploads")} == {queued, live} != {dead}
-    assert len(list(uploads.parts_of(database, live))) == 2
+    assert len(list(uploads.read_parts(database, live))) == 2
     assert sql(db, "SELECT name FROM vicinal_segments") == [("waiting",)]
     service.calls["CancelJob"](api.JobRequest(id=job.id))
     service.tidy()
