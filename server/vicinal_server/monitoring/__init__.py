@@ -1,1 +1,1 @@
-"""Metrics, traces and logs."""
+"""The server reports on itself with Prometheus metrics, OpenTelemetry traces, and a log of failed calls."""
