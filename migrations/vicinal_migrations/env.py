@@ -1,4 +1,4 @@
-"""Runs the revisions on the connection that the server hands over, inside the server's transaction."""
+"""Alembic runs this script to migrate. It uses the server's connection, inside the server's write transaction."""
 
 from alembic import context
 

@@ -1,4 +1,7 @@
-"""The registry: names, versions, segments, aliases, jobs and uploads."""
+"""Create the registry's tables for models, aliases, jobs, uploads and request ids.
+
+`vicinal_server/registry/tables.py` says what each table holds.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,15 +9,19 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+# The "C" collation makes PostgreSQL compare and sort text by its bytes, as SQLite does.
 _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+# SQLite generates the values of a primary key only if its type is exactly INTEGER.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def _required(name: str, kind: object, *constraints: sa.ForeignKey, key: bool = False) -> "sa.Column[object]":
+    """Return a NOT NULL column, which is part of the primary key if `key` is set."""
     return sa.Column(name, kind, *constraints, nullable=False, primary_key=key, autoincrement=False)  # type: ignore[arg-type]
 
 
 def _of_version() -> "list[sa.schema.SchemaItem]":
+    """Return the key columns of a table whose rows belong to a version, and are deleted with it."""
     return [
         _required("name", _KEY, key=True),
         _required("version", sa.Integer, key=True),
@@ -140,6 +147,6 @@ def upgrade() -> None:
         sa.Index("vicinal_requests_by_time", "time"),
     )
     if op.get_context().dialect.name == "postgresql":
-        # Floats hardly compress, and trying halves the speed of a write.
+        # This turns compression off. Floats hardly compress, and trying halves the speed of a write.
         for table in ("vicinal_segments", "vicinal_upload_chunks"):
             op.execute(f"ALTER TABLE {table} ALTER COLUMN data SET STORAGE EXTERNAL")

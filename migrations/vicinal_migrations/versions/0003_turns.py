@@ -1,4 +1,4 @@
-"""The queue of contending updates."""
+"""Create the queue in which contending updates of a name wait."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,6 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
         sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("lease_until", sa.Double, nullable=False),
-        # A number must never be used twice, since its first holder may still release it.
+        # A ticket's number must never be reused, since its first holder may still renew or release it.
         sqlite_autoincrement=True,
     )
