@@ -1,4 +1,4 @@
-"""A real PostgreSQL on loopback: in a container where Docker answers, or else from local binaries."""
+"""This module starts a real PostgreSQL on loopback: in a container if Docker runs, or else from local binaries."""
 
 import os
 import shutil
@@ -14,10 +14,11 @@ from tests.support.servers import free_port
 
 
 class NoPostgres(Exception):
-    pass
+    """PostgreSQL is not installed."""
 
 
 def find_binaries():
+    """Return the folder of PostgreSQL's programs. Debian does not put them on the path."""
     on_path = shutil.which("pg_ctl")
     found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
     if not found:
@@ -26,10 +27,13 @@ def find_binaries():
 
 
 class Postgres:
+    """This is a running server. `url` leads to a database on it, as a superuser."""
+
     def __init__(self, url):
         self.url = url
 
     def new_database(self):
+        """Create an empty database, and return its URL."""
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
@@ -37,10 +41,11 @@ class Postgres:
 
 
 class LocalPostgres(Postgres):
-    """Unlike a container, it can be stopped and started again on the same port."""
+    """This server runs from local binaries. Unlike a container, it can be stopped and restarted on the same port."""
 
     def __init__(self, parent=None):
-        self.binaries, self.port = find_binaries(), free_port()
+        self.binaries = find_binaries()
+        self.port = free_port()
         super().__init__(f"postgresql://vicinal@127.0.0.1:{self.port}/postgres")
         self.folder = Path(tempfile.mkdtemp(prefix="vicinal-postgres-", dir=parent))
         # PostgreSQL refuses to run as root.
@@ -51,6 +56,7 @@ class LocalPostgres(Postgres):
         self.start()
 
     def run(self, program, *arguments, check=True):
+        """Run one of PostgreSQL's programs in the server's folder."""
         command = [self.binaries / program, *arguments]
         if self.user:
             # With `user=`, subprocess would really fork, which crashes beside gRPC's threads.
@@ -62,6 +68,7 @@ class LocalPostgres(Postgres):
         self.run("pg_ctl", "start", "-D", "data", "-w", "-l", "log", "-o", options)
 
     def stop(self, check=True):
+        """Stop the server at once, as a crash would."""
         self.run("pg_ctl", "stop", "-D", "data", "-w", "-m", "immediate", check=check)
 
     def __enter__(self):
@@ -73,11 +80,15 @@ class LocalPostgres(Postgres):
 
 
 def docker_answers():
-    return bool(shutil.which("docker")) and subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+    """Tell whether a Docker engine is running."""
+    if shutil.which("docker") is None:
+        return False
+    return subprocess.run(["docker", "info"], capture_output=True).returncode == 0
 
 
 @contextmanager
 def any_postgres():
+    """Yield a running server, of whichever kind this machine can start."""
     if not docker_answers():
         with LocalPostgres() as postgres:
             yield postgres

@@ -1,29 +1,24 @@
-"""Metrics as Prometheus reads them, and traces as a collector gets them."""
+"""These tests read the metrics as Prometheus does, and receive the traces as a collector does."""
 
 import os
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
-from prometheus_client.parser import text_string_to_metric_families
 
 import vicinal
+from tests.server.monitoring.scraping import scrape
 from tests.support.models import LINE, constant
 from tests.support.servers import Server, free_port, wait_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 
 
-def scraped(port):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
-        families = text_string_to_metric_families(page.read().decode())
-    return {(each.name, *sorted(each.labels.values())): each.value for family in families for each in family.samples}
-
-
 def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
-    port, odd = free_port(), 'q"\n{}'
+    port = free_port()
+    # This label needs escaping in Prometheus's text format.
+    odd = 'q"\n{}'
     with Server(f"sqlite:///{tmp_path}/v.db", metrics_port=port) as server, server.client() as client:
         client.train("m", {"x": [0, 1, 8, 9], "tree": ["oak"] * 4, "y": ["a", "a", odd, odd]}, "y", params={"k": 2})
         client.predict("m", {"x": [0, 9, 9], "tree": ["oak", "fir", None]})
@@ -31,9 +26,9 @@ def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
         for ref in ("m", "absent"):
             with pytest.raises(vicinal.VicinalError):
                 client.predict(ref, [["bad"]])
-        found = wait_for(
-            lambda: ("vicinal_call_seconds_count", "", "NOT_FOUND", "Predict") in scraped(port) and scraped(port)
-        )
+        # A call is recorded just after its reply is sent.
+        wait_for(lambda: ("vicinal_call_seconds_count", "", "NOT_FOUND", "Predict") in scrape(port))
+        samples = scrape(port)
     expected = {
         ("vicinal_call_seconds_count", "OK", "Predict", "m"): 2,
         ("vicinal_call_seconds_count", "INVALID_ARGUMENT", "Predict", "m"): 1,
@@ -49,15 +44,15 @@ def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
         ("vicinal_jobs", "queued"): 0,
         ("vicinal_database_up",): 1,
     }
-    assert {key: found.get(key) for key in expected} == expected
-    assert not any("absent" in key for key in found)
+    assert {key: samples.get(key) for key in expected} == expected
+    assert not any("absent" in key for key in samples)
 
 
-def test_a_deletion_on_any_replica_takes_its_series_away(db):
+def test_a_deletion_on_any_replica_drops_the_models_series(db):
     port = free_port()
 
     def labels():
-        return {label for key in scraped(port) for label in key[1:]}
+        return {label for key in scrape(port) for label in key[1:]}
 
     with Server(db, metrics_port=port) as server, Server(db) as other, server.client() as client:
         for label in ("first", "second"):
@@ -78,22 +73,28 @@ def test_a_stream_of_updates_does_not_multiply_the_series(tmp_path):
         client.train("m", LINE, "y")
         for _ in range(40):
             client.predict(client.add_rows("m", LINE), [[0]])
-        versions = [key[1] for key in scraped(port) if key[0] == "vicinal_rows_total"]
+        versions = [key[1] for key in scrape(port) if key[0] == "vicinal_rows_total"]
     assert "41" in versions and len(versions) < 25
 
 
-class Collector(trace_service_pb2_grpc.TraceServiceServicer):
+class SpanCollector(trace_service_pb2_grpc.TraceServiceServicer):
+    """This OTLP collector keeps the spans that it receives."""
+
     def __init__(self):
-        self.spans, self.resource = [], None
+        self.spans = []
+        self.resource = None
 
     def Export(self, request, context):
         self.resource = request.resource_spans[0].resource
-        self.spans += [span for each in request.resource_spans for scope in each.scope_spans for span in scope.spans]
+        for resource_spans in request.resource_spans:
+            for scope_spans in resource_spans.scope_spans:
+                self.spans.extend(scope_spans.spans)
         return trace_service_pb2.ExportTraceServiceResponse()
 
 
-def attributes(owner):
-    return {each.key: each.value.string_value for each in owner.attributes}
+def attributes(message):
+    """Return the attributes of a span or a resource as a dict."""
+    return {attribute.key: attribute.value.string_value for attribute in message.attributes}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,8 @@ def attributes(owner):
     ],
 )
 def test_a_call_joins_its_callers_trace(tmp_path, variables, service):
-    collector, listener = Collector(), grpc.server(ThreadPoolExecutor(1))
+    collector = SpanCollector()
+    listener = grpc.server(ThreadPoolExecutor(1))
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, listener)
     endpoint = f"http://127.0.0.1:{listener.add_insecure_port('127.0.0.1:0')}"
     listener.start()

@@ -1,6 +1,7 @@
-"""The committed registries, which every release must open: `python -m tests.server.registry.golden` writes the newest.
+"""This module writes and queries the golden registries, which are committed, and which every release must open.
 
-Once a format is released, its folder is frozen by its checksums in released.sha256, and the next gets a new folder.
+Each storage format has a folder, and `python -m tests.server.registry.golden` writes that of the newest. Once a format
+is released, its checksums in released.sha256 freeze its folder.
 """
 
 import json
@@ -17,8 +18,9 @@ from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.storage.record import FORMAT
 
 HERE = Path(__file__).parent
-FOLDER = HERE / f"format_{FORMAT}"
-SMALL = {
+NEWEST_FOLDER = HERE / f"format_{FORMAT}"
+# These parameters keep the committed models small.
+SMALL_PARAMS = {
     "random_forest": {"trees": 5},
     "boosting": {"trees": 5},
     "bayesian_svm": {"inducing_points": 10},
@@ -28,7 +30,7 @@ SMALL = {
 
 
 def birds():
-    """The penguins, with a column of every kind."""
+    """Return a third of the penguins, with a column of every type."""
     frame = pd.read_csv(PENGUINS)[::3]
     return frame.assign(
         ring=[f"R{row}" for row in frame.index],
@@ -39,6 +41,7 @@ def birds():
 
 
 def in_german(frame):
+    """Write numbers and dates as German text, with -1 for a missing bill depth."""
     return frame.assign(
         bill_depth_mm=frame.bill_depth_mm.fillna(-1).map(lambda depth: f"{depth:.2f}".replace(".", ",")),
         body_mass_g=frame.body_mass_g.map(lambda mass: f"{mass:,.0f} €".replace(",", "."), na_action="ignore"),
@@ -47,17 +50,18 @@ def in_german(frame):
 
 
 def answers(client, model):
+    """Return a model's predictions and neighbours for some fixed queries, in the form of answers.json."""
     queries = birds()[::10].assign(bill_depth_mm=17.25)
     if model.name == "german":
         queries = in_german(queries).assign(island=queries.island.str.upper(), bill_depth_mm=["-1", "17,250"] * 6)
-    found = {}
+    predictions = {}
     if model.task != "lookup":
-        found = client.predict(model, queries, probabilities=model.task == "classification").to_pandas().to_dict("list")
-    has_rows = issubclass(ALGORITHMS[model.algorithm], Searchable)
-    return {
-        "answers": found,
-        "near": client.neighbors(model, queries[:3], k=3, rows=True).to_pandas().to_dict("list") if has_rows else {},
-    }
+        is_classifier = model.task == "classification"
+        predictions = client.predict(model, queries, probabilities=is_classifier).to_pandas().to_dict("list")
+    neighbors = {}
+    if issubclass(ALGORITHMS[model.algorithm], Searchable):
+        neighbors = client.neighbors(model, queries[:3], k=3, rows=True).to_pandas().to_dict("list")
+    return {"answers": predictions, "near": neighbors}
 
 
 def assert_same(found, recorded):
@@ -66,23 +70,27 @@ def assert_same(found, recorded):
 
 
 def write():
-    assert f"{FOLDER.name}/" not in (HERE / "released.sha256").read_text(), "This format is released: start the next."
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    with vicinal.Client.local(FOLDER) as client:
+    """Write the newest format's registry, with every algorithm and task, and record its answers."""
+    released = (HERE / "released.sha256").read_text()
+    assert f"{NEWEST_FOLDER.name}/" not in released, "This format is released: start the next."
+    shutil.rmtree(NEWEST_FOLDER, ignore_errors=True)
+    with vicinal.Client.local(NEWEST_FOLDER) as client:
         client.train("penguins", birds(), "species", id_column="ring", alias="live", tags={"a": "b"})
         params = {"metric": "manhattan", "weights": "distance", "scale": "minmax"}
         client.train("penguins", birds(), "species", params=params, alias="live")
         for name, algorithm in ALGORITHMS.items():
             for task in algorithm.tasks:
                 target = {"classification": "species", "regression": "body_mass_g"}.get(task)
-                client.train(f"{name}-{task}", birds(), target, algorithm=name, task=task, params=SMALL.get(name))
+                client.train(
+                    f"{name}-{task}", birds(), target, algorithm=name, task=task, params=SMALL_PARAMS.get(name)
+                )
         client.train("updated", birds()[60:], "species", id_column="ring", keep=["year", "sex", "heavy"])
         client.add_rows("updated", birds()[:70], replace=True)
         client.remove_rows("updated", ["R0", "R300"])
         client.train("german", in_german(birds()), "species", decimal=",", date_order="dmy", missing=[-1])
-        client.export_model("penguins:1", FOLDER / "penguins.vicinal")
+        client.export_model("penguins:1", NEWEST_FOLDER / "penguins.vicinal")
         recorded = {model.ref: answers(client, model) for model in client.list_models()}
-    (FOLDER / "answers.json").write_text(json.dumps(recorded) + "\n")
+    (NEWEST_FOLDER / "answers.json").write_text(json.dumps(recorded) + "\n")
 
 
 if __name__ == "__main__":

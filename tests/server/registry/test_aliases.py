@@ -1,3 +1,5 @@
+"""These tests cover aliases, rollbacks, deletion, retention and tags, through every kind of client."""
+
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -8,8 +10,8 @@ from tests.support.models import constant
 
 
 @pytest.fixture
-def versions(client, name):
-    """Trains versions that each answer with their own number."""
+def train_versions(client, name):
+    """Return a function that trains versions, each of which predicts its own number."""
 
     def train(count, **options):
         for _ in range(count):
@@ -19,34 +21,38 @@ def versions(client, name):
     return train
 
 
-def answering(client, ref):
+def served_version(client, ref):
+    """Return the version that answers for a reference, having checked that the answer is really that version's."""
     answer = client.predict(ref, [[0]])
     assert answer.values[0] == f"v{answer.version}"
     return answer.version
 
 
-def kept(client, name):
+def stored_versions(client, name):
     return [model.version for model in client.list_models(name)]
 
 
-def test_an_alias_serves_its_version_and_the_bare_name_the_newest(client, name, versions):
-    versions(2)
+def test_an_alias_serves_its_version_and_the_bare_name_the_newest(client, name, train_versions):
+    train_versions(2)
     client.set_alias(f"{name}:1", "live")
-    assert (answering(client, f"{name}@live"), answering(client, name)) == (1, 2)
+    assert served_version(client, f"{name}@live") == 1
+    assert served_version(client, name) == 2
     move = client.set_alias(name, "live")
-    assert (move.previous, move.version, answering(client, f"{name}@live")) == (1, 2, 2)
+    assert (move.previous, move.version) == (1, 2)
+    assert served_version(client, f"{name}@live") == 2
     assert [model.aliases for model in client.list_models(name)] == [[], ["live"]]
     client.remove_alias(name, "live")
     with pytest.raises(vicinal.NotFound):
-        answering(client, f"{name}@live")
+        served_version(client, f"{name}@live")
 
 
-def test_rollback_walks_backwards_and_does_not_toggle(client, name, versions):
-    versions(3, alias="live")
+def test_rollback_walks_backwards_and_does_not_toggle(client, name, train_versions):
+    train_versions(3, alias="live")
     client.set_alias(f"{name}:3", "live")
-    assert client.rollback(name, "live").version == answering(client, f"{name}@live") == 2
-    versions(1, alias="live")
-    assert [client.rollback(name, "live").version for _ in "12"] == [2, 1]
+    assert client.rollback(name, "live").version == served_version(client, f"{name}@live") == 2
+    train_versions(1, alias="live")
+    assert client.rollback(name, "live").version == 2
+    assert client.rollback(name, "live").version == 1
     with pytest.raises(vicinal.FailedPrecondition, match="no earlier one"):
         client.rollback(name, "live")
     history = client.history(name)
@@ -60,11 +66,13 @@ def test_rollback_walks_backwards_and_does_not_toggle(client, name, versions):
         ("rollback", 4, 2),
         ("rollback", 2, 1),
     ]
-    assert all("@" in move.actor and abs(datetime.now(UTC) - move.time) < timedelta(minutes=10) for move in history)
+    for move in history:
+        assert "@" in move.actor
+        assert abs(datetime.now(UTC) - move.time) < timedelta(minutes=10)
 
 
-def test_of_racing_compare_and_sets_one_wins(client, name, versions):
-    versions(5)
+def test_of_concurrent_compare_and_sets_exactly_one_wins(client, name, train_versions):
+    train_versions(5)
     client.set_alias(f"{name}:1", "live", expected=0)
 
     def promote(version):
@@ -72,10 +80,11 @@ def test_of_racing_compare_and_sets_one_wins(client, name, versions):
             return client.set_alias(f"{name}:{version}", "live", expected=f"{name}:1").version
         except vicinal.Aborted as error:
             assert "was expected at version 1" in str(error)
+            return None
 
     with ThreadPoolExecutor(4) as pool:
-        (winner,) = filter(None, pool.map(promote, range(2, 6)))
-    assert answering(client, f"{name}@live") == winner
+        winners = [version for version in pool.map(promote, range(2, 6)) if version is not None]
+    assert winners == [served_version(client, f"{name}@live")]
     with pytest.raises(vicinal.Aborted):
         client.rollback(name, "live", expected=1)
 
@@ -94,7 +103,7 @@ def test_a_move_that_would_break_callers_needs_force(client, name, table, differ
     client.train(name, {"a": [1, 2], "b": [1, 2], "y": ["p", "q"]}, "y", alias="live")
     with pytest.raises(vicinal.FailedPrecondition, match=difference):
         client.train(name, table, "y", alias="live")
-    assert kept(client, name) == [1]
+    assert stored_versions(client, name) == [1]
     model = client.train(name, table, "y")
     with pytest.raises(vicinal.FailedPrecondition, match=difference):
         client.set_alias(model, "live")
@@ -102,19 +111,19 @@ def test_a_move_that_would_break_callers_needs_force(client, name, table, differ
     assert client.rollback(name, "live").version == 1
 
 
-def test_fewer_columns_and_new_classes_break_no_named_caller(client, name):
+def test_fewer_columns_and_new_classes_are_not_breaking_changes(client, name):
     client.train(name, {"a": [1, 2], "b": [1, 2], "y": ["p", "q"]}, "y", alias="live")
     assert client.train(name, {"b": [1, 2], "y": ["p", "r"]}, "y", alias="live").aliases == ["live"]
 
 
-def test_what_an_alias_needs_is_not_deleted_by_accident(client, name, versions):
-    versions(3, alias="live")
-    for ref, options, words in [
+def test_deleting_the_target_of_an_alias_or_its_rollback_needs_force(client, name, train_versions):
+    train_versions(3, alias="live")
+    for ref, options, reason in [
         (f"{name}:3", {}, "points at"),
         (f"{name}:2", {}, "rollback"),
         (name, {"all": True}, "points at"),
     ]:
-        with pytest.raises(vicinal.FailedPrecondition, match=words):
+        with pytest.raises(vicinal.FailedPrecondition, match=reason):
             client.delete_model(ref, **options)
     assert client.delete_model(f"{name}:2", force=True) == [2]
     with pytest.raises(vicinal.FailedPrecondition, match="rollback"):
@@ -124,41 +133,42 @@ def test_what_an_alias_needs_is_not_deleted_by_accident(client, name, versions):
     assert client.history(name)[-1].action == "remove"
 
 
-def test_deleting_needs_a_fixed_version_and_numbers_are_never_reused(client, name, versions):
-    versions(2)
-    assert answering(client, name) == answering(client, f"{name}:2") == 2
+def test_deleting_needs_a_fixed_version_and_numbers_are_never_reused(client, name, train_versions):
+    train_versions(2)
+    assert served_version(client, name) == served_version(client, f"{name}:2") == 2
     for ref, options in [(name, {}), (f"{name}@live", {}), (f"{name}:1", {"all": True})]:
         with pytest.raises(vicinal.InvalidArgument):
             client.delete_model(ref, **options)
     client.delete_model(f"{name}:2")
-    assert answering(client, name) == 1
-    for gone in (lambda: answering(client, f"{name}:2"), lambda: client.delete_model(f"{name}:2")):
-        with pytest.raises(vicinal.NotFound):
-            gone()
+    assert served_version(client, name) == 1
+    with pytest.raises(vicinal.NotFound):
+        served_version(client, f"{name}:2")
+    with pytest.raises(vicinal.NotFound):
+        client.delete_model(f"{name}:2")
     client.delete_model(name, all=True)
-    assert client.train(name, constant("v3"), "y").version == answering(client, name) == 3
+    assert client.train(name, constant("v3"), "y").version == served_version(client, name) == 3
 
 
-def test_retention_prunes_from_then_on_and_spares_what_aliases_need(client, name, versions):
-    versions(3, alias="live")
-    versions(3)
-    assert kept(client, name) == [1, 2, 3, 4, 5, 6]
+def test_retention_prunes_after_every_change_and_keeps_what_aliases_need(client, name, train_versions):
+    train_versions(3, alias="live")
+    train_versions(3)
+    assert stored_versions(client, name) == [1, 2, 3, 4, 5, 6]
     assert client.set_retention(name, 2) == [1, 4]
-    versions(1)
-    assert kept(client, name) == [2, 3, 6, 7]
+    train_versions(1)
+    assert stored_versions(client, name) == [2, 3, 6, 7]
     client.set_alias(name, "live")
-    assert kept(client, name) == [3, 6, 7]
+    assert stored_versions(client, name) == [3, 6, 7]
     assert client.get_model(name).keep_last == 2
     client.set_retention(name, None)
-    versions(2)
-    assert kept(client, name) == [3, 6, 7, 8, 9]
+    train_versions(2)
+    assert stored_versions(client, name) == [3, 6, 7, 8, 9]
     with pytest.raises(vicinal.InvalidArgument, match="at least 1"):
         client.set_retention(name, 0)
 
 
-def test_tags_change_and_filter(client, name, versions):
+def test_tags_can_be_changed_and_filter_listings(client, name, train_versions):
     quoted = 'it\'s 100% "ok"; --'
-    versions(2, tags={"run": name, "note": quoted})
+    train_versions(2, tags={"run": name, "note": quoted})
     client.train(name, {"x": [1, 2], "y": [0.5, 1]}, "y", tags={"run": name})
     assert client.set_tags(f"{name}:1", {"note": None, "é": "1"}).tags == {"run": name, "é": "1"}
 

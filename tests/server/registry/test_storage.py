@@ -1,4 +1,4 @@
-"""What is in the database: after deletions, after damage, and from other releases."""
+"""These tests check the database's contents after deletions, after corruption, and from other releases."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ import vicinal
 from tests.server.registry import golden
 from tests.support.models import LINE
 from tests.support.servers import Server, wait_for
-from tests.support.sql import count, flip_a_byte, sql
+from tests.support.sql import count, flip_a_bit, sql
 from vicinal.support.settings import Settings
 from vicinal.v1 import model_service_pb2 as api
 from vicinal_models.algorithms.catalogue import ALGORITHMS
@@ -24,33 +24,36 @@ from vicinal_server.service.service import Service
 LARGE = np.random.default_rng(0).normal(size=(400_000, 4))
 
 
-def test_what_was_released_is_frozen():
+def test_the_released_registries_and_files_are_unchanged():
     for line in (golden.HERE / "released.sha256").read_text().splitlines():
         digest, name = line.split()
         assert hashlib.sha256((golden.HERE / name).read_bytes()).hexdigest() == digest, name
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
-def test_the_committed_registries_and_files_give_their_recorded_answers(tmp_path, format):
-    folder = golden.HERE / f"format_{format}"
+@pytest.mark.parametrize("storage_format", range(1, FORMAT + 1))
+def test_the_committed_registries_and_files_give_their_recorded_answers(tmp_path, storage_format):
+    folder = golden.HERE / f"format_{storage_format}"
     shutil.copy(folder / "vicinal.db", tmp_path)
     recorded = json.loads((folder / "answers.json").read_text())
     with vicinal.Client.local(tmp_path) as client:
         models = list(client.list_models())
-        assert format < FORMAT or {model.algorithm for model in models} == set(ALGORITHMS)
+        if storage_format == FORMAT:
+            assert {model.algorithm for model in models} == set(ALGORITHMS)
         assert {model.ref for model in models} == set(recorded)
         for model in models:
             golden.assert_same(golden.answers(client, model), recorded[model.ref])
         imported = client.import_model(folder / "penguins.vicinal", "imported")
         golden.assert_same(golden.answers(client, imported), recorded["penguins:1"])
-        assert (client.get_model("penguins:1").tags, client.rollback("penguins", "live").version) == ({"a": "b"}, 1)
+        assert client.get_model("penguins:1").tags == {"a": "b"}
+        assert client.rollback("penguins", "live").version == 1
 
 
 def test_versions_of_format_1_read_files_as_their_release_did(local, name, tmp_path):
-    """Release 0.1.0 trained these on files with local spellings, and gave the recorded answers."""
-    folder, path = golden.HERE / "format_1_files", tmp_path / "queries"
-    for stored, queries in json.loads((folder / "answers.json").read_text()).items():
-        model = local.import_model(folder / f"{stored}.vicinal", name)
+    """Release 0.1.0 trained these models on files in local formats, and gave the recorded answers."""
+    folder = golden.HERE / "format_1_files"
+    path = tmp_path / "queries"
+    for file_stem, queries in json.loads((folder / "answers.json").read_text()).items():
+        model = local.import_model(folder / f"{file_stem}.vicinal", name)
         for query in queries:
             path.write_text(query["file"])
             found = local.neighbors(model, path, k=2)
@@ -58,11 +61,13 @@ def test_versions_of_format_1_read_files_as_their_release_did(local, name, tmp_p
             assert np.allclose(found.distances, query["distances"], rtol=1e-12), query["file"]
 
 
-def test_an_update_of_a_version_of_format_1_keeps_its_rules(local, name):
+def test_an_update_of_a_version_of_format_1_keeps_its_rules_for_reading_text(local, name):
     local.import_model(golden.HERE / "format_1_files" / "text.vicinal", name)
     model = local.add_rows(name, {"place": "NORTH", "code": "x", "y": "A"})
     assert model.schema["place"].categories == ["NA", "North", "South", "north", "NORTH"]
-    assert (model.classes[:2], model.schema["place"].format, model.rows_read) == (["A", "a"], None, 1)
+    assert model.schema["place"].format is None
+    assert model.classes[:2] == ["A", "a"]
+    assert model.rows_read == 1
 
 
 def test_versions_share_segments_and_deleted_data_leaves_the_database(db):
@@ -81,16 +86,17 @@ def test_versions_share_segments_and_deleted_data_leaves_the_database(db):
         assert count(db, "segments") == count(db, "versions") == 0
     if db.startswith("sqlite"):
         content = Path(db.removeprefix("sqlite:///")).read_bytes()
-        assert b"Xyzzy" not in content and len(content) < 2**20
+        assert b"Xyzzy" not in content
+        assert len(content) < 2**20
 
 
 @pytest.mark.parametrize(("table", "column"), [("segments", "data"), ("versions", "manifest")])
-def test_a_flipped_byte_is_a_clear_error_and_harms_no_other_model(shared_server, db, name, tmp_path, table, column):
+def test_a_flipped_bit_is_a_clear_error_and_harms_no_other_model(shared_server, db, name, tmp_path, table, column):
     server = shared_server(db.partition(":")[0])
     with server.client() as client:
-        for each in (name, f"{name}-twin"):
-            client.train(each, LINE, "y")
-        flip_a_byte(server.db, table, column, name)
+        for model_name in (name, f"{name}-twin"):
+            client.train(model_name, LINE, "y")
+        flip_a_bit(server.db, table, column, name)
         for use in (
             lambda: client.predict(name, [[1]]),
             lambda: client.set_alias(name, "live"),
@@ -113,11 +119,12 @@ def test_a_newer_database_is_refused_untouched(db):
     assert sql(db, "SELECT version_num FROM vicinal_schema") == [("9999",)]
 
 
-def test_leftovers_are_collected_and_live_work_is_not(db):
+def test_cleanup_deletes_leftovers_and_keeps_work_in_progress(db):
     service = Service(Settings(db, job_workers=0))
     database = Database(db)
     part = api.UploadRequest(table={"columns": ["x"]})
-    dead, queued = (service.calls["Upload"]([part]).upload_id for _ in "12")
+    abandoned = service.calls["Upload"]([part]).upload_id
+    queued = service.calls["Upload"]([part]).upload_id
     job = service.calls["StartTraining"](api.TrainRequest(name="waiting", upload_id=queued, target="y"))
     sql(db, "UPDATE vicinal_uploads SET touched = touched - :age", age=uploads.EXPIRY_SECONDS + 1)
     sql(db, "UPDATE vicinal_jobs SET state = 'running', lease_until = 1e18")
@@ -130,11 +137,14 @@ def test_leftovers_are_collected_and_live_work_is_not(db):
         yield part
 
     live = service.calls["Upload"](slow_sender()).upload_id
-    assert {upload for (upload,) in sql(db, "SELECT id FROM vicinal_uploads")} == {queued, live} != {dead}
+    remaining = {upload for (upload,) in sql(db, "SELECT id FROM vicinal_uploads")}
+    assert remaining == {queued, live}
+    assert abandoned not in remaining
     assert len(list(uploads.read_parts(database, live))) == 2
     assert sql(db, "SELECT name FROM vicinal_segments") == [("waiting",)]
     service.calls["CancelJob"](api.JobRequest(id=job.id))
     service.tidy()
-    assert (count(db, "segments"), count(db, "uploads")) == (0, 1)
+    assert count(db, "segments") == 0
+    assert count(db, "uploads") == 1
     service.close()
     database.close()
