@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from vicinal._calls.evaluation import EvaluationCalls
-from vicinal._calls.keys import KeyCalls
-from vicinal._calls.prediction import PredictionCalls
-from vicinal._calls.registry import RegistryCalls
-from vicinal._calls.training import TrainingCalls
+from vicinal._calls.evaluation import EvaluationMixin
+from vicinal._calls.keys import KeyMixin
+from vicinal._calls.prediction import PredictionMixin
+from vicinal._calls.registry import RegistryMixin
+from vicinal._calls.training import TrainingMixin
 from vicinal._extras import server_module
 from vicinal._security import Credentials, FilePath
-from vicinal._transport import GrpcTransport, Transport
+from vicinal._transport import ClientTransport, GrpcTransport
 from vicinal.support.settings import DEFAULT_ADDRESS
 
 
-class Client(TrainingCalls, EvaluationCalls, PredictionCalls, RegistryCalls, KeyCalls):
+class Client(TrainingMixin, EvaluationMixin, PredictionMixin, RegistryMixin, KeyMixin):
     """A connection to one server, or to several replicas of it. Threads may share it, and `with` closes it.
 
     - `address` is "host:port". For replicas, give several in a list, or with commas between them.
@@ -58,7 +58,7 @@ class Client(TrainingCalls, EvaluationCalls, PredictionCalls, RegistryCalls, Key
         return cls._from_transport(server_module("local").on_database(url))
 
     @classmethod
-    def _from_transport(cls, transport: Transport) -> Self:
+    def _from_transport(cls, transport: ClientTransport) -> Self:
         client = cls.__new__(cls)
         client._open(transport)
         return client

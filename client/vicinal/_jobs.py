@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from vicinal._model import Model
 from vicinal._progress import progress_bar
 from vicinal._records import to_model
-from vicinal._transport import Transport
+from vicinal._transport import ClientTransport
 from vicinal.errors import Cancelled, DeadlineExceeded, NotFound, VicinalError, error_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
@@ -31,7 +31,7 @@ class Job:
     version: int | None
     error: VicinalError | None
 
-    def __init__(self, message: api.Job, transport: Transport, note_revision: Callable[[str, int], None]) -> None:
+    def __init__(self, message: api.Job, transport: ClientTransport, note_revision: Callable[[str, int], None]) -> None:
         self._transport = transport
         self._note_revision = note_revision
         self._update(message)

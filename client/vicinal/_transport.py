@@ -55,7 +55,7 @@ _HEALTH_TIMEOUT_SECONDS = 5
 _SERVING = b"\x08\x01"
 
 
-class Transport(Protocol):
+class ClientTransport(Protocol):
     """The interface between the client's calls and the service.
 
     Methods go by their names in the protos. A call may be repeated, so its streams are given as functions.

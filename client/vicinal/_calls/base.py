@@ -1,4 +1,4 @@
-"""`BaseCalls` has the state and the helpers that all of the client's calls share."""
+"""`ClientBase` has the state and the helpers that all of the client's calls share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from vicinal._data import InputTable, training_table
 from vicinal._model import Model
 from vicinal._progress import progress_bar
 from vicinal._records import to_model
-from vicinal._transport import GrpcTransport, Transport
+from vicinal._transport import ClientTransport, GrpcTransport
 from vicinal.errors import InvalidArgument
 from vicinal.files.options import ExpectedColumns
 from vicinal.v1 import model_service_pb2 as api
@@ -19,10 +19,10 @@ Priors = str | Mapping[Any, float] | None
 Costs = Mapping[Any, Mapping[Any, float]] | None
 
 
-class BaseCalls:
+class ClientBase:
     """The base of the mixins that make up `Client`."""
 
-    def _open(self, transport: Transport) -> None:
+    def _open(self, transport: ClientTransport) -> None:
         self._transport = transport
         self._is_local = not isinstance(transport, GrpcTransport)
         # For each name, the registry's revision after this client's last write to it. Queries carry it, so that a

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vicinal._calls.base import Costs, Priors, Ref, ref_text
-from vicinal._calls.prediction import PredictionCalls
-from vicinal._calls.registry import RegistryCalls
+from vicinal._calls.prediction import PredictionMixin
+from vicinal._calls.registry import RegistryMixin
 from vicinal._evaluations import Comparison, Evaluation, to_comparison, to_evaluation
 from vicinal._parts import split_into_parts
 from vicinal._requests import build_decision
@@ -16,7 +16,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 
 
-class EvaluationCalls(PredictionCalls, RegistryCalls):
+class EvaluationMixin(PredictionMixin, RegistryMixin):
     """The part of `Client` that evaluates models. A report also predicts, and reads the history of aliases."""
 
     def evaluate(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from vicinal._calls.base import BaseCalls, as_list
+from vicinal._calls.base import ClientBase, as_list
 from vicinal._records import Key, to_key
 from vicinal._requests import build_request
 from vicinal.errors import InvalidArgument
@@ -10,7 +10,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import new_token
 
 
-class KeyCalls(BaseCalls):
+class KeyMixin(ClientBase):
     """The part of `Client` that manages API keys."""
 
     def create_key(self, label: str, permissions: str | Iterable[str], *, models: Iterable[str] | None = None) -> Key:

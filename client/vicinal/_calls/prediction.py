@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from vicinal._batching import QueryResult, decode_reply, query_in_parts
-from vicinal._calls.base import BaseCalls, Costs, Priors, Ref, as_list, ref_text
+from vicinal._calls.base import ClientBase, Costs, Priors, Ref, as_list, ref_text
 from vicinal._data import InputTable, read_data, read_file
 from vicinal._explanations import Explanation, to_explanation
 from vicinal._neighbors import Neighbors
@@ -31,7 +31,7 @@ _REQUEST_CLASSES: dict[str, Callable[..., Any]] = {
 _ROWS_EXPLAINED_AT_ONCE = 2048
 
 
-class PredictionCalls(BaseCalls):
+class PredictionMixin(ClientBase):
     """The part of `Client` that applies a model to rows."""
 
     def predict(

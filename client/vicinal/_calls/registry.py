@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from vicinal._calls.base import BaseCalls, Ref, ref_text
+from vicinal._calls.base import ClientBase, Ref, ref_text
 from vicinal._model import Model
 from vicinal._records import AliasMove, to_alias_move, to_model
 from vicinal._requests import build_request, tags_as_text
@@ -16,7 +16,7 @@ from vicinal.v1 import model_service_pb2 as api
 _FILE_PART_BYTES = 4 * 2**20
 
 
-class RegistryCalls(BaseCalls):
+class RegistryMixin(ClientBase):
     """The part of `Client` that works on the registry."""
 
     def list_models(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._calls.base import BaseCalls, Costs, Priors, Ref, ref_text
+from vicinal._calls.base import ClientBase, Costs, Priors, Ref, ref_text
 from vicinal._data import append_column, training_table
 from vicinal._jobs import Job
 from vicinal._model import Model
@@ -23,7 +23,7 @@ from vicinal.wire.values import write_scalars
 _FORMAT_1_VALIDATION_WORDS = {"group_column": "in whole groups", "time_column": "each later than"}
 
 
-class TrainingCalls(BaseCalls):
+class TrainingMixin(ClientBase):
     """The part of `Client` that trains and updates models."""
 
     def train(self, name: str, data: Any, target: Any, **options: Any) -> Model:

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from vicinal.errors import InvalidArgument
 from vicinal.files.aligned import copy_as_csv, find_splitter
-from vicinal.files.layout import HEAD_ROWS, Layout, Row, find_layout, is_numeric
+from vicinal.files.layout import HEAD_ROWS, Row, TableLayout, find_layout, is_numeric
 from vicinal.files.options import File, GetExpected, fold_names
 
 # Of separators that do equally well, the earlier one wins. The last stands in for a file of one column.
@@ -35,7 +35,7 @@ class Dialect(NamedTuple):
     path: Path
     separator: str
     is_aligned: bool
-    layout: Layout
+    layout: TableLayout
     lines_before_data: int
     # R quotes all text, and so writes a missing value as NA with no quotes.
     is_bare_na_missing: bool

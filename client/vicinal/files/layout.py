@@ -31,7 +31,7 @@ _is_unit = re.compile(
 ).fullmatch
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """Where a file's table is, and what its columns are called."""
 
     width: int
@@ -70,7 +70,7 @@ def is_mostly_numeric(cells: list[str]) -> bool:
     return bool(values) and sum(map(is_numeric, values)) / len(values) > _MIN_NUMERIC_FRACTION
 
 
-def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> Layout:
+def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> TableLayout:
     """Find the layout from a file's first rows that are not empty, most of which have `width` cells."""
     start = _count_title_rows(rows, width, file, get_expected)
     first = rows[start]
@@ -81,11 +81,11 @@ def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpect
     if not _is_header(first, below, file, get_expected):
         # With no header, a lone cell in a row of full width is no title: it is data with missing values.
         first_full_row = next(index for index, row in enumerate(rows) if len(row) == len(first))
-        return Layout(width, header=None, rows_above=first_full_row)
+        return TableLayout(width, header=None, rows_above=first_full_row)
     header = (first + [""] * width)[:width]
     has_units = len(below) > 1 and _is_units_row(below[0], below[1:])
     header_rows = 2 if has_units else 1
-    return Layout(width, header, start + header_rows, has_units)
+    return TableLayout(width, header, start + header_rows, has_units)
 
 
 def _count_title_rows(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> int:

@@ -27,7 +27,7 @@ is_libsvm = re.compile(
 ).match
 
 
-class _SparseRows(NamedTuple):
+class _LibsvmEntries(NamedTuple):
     """Each line's label, and the row, feature index and value of each pair in the file."""
 
     labels: list[str]
@@ -58,7 +58,7 @@ def read_libsvm(path: Path, file: File, expected: ExpectedColumns) -> pa.Table:
     return with_options(table_of(columns), ReadOptions(first_index=0 if 0 in indices else 1))
 
 
-def _parse_lines(path: Path, file: File) -> _SparseRows:
+def _parse_lines(path: Path, file: File) -> _LibsvmEntries:
     labels = []
     pairs_by_line = []
     with path.open(encoding="utf-8-sig") as text:
@@ -77,7 +77,7 @@ def _parse_lines(path: Path, file: File) -> _SparseRows:
             pairs_by_line.append(np.array(pairs).reshape(-1, 2))
     indices, values = np.concatenate(pairs_by_line).T
     rows = np.repeat(np.arange(len(labels)), [len(line_pairs) for line_pairs in pairs_by_line])
-    return _SparseRows(labels, rows, indices, values)
+    return _LibsvmEntries(labels, rows, indices, values)
 
 
 def _index_offset(indices: Array, last_model_index: int, file: File, expected: ExpectedColumns) -> int:

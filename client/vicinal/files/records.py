@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from vicinal._warnings import DataWarning
 from vicinal.errors import InvalidArgument
-from vicinal.files.layout import Layout
+from vicinal.files.layout import TableLayout
 from vicinal.files.options import File, GetExpected
 from vicinal_formats.metadata import FROM_FILE, ORIGIN
 
@@ -31,7 +31,7 @@ class RecordsPart(NamedTuple):
 
 
 def to_records(
-    parts: Iterable[pa.Table], layout: Layout, file: File, get_expected: GetExpected
+    parts: Iterable[pa.Table], layout: TableLayout, file: File, get_expected: GetExpected
 ) -> Iterator[RecordsPart]:
     """Yield each part of a file's cells with its columns named and trimmed, and without any repeated header.
 
@@ -83,7 +83,7 @@ def contains_any_byte(column: pa.ChunkedArray, wanted: bytes) -> bool:
     return any(byte in data for data in _text_buffers(column) for byte in wanted)
 
 
-def _choose_columns(columns: list[pa.ChunkedArray], layout: Layout, get_expected: GetExpected) -> list[int]:
+def _choose_columns(columns: list[pa.ChunkedArray], layout: TableLayout, get_expected: GetExpected) -> list[int]:
     """Return the indices of the columns to keep: all but those that have neither a name nor a value."""
     names = layout.header or [""] * len(columns)
     kept = [index for index, name in enumerate(names) if name.strip(",; ") or _has_content(columns[index])]
@@ -95,7 +95,7 @@ def _choose_columns(columns: list[pa.ChunkedArray], layout: Layout, get_expected
     return list(range(max(filled_width, needed_width)))
 
 
-def _name_field(field: pa.Field, index: int, layout: Layout) -> pa.Field:
+def _name_field(field: pa.Field, index: int, layout: TableLayout) -> pa.Field:
     """Return a column's field with its name, and marked as a file's text if it is that."""
     if layout.header is None:
         field = field.with_name(f"x{index}")

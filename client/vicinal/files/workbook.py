@@ -10,14 +10,14 @@ from unicodedata import normalize
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.files.layout import HEAD_ROWS, Layout, find_layout
+from vicinal.files.layout import HEAD_ROWS, TableLayout, find_layout
 from vicinal.files.options import File, GetExpected
 from vicinal.files.typed import as_integers_if_whole
 from vicinal.wire.arrow import ArrowColumn, cell_as_text, column_of, mixed_column, table_of
 from vicinal_formats.metadata import FROM_FILE, FROM_WORKBOOK
 
 
-def read_sheet(path: Path, file: File, get_expected: GetExpected) -> tuple[pa.Table, Layout]:
+def read_sheet(path: Path, file: File, get_expected: GetExpected) -> tuple[pa.Table, TableLayout]:
     """Return the cells below the header of the sheet that has the table, and that sheet's layout."""
     rows = _read_rows(path, file)
     filled_indices = (index for index, row in enumerate(rows) if any(str(cell).strip() for cell in row))
