@@ -9,8 +9,8 @@ from vicinal._calls.keys import KeyMixin
 from vicinal._calls.prediction import PredictionMixin
 from vicinal._calls.registry import RegistryMixin
 from vicinal._calls.training import TrainingMixin
-from vicinal._extras import server_module
 from vicinal._security import Credentials, FilePath
+from vicinal._server import server_module
 from vicinal._transport import ClientTransport, GrpcTransport
 from vicinal.support.settings import DEFAULT_ADDRESS
 

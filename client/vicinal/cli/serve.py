@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import vicinal
-from vicinal._extras import server_module
+from vicinal._server import server_module
 from vicinal.cli.connection import with_client
 from vicinal.support.settings import DEFAULT_CACHE_FRACTION, DEFAULT_JOB_MEMORY_FRACTION, Settings
 
