@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from vicinal._warnings import DataWarning
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import ExpectedColumns, File, GetExpected, fold_names
-from vicinal.wire.arrow import column_of, table_of, to_sendable
+from vicinal.files.options import ExpectedColumns, File, GetExpected, fold_names, no_expected_columns
+from vicinal.wire.arrow import column_of, table_of
+from vicinal.wire.arrow_types import to_sendable
 from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
 from vicinal_formats.metadata import MIXED, ORIGIN
 
@@ -51,7 +52,7 @@ class InputTable(NamedTuple):
         )
 
 
-def read_data(data: Any, get_expected: GetExpected = ExpectedColumns) -> InputTable:
+def read_data(data: Any, get_expected: GetExpected = no_expected_columns) -> InputTable:
     """Read `data` in any of its forms. pandas and Polars are told by their attributes, so neither is imported."""
     if isinstance(data, list | tuple):
         return _from_rows(data)
@@ -207,7 +208,7 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> InputTable:
 
 
 def training_table(
-    data: Any, target: Any, features: Sequence[str] | None, get_expected: GetExpected = ExpectedColumns
+    data: Any, target: Any, features: Sequence[str] | None, get_expected: GetExpected = no_expected_columns
 ) -> tuple[pa.Table, str | None, InputTable]:
     """Read labelled rows, and return them as Arrow, with the target's name and what was read from `data`.
 

@@ -11,6 +11,7 @@ from vicinal._parts import split_into_parts
 from vicinal._requests import build_decision
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
+from vicinal.files.atomic import atomic_write
 from vicinal.support.extras import require_extra
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
@@ -81,7 +82,6 @@ class EvaluationMixin(PredictionMixin, RegistryMixin):
         - `columns` names the two columns over which the decision regions are drawn.
         """
         require_extra("report")
-        from vicinal.files.writing import atomic_write
         from vicinal.report import render_report
         from vicinal.report.regions import to_profile
 

@@ -11,6 +11,7 @@ from vicinal._records import AliasMove, to_alias_move, to_model
 from vicinal._requests import build_request, tags_as_text
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
+from vicinal.files.atomic import atomic_write
 from vicinal.v1 import model_service_pb2 as api
 
 _FILE_PART_BYTES = 4 * 2**20
@@ -93,7 +94,6 @@ class RegistryMixin(ClientBase):
 
     def export_model(self, ref: Ref, path: FilePath) -> None:
         """Write one version to the file at `path`, for `import_model`. The file appears only once it is complete."""
-        from vicinal.files.writing import atomic_write
 
         def write_file(parts: Iterator[api.FilePart]) -> None:
             with atomic_write(path) as file:

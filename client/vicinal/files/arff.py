@@ -14,50 +14,21 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.files.delimited import CELLS_IN_A_PART
+from vicinal.files.columns import as_integers_if_whole
+from vicinal.files.java_dates import ISO_8601, to_strptime_format
 from vicinal.files.options import File
-from vicinal.files.typed import as_integers_if_whole
-from vicinal.wire.arrow import ArrowColumn, check_width, column_of, table_of
+from vicinal.files.parts import rows_per_part
+from vicinal.wire.arrow import check_width, column_of, table_of
+from vicinal.wire.arrow_types import ArrowColumn
 from vicinal_formats.metadata import IS_WEIGHT
 
 _WEIGHT_COLUMN = "instance weight"
 # The cells are held as Python objects, which take several times the memory that Arrow's do.
-_CELLS_IN_AN_ARFF_PART = CELLS_IN_A_PART // 4
+_MEMORY_FACTOR = 4
 
 # As in Weka, spaces and commas both separate values, and % starts a comment.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}]|[^\s,{}%]+""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-# A date format has quoted text, fields that are a run of one letter, and per cent signs, which strptime needs doubled.
-_JAVA_DATE_TOKEN = re.compile(r"'(?P<quoted>[^']*)'|(?P<letter>[A-Za-z])(?P=letter)*|%")
-_DIRECTIVES_BY_JAVA_FIELD = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-    "D": "%j",
-    "HH": "%H",
-    "H": "%H",
-    "hh": "%I",
-    "h": "%I",
-    "mm": "%M",
-    "m": "%M",
-    "ss": "%S",
-    "s": "%S",
-    "SSS": "%f",
-    "a": "%p",
-    "EEE": "%a",
-    "EEEE": "%A",
-    "Z": "%z",
-    "X": "%z",
-    "XX": "%z",
-    "XXX": "%z",
-    "z": "%Z",
-}
-_ISO_8601 = "yyyy-MM-dd'T'HH:mm:ss"
 _EPOCH = datetime(1970, 1, 1)
 
 # Each line that is not empty, as its number and its tokens.
@@ -65,7 +36,7 @@ _Lines = Iterator[tuple[int, list[str]]]
 
 
 class _Attribute(NamedTuple):
-    """A column that the header declares."""
+    """An attribute is Weka's word for a column, which the header declares."""
 
     name: str
     type: pa.DataType
@@ -75,29 +46,30 @@ class _Attribute(NamedTuple):
 
 
 class _Instance(NamedTuple):
-    """One row."""
+    """An instance is Weka's word for a row."""
 
     values: list[Any]
     weight: float
 
 
-def read_arff(path: Path, file: File, whole: bool) -> Iterator[pa.Table]:
+def read_arff(path: Path, file: File, *, whole: bool) -> Iterator[pa.Table]:
     """Yield the file's rows, whole or in parts. Read whole, instances with weights have them as one more column."""
     with path.open(encoding="utf-8-sig") as text:
         lines = _tokenize(text)
         attributes = _read_header(lines, file)
         instances = _read_instances(lines, attributes, file)
-        part_rows = None if whole else max(_CELLS_IN_AN_ARFF_PART // len(attributes), 1)
+        part_rows = None if whole else rows_per_part(_MEMORY_FACTOR * len(attributes))
         part = list(islice(instances, part_rows))
         # Even a file with no instances gives one table, which has its columns.
         while True:
             yield _build_table(attributes, part, with_weights=whole)
             part = list(islice(instances, part_rows))
             if not part:
-                return
+                break
 
 
 def _tokenize(text: Iterator[str]) -> _Lines:
+    """Split each line into tokens. Comments, and lines that have nothing else, are left out."""
     for number, line in enumerate(text, 1):
         tokens = [token for token in _TOKEN.findall(line) if token[0] != "%"]
         if tokens:
@@ -136,6 +108,7 @@ def _line_error(file: File, number: int, error: Exception) -> InvalidArgument:
 
 
 def _unquote(token: str) -> str:
+    """Return a token without its quotes, if it has any, and with its backslash escapes resolved."""
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
         return token
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
@@ -147,6 +120,7 @@ def _parse_attribute(tokens: list[str]) -> _Attribute:
         raise ValueError("an attribute needs a name and a type")
     name = _unquote(tokens[1])
     type_name = tokens[2].lower()
+    # These are the values of a nominal attribute, or the format of a date.
     details = [_unquote(token) for token in tokens[3:]]
     if type_name == "{":
         return _Attribute(name, pa.dictionary(pa.int32(), pa.string()), str, default=details[0])
@@ -156,36 +130,21 @@ def _parse_attribute(tokens: list[str]) -> _Attribute:
         return _Attribute(name, pa.string(), str, default=None)
     if type_name != "date":
         raise ValueError(f"the type {type_name!r} is none of numeric, string, date and a list of values")
-    if not details or details[0] == _ISO_8601:
+    if not details or details[0] == ISO_8601:
         return _Attribute(name, pa.timestamp("us"), datetime.fromisoformat, default=_EPOCH)
-    pattern = _JAVA_DATE_TOKEN.sub(_to_strptime, details[0])
+    pattern = to_strptime_format(details[0])
     return _Attribute(name, pa.timestamp("us"), lambda text: datetime.strptime(text, pattern), default=_EPOCH)
-
-
-def _to_strptime(token: re.Match[str]) -> str:
-    """Translate one token of Java's SimpleDateFormat into the notation of strptime."""
-    if token[0] == "%":
-        return "%%"
-    if token["quoted"] is not None:
-        # Two quotes with nothing between them stand for one.
-        return (token["quoted"] or "'").replace("%", "%%")
-    if token[0] not in _DIRECTIVES_BY_JAVA_FIELD:
-        raise ValueError(f"{token[0]!r} cannot be read in a date format. Use one such as {_ISO_8601}")
-    return _DIRECTIVES_BY_JAVA_FIELD[token[0]]
 
 
 def _parse_instance(tokens: list[str], attributes: list[_Attribute]) -> _Instance:
     """Parse a dense instance, `a, b, c`, or a sparse one, `{0 a, 2 c}`. Either may end in its weight, as `{5}`."""
     weight = 1.0
-    if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
+    ends_in_weight = len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}"
+    if ends_in_weight:
         weight = float(tokens[-2])
         tokens = tokens[:-3]
     if tokens[0] == "{":
-        if tokens[-1] != "}" or len(tokens) % 2:
-            raise ValueError("a sparse instance is pairs of an index and a value, in braces")
-        tokens_by_index = dict(zip(map(int, tokens[1:-1:2]), tokens[2:-1:2], strict=True))
-        if not all(0 <= index < len(attributes) for index in tokens_by_index):
-            raise ValueError(f"an index is not from 0 to {len(attributes) - 1}")
+        tokens_by_index = _parse_sparse(tokens, len(attributes))
     elif len(tokens) == len(attributes):
         tokens_by_index = dict(enumerate(tokens))
     else:
@@ -194,6 +153,18 @@ def _parse_instance(tokens: list[str], attributes: list[_Attribute]) -> _Instanc
     for index, token in tokens_by_index.items():
         values[index] = None if token == "?" else attributes[index].parse(_unquote(token))
     return _Instance(values, weight)
+
+
+def _parse_sparse(tokens: list[str], attribute_count: int) -> dict[int, str]:
+    """Return each value's token in a sparse instance, by its attribute's index."""
+    if tokens[-1] != "}" or len(tokens) % 2:
+        raise ValueError("a sparse instance is pairs of an index and a value, in braces")
+    pairs = tokens[1:-1]
+    indices = map(int, pairs[0::2])
+    tokens_by_index = dict(zip(indices, pairs[1::2], strict=True))
+    if not all(0 <= index < attribute_count for index in tokens_by_index):
+        raise ValueError(f"an index is not from 0 to {attribute_count - 1}")
+    return tokens_by_index
 
 
 def _build_table(attributes: list[_Attribute], instances: list[_Instance], *, with_weights: bool) -> pa.Table:

@@ -2,9 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from glob import escape
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +10,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
+from vicinal.files.database import connect_duckdb, fetch_tables, literal_path
 from vicinal.files.dialect import Dialect
-from vicinal.files.options import File
+from vicinal.files.options import File, allows_quoting
 from vicinal.files.stray_quotes import check_no_stray_quotes
-
-CELLS_IN_A_PART = 2**21
 
 # A file this small is read in one part, which takes one pass and not two.
 _WHOLE_UP_TO_BYTES = 32 * 2**20
@@ -37,76 +34,75 @@ class _RejectedLine(NamedTuple):
     text: str
 
 
-@contextmanager
-def connect_duckdb(file: File) -> Iterator[Any]:
-    """Yield a DuckDB connection that fetches no extensions, and report its errors as faults of the file."""
-    import duckdb
+class _FirstPass(NamedTuple):
+    """The outcome of parsing every line of a file once."""
 
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    try:
-        with duckdb.connect(config=config) as database:
-            database.execute("SET enable_progress_bar = false")
-            yield database
-    except duckdb.Error as error:
-        raise InvalidArgument(f"Cannot read {file}: {str(error).splitlines()[0]}") from None
+    # The file that was parsed, which may be a copy of the user's.
+    path: Path
+    # The cells if the file is read whole, and otherwise only their counts.
+    table: pa.Table
+    rejected: _RejectedLine | None
 
 
-def literal_path(path: Path) -> str:
-    """Return the path in a form that DuckDB takes for neither a pattern nor a URL."""
-    return escape(str(path.resolve()))
+def read_cells(dialect: Dialect, file: File, temp_folder: Path, *, whole: bool) -> Iterator[pa.Table]:
+    """Yield the cells below the header, as text, in one table or, unless `whole`, in parts.
 
-
-def fetch_tables(relation: Any, whole: bool) -> Iterator[pa.Table]:
-    """Yield the rows of a DuckDB relation as one table or, unless `whole`, in parts."""
-    if whole:
-        yield relation.to_arrow_table()
-    else:
-        for batch in relation.to_arrow_reader(max(CELLS_IN_A_PART // len(relation.columns), 1)):
-            yield pa.table(batch)
-
-
-def read_cells(dialect: Dialect, file: File, folder: Path, whole: bool) -> Iterator[pa.Table]:
-    """Yield the cells below the header, as text, in one table or in parts.
-
-    A line with too many or too few cells is reported before any part is yielded. `folder` is for temporary files.
+    A line with too many or too few cells is reported before any part is yielded.
     """
-    import duckdb
-
-    whole = whole or dialect.path.stat().st_size <= _WHOLE_UP_TO_BYTES
+    is_one_part = whole or dialect.path.stat().st_size <= _WHOLE_UP_TO_BYTES
     with connect_duckdb(file) as database:
-
-        def first_pass() -> tuple[pa.Table, _RejectedLine | None]:
-            """Parse every line. Unless the file is read whole, the table only counts the cells."""
-            relation = _scan(database, dialect, file, path, store_rejects=True)
-            if not whole:
-                relation = relation.aggregate("count(COLUMNS(*))")
-            table = relation.to_arrow_table()
-            return table, _first_rejected_line(database)
-
-        path = dialect.path
-        table = None
-        rejected = None
-        if _is_regular(dialect):
-            # DuckDB wants one kind of line ending, and a file that was appended to may have two.
-            with suppress(duckdb.InvalidInputException):
-                table, rejected = first_pass()
-        if table is None or (rejected is not None and _is_empty_record(rejected.text)):
-            path = _make_regular_copy(dialect, folder)
+        first_pass = _try_file_as_it_is(database, dialect, file, keep_cells=is_one_part)
+        if first_pass is None:
+            copy = _make_regular_copy(dialect, temp_folder)
             database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
-            table, rejected = first_pass()
-        if rejected is not None:
-            raise _rejection_error(rejected, file)
+            first_pass = _parse_all_lines(database, dialect, file, copy, keep_cells=is_one_part)
+        if first_pass.rejected is not None:
+            raise _rejection_error(first_pass.rejected, file)
 
-        parts = [table] if whole else fetch_tables(_scan(database, dialect, file, path, ignore_errors=True), whole)
+        parts: Iterable[pa.Table]
+        if is_one_part:
+            parts = [first_pass.table]
+        else:
+            # The only lines left for DuckDB to ignore are those of nothing but spaces.
+            relation = _scan(database, dialect, file, first_pass.path, ignore_errors=True)
+            parts = fetch_tables(relation, whole=False)
         for part in parts:
+            # A caller who has set `quoting` has already said what the quotation marks mean.
             if file.quoting is None:
                 check_no_stray_quotes(part, dialect, file)
             yield part
 
 
+def _try_file_as_it_is(database: Any, dialect: Dialect, file: File, *, keep_cells: bool) -> _FirstPass | None:
+    """Parse the file without copying it. Return None if it has a quirk that only a regular copy gets rid of."""
+    import duckdb
+
+    if not _is_regular(dialect):
+        return None
+    try:
+        first_pass = _parse_all_lines(database, dialect, file, dialect.path, keep_cells=keep_cells)
+    except duckdb.InvalidInputException:
+        # DuckDB wants one kind of line ending, and a file that was appended to may have two.
+        return None
+    # An empty record may lack some of its separators, which the copy fills in.
+    if first_pass.rejected is not None and _is_empty_record(first_pass.rejected.text):
+        return None
+    return first_pass
+
+
+def _parse_all_lines(database: Any, dialect: Dialect, file: File, path: Path, *, keep_cells: bool) -> _FirstPass:
+    """Parse the text at `path` to its end, to find the first line that cannot be read."""
+    relation = _scan(database, dialect, file, path, store_rejects=True)
+    if not keep_cells:
+        # Counting every column makes DuckDB parse every cell, and takes no memory.
+        relation = relation.aggregate("count(COLUMNS(*))")
+    table = relation.to_arrow_table()
+    return _FirstPass(path, table, _first_rejected_line(database))
+
+
 def _scan(database: Any, dialect: Dialect, file: File, path: Path, **options: Any) -> Any:
     """Return a relation of the text at `path`, with nothing left for DuckDB to guess."""
-    quote = "" if file.quoting is False else '"'
+    quote = '"' if allows_quoting(file) else ""
     if dialect.is_bare_na_missing:
         options |= {"na_values": ["", "NA"], "allow_quoted_nulls": False}
     return database.read_csv(
@@ -138,6 +134,7 @@ def _first_rejected_line(database: Any) -> _RejectedLine | None:
 
 
 def _rejection_error(line: _RejectedLine, file: File) -> Exception:
+    """Return the exception that tells the user why a line was refused."""
     if "ENCODING" in line.error_type or "UNICODE" in line.error_type:
         # `read_parts` turns this into advice on the encoding, as it does for every reader.
         return UnicodeError()
@@ -159,31 +156,41 @@ def _is_regular(dialect: Dialect) -> bool:
         tail = file.read()
     if dialect.layout.width == 1 and _ends_in_blank_line(tail):
         return False
-    separator = re.escape(dialect.separator.encode())
-    # A cell is either wholly in quotes, or has none.
-    cell_pattern = rb'(?:"(?:[^"]|"")*+"|(?:(?!%s)[^"])*+)' % separator
-    line_pattern = rb"%s(?:%s%s)*+" % (cell_pattern, separator, cell_pattern)
-    skipped_lines = head.removeprefix(codecs.BOM_UTF8).splitlines()[: dialect.lines_before_data]
-    has_plain_quotes = all(re.fullmatch(line_pattern, line) for line in skipped_lines)
     line_endings = set(re.findall(rb"\r\n|\r|\n", head))
-    return has_plain_quotes and len(line_endings) <= 1
+    if len(line_endings) > 1:
+        return False
+    skipped_lines = head.removeprefix(codecs.BOM_UTF8).splitlines()[: dialect.lines_before_data]
+    return _has_plain_quotes(skipped_lines, dialect)
 
 
-def _make_regular_copy(dialect: Dialect, folder: Path) -> Path:
+def _has_plain_quotes(lines: list[bytes], dialect: Dialect) -> bool:
+    """Tell whether each cell of these lines is either wholly in quotation marks, or has none."""
+    separator = re.escape(dialect.separator.encode())
+    quoted_cell = rb'"(?:[^"]|"")*+"'
+    bare_cell = rb'(?:(?!%s)[^"])*+' % separator
+    cell = rb"(?:%s|%s)" % (quoted_cell, bare_cell)
+    line_pattern = rb"%s(?:%s%s)*+" % (cell, separator, cell)
+    return all(re.fullmatch(line_pattern, line) for line in lines)
+
+
+def _make_regular_copy(dialect: Dialect, temp_folder: Path) -> Path:
     """Write a copy that DuckDB can be trusted with, and return its path.
 
     It has the same line numbers, one kind of line ending, all its separators in each empty record, and no blank lines
     at the end.
     """
-    target = folder / "regular"
+    target = temp_folder / "regular"
     empty_record = dialect.separator * (dialect.layout.width - 1) + "\n"
     with dialect.path.open(encoding="utf-8-sig") as text, target.open("w", encoding="utf-8", newline="") as copy:
+        # The lines above the records will be skipped, so a placeholder with no quotes stands in for each.
         copy.writelines("-\n" for _ in islice(text, dialect.lines_before_data))
+        # Blank lines are written only once a line follows them.
         blank_lines = 0
         for line in text:
             if not line.strip(" \n"):
                 blank_lines += 1
                 continue
-            copy.write("\n" * blank_lines + (empty_record if _is_empty_record(line) else line))
+            record = empty_record if _is_empty_record(line) else line
+            copy.write("\n" * blank_lines + record)
             blank_lines = 0
     return target

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal.files.columns import is_text
 from vicinal.files.options import ExpectedColumns, fold_names
-from vicinal.files.records import RecordsPart
+from vicinal.files.parts import RecordsPart
 from vicinal_formats import dates
 from vicinal_formats.format import DateOrder, DecimalMark, ReadOptions
-from vicinal_formats.metadata import with_options
 from vicinal_formats.number_columns import Marks, Shapes, are_mostly_numbers
 
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
@@ -25,7 +25,7 @@ _may_start_with_year = re.compile(r"\d\d?-\d\d?-\d\d").fullmatch
 
 
 class _OptionGuesser:
-    """The evidence for a decimal mark and a date order, gathered from all the columns that have been seen."""
+    """This gathers the evidence for a decimal mark and a date order, from all the columns that it is shown."""
 
     def __init__(self) -> None:
         self._proven_marks: set[DecimalMark] = set()
@@ -33,6 +33,7 @@ class _OptionGuesser:
         self._does_order_matter = False
 
     def observe(self, text: pa.Array) -> None:
+        """Take note of what one column's numbers or dates prove."""
         if are_mostly_numbers(text):
             # In format 1, points alone, as in 1.234.567, do not prove a decimal comma.
             shapes = (shape for shape in Shapes(text).texts if "," in shape or shape.count(".") < 2)
@@ -44,11 +45,13 @@ class _OptionGuesser:
                 self._proven_orders.update(readings)
 
     def decimal_mark(self) -> DecimalMark | None:
+        """Return the proven decimal mark, or None if no number shows it. If both are proven, the point wins."""
         if not self._proven_marks:
             return None
         return "," if self._proven_marks == {","} else "."
 
     def date_order(self) -> DateOrder | None:
+        """Return the proven date order, or any order if all give the same dates. Return None if it is in doubt."""
         if len(self._proven_orders) == 1:
             return next(iter(self._proven_orders))
         return None if self._does_order_matter else _ORDERS[0]
@@ -63,10 +66,11 @@ def with_guessed_options(parts: Iterable[RecordsPart], expected: ExpectedColumns
         if not part.is_named and len(names) == len(expected.schema):
             names = list(expected.schema)
         for name, column in zip(names, part.table.columns, strict=True):
-            if pa.types.is_string(column.type) and not fold_names([name]) <= verbatim:
+            is_verbatim = fold_names([name]) <= verbatim
+            if is_text(column) and not is_verbatim:
                 guesser.observe(column.cast(pa.large_string()).combine_chunks())
         options = ReadOptions(guesser.decimal_mark(), guesser.date_order())
-        yield part._replace(table=with_options(part.table, options))
+        yield part.with_options(options)
 
 
 def _read_days(text: pa.Array) -> Iterator[tuple[str, dict[DateOrder, object]]]:
@@ -82,4 +86,7 @@ def _read_days(text: pa.Array) -> Iterator[tuple[str, dict[DateOrder, object]]]:
     for day_text in pc.unique(days).drop_null().to_pylist():
         day = dates.parse_day(day_text)
         if day is not None:
-            yield day_text, {order: day.readings[order][0] for order in _ORDERS if order in day.readings}
+            readings: dict[DateOrder, object] = {
+                order: day.readings[order][0] for order in _ORDERS if order in day.readings
+            }
+            yield day_text, readings

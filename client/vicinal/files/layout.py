@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from vicinal.errors import InvalidArgument
-from vicinal.files.options import File, GetExpected, fold_names
+from vicinal.files.options import ExpectedColumns, File, GetExpected, fold_names
 from vicinal_formats import dates, numbers
 from vicinal_formats.missing import MISSING_MARKS
 
@@ -24,6 +24,7 @@ _CURRENCY_CODE_LENGTH = 3
 
 _is_time = re.compile(r"[0-9]{1,2}([:.][0-9]{2}){1,2}").fullmatch
 _is_dash = re.compile(r"[-=\u2013\u2014]+").fullmatch
+# A unit is a text in brackets, a ratio, a symbol, an SI unit with its prefix, or a common unit's name.
 _is_unit = re.compile(
     r"[(\[].*[)\]]|.{1,8}/.{1,8}|[%‰$€£¥#]|°[CF]?|[µμnmcdhkMG]?(m[23²³]?|g|s|l|L|Pa|Wh?|V|A|J|N|Hz|B|mol|bar)"
     r"|(?i:h|hrs?|min|sec|yrs?|(second|minute|hour|day|week|month|year|meter|metre|gram|degree|unit|mile|dollar)s?"
@@ -32,7 +33,7 @@ _is_unit = re.compile(
 
 
 class TableLayout(NamedTuple):
-    """Where a file's table is, and what its columns are called."""
+    """A layout says where a file's table starts, and what its columns are called."""
 
     width: int
     header: Row | None
@@ -42,11 +43,11 @@ class TableLayout(NamedTuple):
 
 
 class _HeaderEvidence(NamedTuple):
-    """What a row's cells are, compared with the columns below them."""
+    """The evidence on whether a row is a header, from comparing its cells with the columns below them."""
 
-    # These speak for a header.
+    # A word at the top of a numeric column suggests a header.
     words_above_numbers: int
-    # These speak for data.
+    # A number, or a word that comes again further down its column, suggests data.
     numeric_cells: int
     has_recurring_word: bool
 
@@ -67,7 +68,9 @@ def is_numeric(cell: str) -> bool:
 def is_mostly_numeric(cells: list[str]) -> bool:
     """Tell whether nearly all of the cells that are not missing are numeric."""
     values = [cell for cell in cells if cell not in MISSING_MARKS]
-    return bool(values) and sum(map(is_numeric, values)) / len(values) > _MIN_NUMERIC_FRACTION
+    if not values:
+        return False
+    return sum(map(is_numeric, values)) / len(values) > _MIN_NUMERIC_FRACTION
 
 
 def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> TableLayout:
@@ -75,17 +78,21 @@ def find_layout(rows: list[Row], width: int, file: File, get_expected: GetExpect
     start = _count_title_rows(rows, width, file, get_expected)
     first = rows[start]
     below = rows[start + 1 :]
-    # Separators at the end of only the header, or of only the data, make no columns.
-    if any(first[width:]) or any(any(row[len(first) :]) for row in below):
+    # The first row may be wider or narrower than the rest. If the surplus cells are all empty, they are only trailing
+    # separators. If any has a value, the first row sets the width, and the rows that differ from it are refused later.
+    has_surplus_above = any(first[width:])
+    has_surplus_below = any(any(row[len(first) :]) for row in below)
+    if has_surplus_above or has_surplus_below:
         width = len(first)
     if not _is_header(first, below, file, get_expected):
         # With no header, a lone cell in a row of full width is no title: it is data with missing values.
         first_full_row = next(index for index, row in enumerate(rows) if len(row) == len(first))
         return TableLayout(width, header=None, rows_above=first_full_row)
-    header = (first + [""] * width)[:width]
+    padded = first + [""] * width
+    header = padded[:width]
     has_units = len(below) > 1 and _is_units_row(below[0], below[1:])
     header_rows = 2 if has_units else 1
-    return TableLayout(width, header, start + header_rows, has_units)
+    return TableLayout(width, header, rows_above=start + header_rows, has_units=has_units)
 
 
 def _count_title_rows(rows: list[Row], width: int, file: File, get_expected: GetExpected) -> int:
@@ -97,21 +104,29 @@ def _count_title_rows(rows: list[Row], width: int, file: File, get_expected: Get
     most_filled = max(map(_count_filled, rows))
     full_rows = (index for index, row in enumerate(head) if len(row) == width and _count_filled(row) > most_filled / 2)
     first_full = next(full_rows, 0)
-    candidate = rows[first_full]
-    if first_full > 0 and file.header is not False and not any(map(is_numeric, candidate)):
-        evidence = _weigh_row(candidate, rows[first_full + 1 :])
-        if evidence.words_above_numbers or fold_names(candidate) & fold_names(get_expected().names):
-            return first_full
+    if first_full > 0 and _is_surely_header(rows[first_full], rows[first_full + 1 :], file, get_expected):
+        return first_full
     if width <= 1:
         return 0
-    return next((index for index, row in enumerate(head) if any(row[1:])), 0)
+    rows_past_first_column = (index for index, row in enumerate(head) if any(row[1:]))
+    return next(rows_past_first_column, 0)
+
+
+def _is_surely_header(row: Row, below: list[Row], file: File, get_expected: GetExpected) -> bool:
+    """Tell whether a row has only words, and either stands above numbers or has a name that the call expects."""
+    if file.header is False or any(map(is_numeric, row)):
+        return False
+    if _gather_evidence(row, below).words_above_numbers:
+        return True
+    return not fold_names(row).isdisjoint(fold_names(get_expected().names))
 
 
 def _count_filled(row: Row) -> int:
     return len(row) - row.count("")
 
 
-def _weigh_row(first: Row, below: list[Row]) -> _HeaderEvidence:
+def _gather_evidence(first: Row, below: list[Row]) -> _HeaderEvidence:
+    """Compare each cell of a row that may be the header with the column below it."""
     words_above_numbers = 0
     numeric_cells = 0
     has_recurring_word = False
@@ -140,26 +155,40 @@ def _is_header(first: Row, below: list[Row], file: File, get_expected: GetExpect
     """Tell whether the table's first row is a header. If it could as well be data, ask the caller to say."""
     if file.header is not None:
         return file.header
-    evidence = _weigh_row(first, below)
+    evidence = _gather_evidence(first, below)
     if evidence.words_above_numbers > evidence.numeric_cells:
         return True
     expected = get_expected()
-    # A small number names a column by its index, so it is not looked for in the row.
-    expected_names = {name for name in fold_names(expected.names) if not (name.isdecimal() and int(name) < len(first))}
-    if fold_names(first) & expected_names:
+    if _has_expected_name(first, expected):
         return True
-    # pandas heads unnamed columns with their numbers.
-    names = [cell for cell in first if cell]
-    is_numbered = len(names) > 2 and names == [str(index) for index in range(len(names))]
-    if is_numbered or (evidence.words_above_numbers and not evidence.has_recurring_word):
+    is_mixed = evidence.words_above_numbers > 0 and not evidence.has_recurring_word
+    if is_mixed or _is_numbered(first):
+        preview = ", ".join(first[:6])[:80]
         raise InvalidArgument(
-            f"The first row of {file}, {', '.join(first[:6])[:80]!r}, could be a header or data. "
-            "Set `header` (--header or --no-header)."
+            f"The first row of {file}, {preview!r}, could be a header or data. Set `header` (--header or --no-header)."
         )
-    has_known_category = any(
-        cell in categories for cell, categories in zip(first, expected.schema.values(), strict=False)
-    )
-    return not (evidence.numeric_cells or evidence.has_recurring_word or has_known_category)
+    if evidence.numeric_cells or evidence.has_recurring_word:
+        return False
+    cells_with_categories = zip(first, expected.schema.values(), strict=False)
+    has_known_category = any(cell in categories for cell, categories in cells_with_categories)
+    return not has_known_category
+
+
+def _has_expected_name(row: Row, expected: ExpectedColumns) -> bool:
+    """Tell whether a row has the name of a column that the call expects."""
+
+    def is_column_index(name: str) -> bool:
+        return name.isdecimal() and int(name) < len(row)
+
+    # A small number names a column by its index, so it is not looked for in the row.
+    names = {name for name in fold_names(expected.names) if not is_column_index(name)}
+    return not names.isdisjoint(fold_names(row))
+
+
+def _is_numbered(row: Row) -> bool:
+    """Tell whether a row counts 0, 1, 2 and so on, which is the header that pandas writes for unnamed columns."""
+    cells = [cell for cell in row if cell]
+    return len(cells) > 2 and cells == [str(index) for index in range(len(cells))]
 
 
 def _is_units_row(row: Row, below: list[Row]) -> bool:
@@ -170,8 +199,9 @@ def _is_units_row(row: Row, below: list[Row]) -> bool:
     cells = {index: cell for index, cell in enumerate(row) if cell}
     if any(map(is_numeric, cells.values())):
         return False
-    if any(index < len(other) and other[index] == cell for index, cell in cells.items() for other in below):
-        return False
+    for index, cell in cells.items():
+        if any(index < len(record) and record[index] == cell for record in below):
+            return False
     above_numbers = [
         cell for index, cell in cells.items() if is_mostly_numeric(_column_values(below, index)[:_SAMPLE_CELLS])
     ]

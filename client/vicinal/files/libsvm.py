@@ -21,19 +21,24 @@ from vicinal_formats.metadata import FROM_FILE, ORIGIN, with_options
 _MAX_CELLS = 2**29
 
 _LABEL = r"[-+]?\d[\d.eE+-]*+(?: +qid:\d+)?"
-# Comments, and rows that are all zeros, may come before the first pair.
-is_libsvm = re.compile(
-    rf"(?:[ \t]*+(?:{_LABEL}[ \t]*+)?(?:#.*+)?\n)*+[ \t]*{_LABEL}([ \t]+\d+:[-+.\deE]+){{1,3}}(\s|$)"
-).match
+_PAIR = r"[ \t]+\d+:[-+.\deE]+"
+# Such a line is blank, a comment, or a row that is all zeros.
+_LINE_WITHOUT_PAIRS = rf"[ \t]*+(?:{_LABEL}[ \t]*+)?(?:#.*+)?\n"
+_STARTS_AS_LIBSVM = re.compile(rf"(?:{_LINE_WITHOUT_PAIRS})*+[ \t]*{_LABEL}(?:{_PAIR}){{1,3}}(?:\s|$)")
 
 
 class _LibsvmEntries(NamedTuple):
-    """Each line's label, and the row, feature index and value of each pair in the file."""
+    """A file's content: each line's label, and the row, feature index and value of each pair, in coordinate form."""
 
     labels: list[str]
     rows: Array
     indices: Array
     values: Array
+
+
+def is_libsvm(start: str) -> bool:
+    """Tell whether a file that begins with this text has a label, and then index:value pairs, on its lines."""
+    return _STARTS_AS_LIBSVM.match(start) is not None
 
 
 def read_libsvm(path: Path, file: File, expected: ExpectedColumns) -> pa.Table:
@@ -55,10 +60,12 @@ def read_libsvm(path: Path, file: File, expected: ExpectedColumns) -> pa.Table:
     columns = [(pa.field("label", pa.string(), metadata={ORIGIN: FROM_FILE}), pa.array(sparse.labels))]
     for index, values in zip(used_indices, features, strict=True):
         columns.append((pa.field(f"x{index}", pa.float64()), pa.array(values)))
-    return with_options(table_of(columns), ReadOptions(first_index=0 if 0 in indices else 1))
+    first_index = 0 if 0 in indices else 1
+    return with_options(table_of(columns), ReadOptions(first_index=first_index))
 
 
 def _parse_lines(path: Path, file: File) -> _LibsvmEntries:
+    """Read every line. Comments, and the query ids of ranking data, are ignored."""
     labels = []
     pairs_by_line = []
     with path.open(encoding="utf-8-sig") as text:
@@ -82,22 +89,25 @@ def _parse_lines(path: Path, file: File) -> _LibsvmEntries:
 
 def _index_offset(indices: Array, last_model_index: int, file: File, expected: ExpectedColumns) -> int:
     """Return what to add to the file's indices to get the model's. libsvm counts from 1, and scikit-learn from 0."""
-    first_model_index = expected.first_index or 0
     if file.first_index is not None:
+        first_model_index = expected.first_index or 0
         return first_model_index - file.first_index
-    has_zero = 0 in indices
-    is_one_past = indices.max() == last_model_index + 1
+    has_index_zero = 0 in indices
+    ends_one_past_model = indices.max() == last_model_index + 1
     if expected.first_index is None:
-        # The model's columns came from an array, so only the file can tell.
-        if has_zero:
+        # The model's columns came from an array, so they count from 0, and only the file can tell how it counts.
+        if has_index_zero:
             return 0
-        if is_one_past:
+        if ends_one_past_model:
             return -1
-        reason = "Nothing in it shows whether its indexes count from 0 or from 1"
-    elif first_model_index == 1 and has_zero:
+        raise _mismatch_error(file, "Nothing in it shows whether its indexes count from 0 or from 1")
+    if expected.first_index == 1 and has_index_zero:
         reason = "It has the index 0, but the model was trained on a file that seemed to count from 1"
-    elif first_model_index == 0 and is_one_past and not has_zero:
-        reason = "It seems to count from 1, but the model was trained on a file that counted from 0"
-    else:
-        return 0
-    raise InvalidArgument(f"Cannot match {file} to the model's columns. {reason}. Set `first_index` (--first-index).")
+        raise _mismatch_error(file, reason)
+    if expected.first_index == 0 and ends_one_past_model and not has_index_zero:
+        raise _mismatch_error(file, "It seems to count from 1, but the model was trained on a file that counted from 0")
+    return 0
+
+
+def _mismatch_error(file: File, reason: str) -> InvalidArgument:
+    return InvalidArgument(f"Cannot match {file} to the model's columns. {reason}. Set `first_index` (--first-index).")

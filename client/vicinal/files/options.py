@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 from vicinal.errors import InvalidArgument
 from vicinal_formats.format import ReadOptions
 
-_SEPARATOR_ALIASES = {"tab": "\t", r"\t": "\t", " ": "spaces"}
+# The `separator` of a file whose columns are separated, or lined up, with spaces.
+SPACES = "spaces"
+
+_SEPARATOR_ALIASES = {"tab": "\t", r"\t": "\t", " ": SPACES}
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,21 @@ class File:
         read_options(self.decimal, self.date_order, self.missing, self.first_index)
         if self.separator is not None:
             separator = _SEPARATOR_ALIASES.get(self.separator, self.separator)
-            if separator != "spaces" and len(separator) != 1:
+            if separator != SPACES and len(separator) != 1:
                 raise InvalidArgument("`separator` must be one character, 'tab' or 'spaces'.")
             object.__setattr__(self, "separator", separator)
 
     def __str__(self) -> str:
-        return "standard input" if str(self.path) == "-" else str(self.path)
+        return "standard input" if is_standard_input(self) else str(self.path)
+
+
+def is_standard_input(file: File) -> bool:
+    return str(file.path) == "-"
+
+
+def allows_quoting(file: File) -> bool:
+    """Tell whether quotation marks may enclose the file's cells. They may, unless the caller has said otherwise."""
+    return file.quoting is not False
 
 
 def read_options(decimal: Any, date_order: Any, missing: Any, first_index: Any = None) -> ReadOptions:
@@ -69,7 +81,7 @@ class ExpectedColumns(NamedTuple):
     names: Collection[str] = ()
     # A trained model's columns in order, each with its categories.
     schema: Mapping[str, Collection[str]] = {}
-    # If the model was trained on a libsvm file, this is the index that that file counted from.
+    # The index of the first feature, 0 or 1, if the model was trained on a libsvm file.
     first_index: int | None = None
     # A version in storage format 1 has no column formats. It takes the `verbatim` columns as they are written.
     is_format_1: bool = False
@@ -78,6 +90,11 @@ class ExpectedColumns(NamedTuple):
 
 # The expected columns are passed as a function, since they may cost a call to the server, and only files need them.
 GetExpected = Callable[[], ExpectedColumns]
+
+
+def no_expected_columns() -> ExpectedColumns:
+    """Stand in as the `GetExpected` of a call that knows nothing of a file's columns."""
+    return ExpectedColumns()
 
 
 def fold_names(names: Collection[str]) -> set[str]:

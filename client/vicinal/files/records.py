@@ -1,33 +1,29 @@
 """This module turns the cells of a sheet or a delimited file into records, with their columns' names."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
-from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal._warnings import DataWarning
 from vicinal.errors import InvalidArgument
+from vicinal.files.columns import has_content, is_text, normalize_column
 from vicinal.files.layout import TableLayout
 from vicinal.files.options import File, GetExpected
+from vicinal.files.parts import RecordsPart
+from vicinal.files.totals import check_no_totals
 from vicinal_formats.metadata import FROM_FILE, ORIGIN
 
-_is_total = re.compile(r"(?i)((grand|sub) ?)?totals?:?|(gesamt(summe)?|summe):?").fullmatch
-# These words are also ordinary values, so they count only at the start of a row.
-_is_summary = re.compile(r"(?i)(sum|average):?").fullmatch
-# A row of totals has at least this many rows above it.
-_MIN_ROWS_SUMMED = 2
 
+class _CleanedPart(NamedTuple):
+    """A part that is ready to be yielded, with what the check for a row of totals needs to know of it."""
 
-class RecordsPart(NamedTuple):
-    """Some of a file's records, in order."""
-
-    table: pa.Table
-    # False if the file has no header, so that the table's names are made up.
-    is_named: bool = True
-    warnings: tuple[DataWarning, ...] = ()
+    records: RecordsPart
+    # The index in the whole file of the part's first record.
+    first_row: int
+    # A mask of the empty rows, or None if there are none.
+    is_empty: pa.ChunkedArray | None
 
 
 def to_records(
@@ -37,139 +33,113 @@ def to_records(
 
     The first part settles which columns there are. An empty record stays, so that predictions line up with the file.
     """
-    kept: list[int] | None = None
-    rows_so_far = 0
-    # Each part is held back until the next is read, so that the last can be checked for a row of totals.
-    pending: RecordsPart | None = None
-    is_empty = None
+    cleaner = _PartCleaner(layout, file, get_expected)
+    # Each part is held back until the next is read, so that the last can be checked before it is used.
+    pending: _CleanedPart | None = None
     for cells in parts:
         if pending is not None:
-            yield pending
-        columns = [_trim(column) for column in cells.columns]
-        warnings = []
-        if kept is None:
-            kept = _choose_columns(columns, layout, get_expected)
-            if layout.has_units:
-                warnings.append(DataWarning("units_row", f"Skipped the row of units in {file}.", None, None, 1))
-        elif any(_has_content(columns[index]) for index in set(range(len(columns))).difference(kept)):
-            raise InvalidArgument(f"{file} has a column with no name that is empty at first. Name it, or delete it.")
+            yield pending.records
+        pending = cleaner.clean(cells)
+    if pending is not None:
+        check_no_totals(pending.records.table, pending.is_empty, pending.first_row, file)
+        yield pending.records
 
-        fields = [_name_field(cells.field(index), index, layout) for index in kept]
+
+class _PartCleaner:
+    """This cleans a file's parts in order. It remembers which columns are kept, and how many records have passed."""
+
+    def __init__(self, layout: TableLayout, file: File, get_expected: GetExpected) -> None:
+        self._layout = layout
+        self._file = file
+        self._get_expected = get_expected
+        # The indices of the columns to keep. It is None until the first part has been seen.
+        self._kept: list[int] | None = None
+        self._rows_done = 0
+
+    def clean(self, cells: pa.Table) -> _CleanedPart:
+        """Turn the next part's cells into records."""
+        columns = [normalize_column(column) for column in cells.columns]
+        warnings = []
+        if self._kept is None:
+            self._kept = self._choose_columns(columns)
+            if self._layout.has_units:
+                message = f"Skipped the row of units in {self._file}."
+                warnings.append(DataWarning("units_row", message, column=None, row=None, rows=1))
+        else:
+            self._check_dropped_columns(columns, self._kept)
+        kept = self._kept
+        fields = [self._name_field(cells.field(index), index) for index in kept]
         table = pa.Table.from_arrays([columns[index] for index in kept], schema=pa.schema(fields))
-        if layout.header and len(kept) > 1:
-            is_header = _match_rows(table, [layout.header[index] for index in kept])
+
+        header = self._layout.header
+        # In a file of one column, a cell that equals the header may well be a value.
+        if header and len(kept) > 1:
+            is_header = _match_rows(table, [header[index] for index in kept])
             if is_header is not None:
                 table = table.filter(pc.invert(is_header))
-                message = f"Skipped the header where {file} repeats it."
-                warnings.append(DataWarning("repeated_header", message, None, None, pc.sum(is_header).as_py()))
+                warnings.append(self._repeated_header_warning(is_header))
+
         is_empty = _match_rows(table, [""] * len(kept))
         if is_empty is not None:
-            message = f"{file} has empty rows. Each is a row of missing values."
-            first_empty = rows_so_far + pc.index(is_empty, True).as_py()
-            warnings.append(DataWarning("empty_rows", message, None, first_empty, pc.sum(is_empty).as_py()))
-        rows_so_far += len(table)
-        pending = RecordsPart(table, layout.header is not None, tuple(warnings))
+            warnings.append(self._empty_rows_warning(is_empty))
 
-    if pending is not None:
-        last_row = _last_filled_row(pending.table, is_empty)
-        if last_row is not None and last_row >= _MIN_ROWS_SUMMED:
-            rows_before = rows_so_far - len(pending.table)
-            _check_no_totals(pending.table[: last_row + 1], file, rows_before + last_row)
-        yield pending
+        first_row = self._rows_done
+        self._rows_done += len(table)
+        records = RecordsPart(table, is_named=header is not None, warnings=tuple(warnings))
+        return _CleanedPart(records, first_row, is_empty)
 
+    def _choose_columns(self, columns: list[pa.ChunkedArray]) -> list[int]:
+        """Return the indices of the columns to keep: all but those that have neither a name nor a value."""
+        header = self._layout.header
+        names = header or [""] * len(columns)
+        kept = [index for index, name in enumerate(names) if name.strip(",; ") or has_content(columns[index])]
+        if header is not None:
+            return kept
+        # With no header, columns go by position. So only those at the end can go, and only if the model needs none.
+        filled_width = max(kept, default=0) + 1
+        needed_width = min(len(self._get_expected().schema), len(columns))
+        return list(range(max(filled_width, needed_width)))
 
-def contains_any_byte(column: pa.ChunkedArray, wanted: bytes) -> bool:
-    """Tell whether any cell of a text column has one of these bytes."""
-    return any(byte in data for data in _text_buffers(column) for byte in wanted)
+    def _check_dropped_columns(self, columns: list[pa.ChunkedArray], kept: list[int]) -> None:
+        """Refuse a later part that has values in a column which was dropped for being empty in the first."""
+        dropped = set(range(len(columns))).difference(kept)
+        if any(has_content(columns[index]) for index in dropped):
+            raise InvalidArgument(
+                f"{self._file} has a column with no name that is empty at first. Name it, or delete it."
+            )
 
+    def _name_field(self, field: pa.Field, index: int) -> pa.Field:
+        """Return a column's field with its name. A text column is marked as coming from a file."""
+        header = self._layout.header
+        if header is None:
+            field = field.with_name(f"x{index}")
+        else:
+            # pandas writes its row numbers under an empty name, and reads them back under this one.
+            field = field.with_name(header[index] or f"Unnamed: {index}")
+        default_metadata = {ORIGIN: FROM_FILE} if is_text(field) else {}
+        return field.with_metadata(field.metadata or default_metadata)
 
-def _choose_columns(columns: list[pa.ChunkedArray], layout: TableLayout, get_expected: GetExpected) -> list[int]:
-    """Return the indices of the columns to keep: all but those that have neither a name nor a value."""
-    names = layout.header or [""] * len(columns)
-    kept = [index for index, name in enumerate(names) if name.strip(",; ") or _has_content(columns[index])]
-    if layout.header is not None:
-        return kept
-    # With no header, columns go by position. So only those at the end can go, and only if the model needs none.
-    filled_width = max(kept, default=0) + 1
-    needed_width = min(len(get_expected().schema), len(columns))
-    return list(range(max(filled_width, needed_width)))
+    def _repeated_header_warning(self, is_header: pa.ChunkedArray) -> DataWarning:
+        message = f"Skipped the header where {self._file} repeats it."
+        return DataWarning("repeated_header", message, column=None, row=None, rows=pc.sum(is_header).as_py())
 
-
-def _name_field(field: pa.Field, index: int, layout: TableLayout) -> pa.Field:
-    """Return a column's field with its name, and marked as a file's text if it is that."""
-    if layout.header is None:
-        field = field.with_name(f"x{index}")
-    else:
-        # pandas writes its row numbers under an empty name, and reads them back under this one.
-        field = field.with_name(layout.header[index] or f"Unnamed: {index}")
-    default_metadata = {ORIGIN: FROM_FILE} if _is_text(field) else {}
-    return field.with_metadata(field.metadata or default_metadata)
+    def _empty_rows_warning(self, is_empty: pa.ChunkedArray) -> DataWarning:
+        message = f"{self._file} has empty rows. Each is a row of missing values."
+        first_empty = self._rows_done + pc.index(is_empty, True).as_py()
+        return DataWarning("empty_rows", message, column=None, row=first_empty, rows=pc.sum(is_empty).as_py())
 
 
 def _match_rows(table: pa.Table, texts: list[str]) -> pa.ChunkedArray | None:
     """Return a mask of the rows that have just these texts, or None if no row has. A missing value matches ""."""
     matches = None
     for column, text in zip(table.columns, texts, strict=True):
-        if _is_text(column):
-            is_same = pc.equal(column, text).fill_null(text == "")
+        matches_missing = text == ""
+        if is_text(column):
+            is_same = pc.equal(column, text).fill_null(matches_missing)
         else:
-            is_same = pc.and_(column.is_null(), text == "")
+            is_same = pc.and_(column.is_null(), matches_missing)
         matches = is_same if matches is None else pc.and_(matches, is_same)
+        # The first column usually rules out every row, which spares looking at the others.
         if not pc.any(matches).as_py():
             return None
     return matches
-
-
-def _last_filled_row(table: pa.Table, is_empty: pa.ChunkedArray | None) -> int | None:
-    if is_empty is None:
-        return len(table) - 1 if len(table) else None
-    filled_rows = pc.indices_nonzero(pc.invert(is_empty))
-    return filled_rows[-1].as_py() if len(filled_rows) else None
-
-
-def _is_text(column: pa.ChunkedArray | pa.Field) -> bool:
-    return bool(pa.types.is_string(column.type))
-
-
-def _text_buffers(column: pa.ChunkedArray) -> Iterator[bytes]:
-    """Yield the bytes of each chunk's cells. Searching these is many times quicker than searching cell by cell."""
-    for chunk in column.chunks:
-        _, _, data = chunk.buffers()
-        if data:
-            yield data.to_pybytes()
-
-
-def _has_content(column: pa.ChunkedArray) -> bool:
-    """Tell whether a column has anything but missing values, spaces and stray separators."""
-    if not _is_text(column):
-        return bool(column.null_count < len(column))
-    return bool(pc.any(pc.match_substring_regex(column, "[^,; ]")).as_py())
-
-
-def _trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return a column without the spaces around its cells, and with each accented letter spelt in one way (NFC)."""
-    if not _is_text(column):
-        return column
-    if all(data.isascii() for data in _text_buffers(column)):
-        return pc.ascii_trim_whitespace(column) if contains_any_byte(column, b" \t\r\n") else column
-    distinct = pc.unique(column)
-    trimmed = [None if text is None else normalize("NFC", text.strip()) for text in distinct.to_pylist()]
-    return pc.take(pa.array(trimmed, column.type), pc.index_in(column, distinct))
-
-
-def _check_no_totals(table: pa.Table, file: File, row: int) -> None:
-    """Refuse a last row that sums up the others, since it would be learned from, or predicted, like any of them.
-
-    `row` is that row's index in the whole file.
-    """
-    is_at_start = True
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        cell = column[-1].as_py()
-        is_total = isinstance(cell, str) and (_is_total(cell) or (is_at_start and _is_summary(cell)))
-        # If an earlier row has the same word, it is an ordinary value.
-        if is_total and not pc.any(pc.equal(column[:-1], cell)).as_py():
-            raise InvalidArgument(
-                f"The last row of {file} has {cell!r}, and seems to sum up the others. Delete that row.", name, row
-            )
-        if cell not in (None, ""):
-            is_at_start = False

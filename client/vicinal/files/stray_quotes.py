@@ -5,19 +5,37 @@ still parses.
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal.errors import InvalidArgument
+from vicinal.files.columns import contains_any_byte
 from vicinal.files.dialect import Dialect
 from vicinal.files.layout import HEAD_ROWS, Row, is_mostly_numeric, is_numeric
 from vicinal.files.options import File
-from vicinal.files.records import contains_any_byte
 
 # How many of a column's cells show what its values are like.
 _SAMPLE_CELLS = 10 * HEAD_ROWS
+
+
+class _ColumnSamples:
+    """This tells whether a text would suit a table's column, by a sample of the column's own values."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+        self._tests: dict[int, Callable[[str], bool]] = {}
+
+    def suits(self, text: str, index: int) -> bool:
+        """Tell whether the text is numeric like the column at this index or, for a text column, one of its values."""
+        if index not in self._tests:
+            cells = self._table.column(index)[:_SAMPLE_CELLS].drop_null().to_pylist()
+            sample = [cell.strip() for cell in cells]
+            if is_mostly_numeric(sample[:HEAD_ROWS]):
+                self._tests[index] = is_numeric
+            else:
+                self._tests[index] = set(sample).__contains__
+        return self._tests[index](text)
 
 
 def check_no_stray_quotes(table: pa.Table, dialect: Dialect, file: File) -> None:
@@ -26,34 +44,43 @@ def check_no_stray_quotes(table: pa.Table, dialect: Dialect, file: File) -> None
     separator = dialect.separator
     if width == 1:
         return
-
-    @cache
-    def value_test(index: int) -> Callable[[str], bool]:
-        """Return a test of whether a text would suit the column at this index."""
-        sample = [text.strip() for text in table.column(index)[:_SAMPLE_CELLS].drop_null().to_pylist()]
-        return is_numeric if is_mostly_numeric(sample[:HEAD_ROWS]) else set(sample).__contains__
-
-    def suits_other_columns(rows: list[Row], own_index: int) -> bool:
-        cells = [(index, text.strip()) for row in rows for index, text in enumerate(row) if index != own_index]
-        suits = [value_test(index)(text) for index, text in cells if text]
-        return bool(suits) and sum(suits) >= len(suits) / 2
-
+    samples = _ColumnSamples(table)
     for index, column in enumerate(table.columns):
         for cell in _suspect_cells(column, separator, width):
-            first_line, *later_lines = cell.splitlines()
-            # The first and the last record also have cells outside this one, for which empty ones stand in.
-            rows = [line.split(separator) for line in [separator * index + first_line, *later_lines]]
-            rows[-1] += [""] * (width - 1 - index)
+            lines = cell.splitlines()
+            rows = _split_as_records(lines, index, width, separator)
             if any(len(row) != width for row in rows):
                 continue
             # Prose can have the right number of commas by chance, but its phrases do not suit the other columns.
-            if separator == "\t" or suits_other_columns(rows, index):
+            if separator == "\t" or _suits_other_columns(rows, index, samples):
                 raise InvalidArgument(
-                    f"Cannot read {file}. A quotation mark on line {_find_line(first_line, dialect)}, "
-                    f"before {first_line[:40]!r}, joins {len(rows)} lines that look like records. "
+                    f"Cannot read {file}. A quotation mark on line {_find_line(lines[0], dialect)}, "
+                    f"before {lines[0][:40]!r}, joins {len(rows)} lines that look like records. "
                     "If quotation marks are part of the text, set `quoting` to false (--no-quoting). "
                     "If these lines are one cell, set it to true (--quoting)."
                 )
+
+
+def _split_as_records(lines: list[str], column_index: int, width: int, separator: str) -> list[Row]:
+    """Split the lines of one cell as if they were records.
+
+    The first record also has cells before this one, and the last has cells after it. Empty cells stand in for those.
+    """
+    rows = [line.split(separator) for line in lines]
+    rows[0] = [""] * column_index + rows[0]
+    rows[-1] = rows[-1] + [""] * (width - 1 - column_index)
+    return rows
+
+
+def _suits_other_columns(rows: list[Row], own_index: int, samples: _ColumnSamples) -> bool:
+    """Tell whether at least half of the rows' cells outside the suspect column suit the columns they would be in."""
+    verdicts = []
+    for row in rows:
+        for index, cell in enumerate(row):
+            text = cell.strip()
+            if text and index != own_index:
+                verdicts.append(samples.suits(text, index))
+    return bool(verdicts) and sum(verdicts) >= len(verdicts) / 2
 
 
 def _suspect_cells(column: pa.ChunkedArray, separator: str, width: int) -> list[str]:

@@ -5,10 +5,8 @@ import io
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -16,6 +14,7 @@ import pyarrow.compute as pc
 
 from vicinal._terminal import escape_if_terminal
 from vicinal.errors import InvalidArgument
+from vicinal.files.atomic import atomic_write
 
 _FORMATS_BY_SUFFIX = {
     ".parquet": "parquet",
@@ -25,34 +24,13 @@ _FORMATS_BY_SUFFIX = {
     ".csv": "csv",
     "": "csv",
 }
-# What a spreadsheet would run as a formula, unless it is just a number with a sign.
+# A spreadsheet runs a cell that starts like this as a formula (CSV injection), unless it is just a signed number.
 _FORMULA = r"^([=@\t\r]|[+-].)"
 _SIGNED_NUMBER = r"^[+-][0-9.,]+([eE][+-]?[0-9]+)?$"
 # A semicolon or a tab would start a new cell in some spreadsheets.
 _NEEDS_QUOTES = '[",;\t\r\n]'
 _CSV_BATCH_ROWS = 16384
 _JSON_BATCH_ROWS = 8192
-
-
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a file to write to, which appears at `path` only if the block ends without an error."""
-    target = Path(path).expanduser()
-    try:
-        # A device or a pipe is written to, and not replaced.
-        if target.exists() and not target.is_file():
-            with target.open("wb") as file:
-                yield escape_if_terminal(file)
-            return
-        with TemporaryDirectory(prefix=".vicinal-", dir=target.resolve().parent) as folder:
-            partial = Path(folder, "partial")
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target.resolve())
-    except OSError as error:
-        raise InvalidArgument(f"Cannot write {target}: {error.strerror}.") from None
 
 
 def write_tables(tables: Iterable[pa.Table], output: Any, format: str | None = None) -> None:
@@ -62,7 +40,8 @@ def write_tables(tables: Iterable[pa.Table], output: Any, format: str | None = N
     """
     is_path = isinstance(output, str | os.PathLike)
     if not format:
-        format = _FORMATS_BY_SUFFIX.get(Path(output).suffix.lower()) if is_path else "csv"
+        suffix = Path(output).suffix.lower() if is_path else ""
+        format = _FORMATS_BY_SUFFIX.get(suffix)
     if format not in _WRITERS:
         raise InvalidArgument(f"The output's `format` (--format) must be one of {', '.join(_WRITERS)}.")
     write = _WRITERS[format]
@@ -86,7 +65,8 @@ def _write_csv(tables: Iterator[pa.Table], file: BinaryIO) -> None:
         # Arrow quotes either every text cell or none, so a table gets quotes only if some cell needs them.
         quoting_style = "none"
         for column in table.columns:
-            if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
+            may_hold_text = column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type)
+            if may_hold_text:
                 column = _escape_formulas(column.cast(pa.string()))
                 if pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py():
                     quoting_style = "needed"
@@ -98,6 +78,7 @@ def _write_csv(tables: Iterator[pa.Table], file: BinaryIO) -> None:
 
 
 def _csv_header(names: list[str]) -> bytes:
+    """Return the header line. Arrow would put every name in quotes, and this quotes only those that need it."""
     line = io.StringIO()
     csv.writer(line).writerow(_escape_formulas(pa.array(names)).to_pylist())
     return line.getvalue().removesuffix("\r\n").encode() + b"\n"
@@ -113,6 +94,7 @@ def _write_parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
     import pyarrow.parquet
 
     first = next(tables)
+    # The metadata is what the readers tell the server, and means nothing to other programs.
     schema = pa.schema(field.remove_metadata() for field in first.schema)
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for table in chain([first], tables):

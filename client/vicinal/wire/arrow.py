@@ -10,26 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument, ResourceExhausted
+from vicinal.wire.arrow_types import ArrowColumn, blank_if_unsupported, to_sendable
 from vicinal.wire.ipc_headers import batch_rows, is_compressed
 from vicinal_formats.metadata import MIXED, ORIGIN, number_as_text
 
 MAX_COLUMNS = 20_000
 
-ArrowColumn = tuple[pa.Field, pa.Array | pa.ChunkedArray]
-
 _MAX_HEADERS_PEEKED = 128
-_MAX_SEQUENCE_DEPTH = 2
-_SCALAR_TYPE_TESTS = (
-    pa.types.is_floating,
-    pa.types.is_integer,
-    pa.types.is_string,
-    pa.types.is_large_string,
-    pa.types.is_boolean,
-    pa.types.is_timestamp,
-    pa.types.is_date,
-    pa.types.is_decimal,
-    pa.types.is_null,
-)
 # A table that has only these types needs no look at each column.
 _COMMON_TYPES = {pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string(), pa.bool_()}
 # How the missing values of Python, NumPy and pandas print. Testing the text spares importing pandas.
@@ -97,46 +84,6 @@ def cell_as_text(value: Any) -> str | None:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def to_sendable(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> ArrowColumn:
-    """Return the column in a type that the server reads."""
-    data_type = field.type
-    if pa.types.is_string_view(data_type):
-        data_type = pa.large_string()
-    elif pa.types.is_list(data_type) and pa.types.is_null(data_type.value_type):
-        data_type = pa.list_(pa.float64())
-    elif pa.types.is_float16(data_type):
-        data_type = pa.float32()
-    elif pa.types.is_dictionary(data_type) and pa.types.is_string_view(data_type.value_type):
-        data_type = pa.dictionary(data_type.index_type, pa.large_string(), data_type.ordered)
-    else:
-        return _blank_if_unsupported(field, array)
-    return field.with_type(data_type), array.cast(data_type)
-
-
-def _blank_if_unsupported(field: pa.Field, array: pa.Array | pa.ChunkedArray) -> ArrowColumn:
-    """Replace a column of an unknown type with nulls. It is not refused, since it may be one that nothing uses."""
-    value_type = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if any(is_type(value_type) for is_type in _SCALAR_TYPE_TESTS) or _is_sequence(field.type):
-        return field, array
-    nulls = pa.Array.from_buffers(pa.null(), len(array), [None])
-    return pa.field(field.name, pa.null(), metadata={ORIGIN: str(field.type)[:100]}), nulls
-
-
-def _is_sequence(data_type: pa.DataType, depth: int = 0) -> bool:
-    """Tell whether a type is a list of numbers, or a list of such lists.
-
-    Each number takes bytes of its own, so none of these types can declare more than it holds.
-    """
-    is_list = (
-        pa.types.is_list(data_type)
-        or pa.types.is_large_list(data_type)
-        or (pa.types.is_fixed_size_list(data_type) and data_type.list_size > 0)
-    )
-    if is_list:
-        return depth < _MAX_SEQUENCE_DEPTH and _is_sequence(data_type.value_type, depth + 1)
-    return depth > 0 and bool(pa.types.is_floating(data_type) or pa.types.is_integer(data_type))
-
-
 def write_ipc(table: pa.Table) -> bytes:
     """Return the table as an Arrow IPC stream."""
     sink = pa.BufferOutputStream()
@@ -158,7 +105,7 @@ def read_ipc(data: bytes, *, validate: bool = True) -> pa.Table:
         if validate:
             if not _COMMON_TYPES.issuperset(table.schema.types):
                 columns = zip(table.schema, table.columns, strict=True)
-                table = table_of([_blank_if_unsupported(field, array) for field, array in columns])
+                table = table_of([blank_if_unsupported(field, array) for field, array in columns])
             table.validate(full=True)
     except _IPC_ERRORS as error:
         raise InvalidArgument(f"`arrow` is not a valid Arrow IPC stream: {str(error)[:200]}") from None

@@ -12,7 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import vicinal
 from tests.support.data import PENGUINS, SHARED, written
-from vicinal.files import delimited
+from vicinal.files import delimited, parts
 
 CLEAN = PENGUINS.read_text()
 ROWS = list(csv.reader(io.StringIO(CLEAN)))
@@ -296,7 +296,7 @@ def test_a_file_is_predicted_in_parts_in_order_with_its_own_columns(
     local, name, file, tmp_path, monkeypatch, suffix, read
 ):
     monkeypatch.setattr(delimited, "_WHOLE_UP_TO_BYTES", 0)
-    monkeypatch.setattr(delimited, "CELLS_IN_A_PART", 3000)
+    monkeypatch.setattr(parts, "CELLS_PER_PART", 3000)
     local.train(name, {"x": [0, 1], "y": ["=low()", "high"]}, "y", params={"k": 1})
     text, output = (
         "x,prediction,note\n" + "".join(f"{row % 2},r{row},@{row}\n" for row in range(5000)),

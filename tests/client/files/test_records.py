@@ -10,7 +10,7 @@ import vicinal
 from tests.support.data import SHARED, written
 from tests.support.models import LINE
 from tests.support.reading import EXACT, as_dates, stored
-from vicinal.files import delimited
+from vicinal.files import delimited, parts
 
 
 def workbook(tmp_path, rows, merged=()):
@@ -70,7 +70,7 @@ def test_text_over_several_lines_is_one_cell(local, name, file):
 def test_an_empty_record_gets_an_answer_in_its_place(local, name, file, tmp_path, monkeypatch, text, in_parts):
     if in_parts:
         monkeypatch.setattr(delimited, "_WHOLE_UP_TO_BYTES", 0)
-        monkeypatch.setattr(delimited, "CELLS_IN_A_PART", 1)
+        monkeypatch.setattr(parts, "CELLS_PER_PART", 1)
     local.train(name, {"x": [0, 6, 12], "z": [0, 0, 0], "y": ["low", "mid", "high"]}, "y", params=EXACT)
     (warning,) = local.predict_file(name, file(text), tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == ["low", "mid", "high"]
