@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.decisions import write_by_class, write_decision
+from vicinal.wire.decisions import write_by_class, write_costs
 from vicinal.wire.values import write_value
 
 M = TypeVar("M")
@@ -56,13 +56,14 @@ def build_decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | 
     except (TypeError, ValueError):
         raise _unreadable("priors", "'uniform', or as {'good': 0.9, 'bad': 0.1}") from None
     try:
-        write_decision(message, priors=None, costs=costs, reject_cost=None)
+        write_costs(message.costs, costs)
     except (TypeError, ValueError):
         raise _unreadable("costs", "costs[true][decided], as {'bad': {'good': 5}}") from None
-    try:
-        write_decision(message, priors=None, costs=None, reject_cost=reject_cost)
-    except (TypeError, ValueError):
-        raise _unreadable("reject_cost", "a number") from None
+    if reject_cost is not None:
+        try:
+            message.reject_cost = reject_cost
+        except (TypeError, ValueError):
+            raise _unreadable("reject_cost", "a number") from None
     return message if message.ListFields() else None
 
 

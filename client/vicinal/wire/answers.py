@@ -1,8 +1,9 @@
-"""The codec for the arrays of a Predict or Neighbors reply.
+"""This module writes and reads the arrays of a Predict or Neighbors reply.
 
 A reply has the form that its request's table had: plain rows, dense arrays or Arrow. Whatever the form, both ends see
 an `Answer`, which is a dict of named arrays with one row for each query. In it, a label is its index in `classes`, and
-a row that was declined has no valid index. An answer for a radius has `counts`, and its neighbours' arrays are flat.
+a rejected row has no valid index. In the answer to a search by radius, the neighbours' arrays are flat, and `counts`
+says how many of their entries belong to each query.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ _LABEL_ARRAYS = ("values", "targets")
 _NEIGHBOR_ARRAYS = ("ids", "distances", "targets")
 # The arrays of a prediction besides `values` and `ids`. In plain rows, each is a field of the row's `Prediction`.
 _OPTIONAL_ARRAYS = ("probabilities", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
-_VALUES_IN_A_BYTE = 256
+_UINT8_VALUE_COUNT = 256
 
 
 def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any], loop: Loop = iter) -> None:
@@ -40,12 +41,13 @@ def write_answer(reply: Reply, form: Cells, answer: Answer, labels: Sequence[Any
     elif not isinstance(form, list):
         _write_arrow(reply, answer, labels)
     elif isinstance(reply, api.PredictResponse):
-        # One row's prediction takes this path, which is why it stands here and not in a function of its own.
+        # Plain rows are written here, and not in a function of their own, to spare a one-row Predict the call.
         ids = answer.get("ids")
         optional_arrays = [(name, answer[name]) for name in _OPTIONAL_ARRAYS if name in answer]
         for row, value in loop(enumerate(answer["values"].tolist())):
             prediction = reply.predictions.add(**{name: array[row].tolist() for name, array in optional_arrays})
             if labels:
+                # A rejected row has a negative index.
                 value = labels[value] if value >= 0 else None
             write_scalar(prediction.value, value)
             if ids is not None:
@@ -58,10 +60,11 @@ def _write_arrays(reply: Reply, answer: Answer, class_count: int) -> None:
     """Write dense arrays. Booleans go as bytes, and so do class indices wherever they fit."""
     index_count = class_count
     if "rejected" in answer:
-        # A declined row gets the index after the last class's. Many languages would take -1 for the last class.
-        answer = answer | {"values": np.where(answer["rejected"], np.int32(class_count), answer["values"])}
+        # A rejected row gets the index after the last class's. Many languages would take -1 for the last class.
+        values = np.where(answer["rejected"], np.int32(class_count), answer["values"])
+        answer = answer | {"values": values}
         index_count += 1
-    indices_fit_in_bytes = 0 < index_count <= _VALUES_IN_A_BYTE
+    indices_fit_in_bytes = 0 < index_count <= _UINT8_VALUE_COUNT
     for name, array in answer.items():
         if array.dtype == bool or (indices_fit_in_bytes and name in _LABEL_ARRAYS):
             array = array.astype(np.uint8)
@@ -69,7 +72,11 @@ def _write_arrays(reply: Reply, answer: Answer, class_count: int) -> None:
 
 
 def _write_arrow(reply: Reply, answer: Answer, labels: Sequence[Any]) -> None:
-    columns = {name: _to_arrow(array, labels if name in _LABEL_ARRAYS else ()) for name, array in answer.items()}
+    """Write an Arrow table that has a column for each array, and a row for each query."""
+    columns = {}
+    for name, array in answer.items():
+        holds_labels = name in _LABEL_ARRAYS and len(labels) > 0
+        columns[name] = _to_arrow(array, labels if holds_labels else None)
     if "counts" in answer:
         offsets = pa.array(np.cumsum([0, *answer["counts"]]), pa.int32())
         for name in _NEIGHBOR_ARRAYS:
@@ -78,14 +85,15 @@ def _write_arrow(reply: Reply, answer: Answer, labels: Sequence[Any]) -> None:
     reply.arrow = write_ipc(pa.table(columns))
 
 
-def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:
-    """Convert one array. Class indices become a dictionary of the labels, and a matrix's rows become lists."""
+def _to_arrow(array: Any, labels: Sequence[Any] | None) -> pa.Array:
+    """Convert one array. With `labels`, it is dictionary-encoded. A matrix's rows become lists."""
     if isinstance(array, pa.Array):
         return array
-    flat = pa.array(array.ravel(), pa.large_string() if array.dtype == object else None)
-    if labels:
-        has_declined_rows = array.min(initial=0) < 0
-        if has_declined_rows:
+    data_type = pa.large_string() if array.dtype == object else None
+    flat = pa.array(array.ravel(), data_type)
+    if labels is not None:
+        has_rejected_rows = array.min(initial=0) < 0
+        if has_rejected_rows:
             flat = pa.array(array, mask=array < 0)
         flat = pa.DictionaryArray.from_arrays(flat, pa.array(labels), safe=False)
     return flat if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, array.shape[1])
@@ -94,17 +102,25 @@ def _to_arrow(array: Any, labels: Sequence[Any]) -> pa.Array:
 def _write_neighbor_rows(
     reply: api.NeighborsResponse, answer: Answer, query_count: int, labels: Sequence[Any], loop: Loop
 ) -> None:
-    counts = answer["counts"].tolist() if "counts" in answer else [answer["ids"].shape[1]] * query_count
-    ids, distances, targets = (np.ravel(answer.get(name, ())) for name in _NEIGHBOR_ARRAYS)
+    """Write one message for each query, which lists its neighbours."""
+    if "counts" in answer:
+        counts = answer["counts"].tolist()
+    else:
+        k = answer["ids"].shape[1]
+        counts = [k] * query_count
+    ids = np.ravel(answer["ids"])
+    distances = np.ravel(answer["distances"])
+    targets = np.ravel(answer["targets"]) if "targets" in answer else None
     bounds = pairwise(accumulate(counts, initial=0))
     for query, (start, stop) in loop(enumerate(bounds)):
         neighbors = reply.neighbors.add(distances=distances[start:stop].tolist())
         neighbors.truncated = "truncated" in answer and bool(answer["truncated"][query])
         write_scalars(neighbors.ids, ids[start:stop].tolist())
-        query_targets = targets[start:stop].tolist()
-        if labels:
-            query_targets = [labels[index] for index in query_targets]
-        write_scalars(neighbors.targets, query_targets)
+        if targets is not None:
+            query_targets = targets[start:stop].tolist()
+            if labels:
+                query_targets = [labels[index] for index in query_targets]
+            write_scalars(neighbors.targets, query_targets)
 
 
 def read_classes(reply: Reply) -> tuple[Array | None, dict[Any, int]]:
@@ -114,6 +130,7 @@ def read_classes(reply: Reply) -> tuple[Array | None, dict[Any, int]]:
 
 @lru_cache(maxsize=64)
 def _parse_classes(serialized: bytes) -> tuple[Array | None, dict[Any, int]]:
+    """Decode a list of labels. Every reply from one model has the same list, so the result is cached by its bytes."""
     labels = [read_value(label) for label in table_pb2.ValueList.FromString(serialized).values]
     if not labels:
         return None, {}
@@ -135,12 +152,12 @@ def read_answer(reply: Reply, class_indices: dict[Any, int]) -> Answer:
     An answer for a radius, or with stored rows, is read only from Arrow, which is how the SDK asks for those.
     """
     if isinstance(reply, api.PredictResponse):
-        # One row's prediction takes this path, which is why it stands here and not in a function of its own.
+        # Plain rows are read here, and not in a function of their own, to spare a one-row Predict the call.
         rows = reply.predictions[:]
         if rows:
             values = [read_value(row.value) for row in rows]
             if class_indices:
-                # A declined row has no label, and its index is never used.
+                # A rejected row has no label, and its index is never used.
                 values = [class_indices.get(value, 0) for value in values]
             answer = {"values": np.array(values)}
             for field, _ in rows[0].ListFields():
@@ -158,10 +175,12 @@ def read_answer(reply: Reply, class_indices: dict[Any, int]) -> Answer:
 
 
 def _read_neighbor_rows(reply: api.NeighborsResponse, class_indices: dict[Any, int]) -> Answer:
+    """Read neighbours from plain rows. Each query has the same number of them."""
     queries = reply.neighbors[:]
     shape = (len(queries), -1)
+    ids = [read_value(row_id) for neighbors in queries for row_id in neighbors.ids]
     answer = {
-        "ids": typed_array([read_value(id) for neighbors in queries for id in neighbors.ids]).reshape(shape),
+        "ids": typed_array(ids).reshape(shape),
         "distances": np.array([neighbors.distances[:] for neighbors in queries]),
     }
     targets = [read_value(target) for neighbors in queries for target in neighbors.targets]
@@ -173,6 +192,7 @@ def _read_neighbor_rows(reply: api.NeighborsResponse, class_indices: dict[Any, i
 
 
 def _read_arrow(reply: Reply) -> Answer:
+    """Read an answer from Arrow, with the neighbours' stored rows as dicts if the reply has them."""
     table = pa.ipc.open_stream(reply.arrow).read_all()
     answer = {name: _from_arrow(table[name].combine_chunks(), name in _LABEL_ARRAYS) for name in table.column_names}
     if isinstance(reply, api.NeighborsResponse) and reply.HasField("rows"):

@@ -25,19 +25,20 @@ _IPC_ERRORS = (pa.ArrowException, OSError, UnicodeError, struct.error)
 
 
 def check_width(columns: int) -> None:
+    """Refuse a table that has too many columns."""
     if columns > MAX_COLUMNS:
         raise ResourceExhausted(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def table_of(columns: Sequence[ArrowColumn]) -> pa.Table:
-    return pa.Table.from_arrays([array for _, array in columns], schema=pa.schema(field for field, _ in columns))
+    """Build a table from columns, which keep their fields' metadata."""
+    schema = pa.schema(field for field, _ in columns)
+    return pa.Table.from_arrays([array for _, array in columns], schema=schema)
 
 
 def column_of(name: str, values: Any) -> ArrowColumn:
     """Build a column from a list, an array or a series. Values of mixed types go as text, for the server to read."""
-    has_interval_categories = hasattr(values, "iloc") and hasattr(getattr(values.dtype, "categories", None), "left")
-    if has_interval_categories:
-        # These are the categories that `pandas.cut` makes.
+    if _has_interval_categories(values):
         values = values.cat.rename_categories(str)
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
@@ -49,9 +50,19 @@ def column_of(name: str, values: Any) -> ArrowColumn:
     return to_sendable(pa.field(name, values.type), values)
 
 
+def _has_interval_categories(values: Any) -> bool:
+    """Tell whether the values are a pandas Series of bins, such as `pandas.cut` makes."""
+    is_series = hasattr(values, "iloc")
+    if not is_series:
+        return False
+    categories = getattr(values.dtype, "categories", None)
+    return hasattr(categories, "left")
+
+
 def _to_array(values: Any) -> pa.Array:
+    """Convert values of one type. Arrow raises an error if they have several."""
     array = pa.array(_matrices_as_lists(values), from_pandas=True)
-    # Arrow goes by the first value, so a date before a datetime would cost that one its time.
+    # Arrow takes the type from the first value. If that is a date, any later datetime would lose its time of day.
     has_objects = getattr(values, "dtype", object) == np.dtype(object)
     if pa.types.is_date(array.type) and has_objects and any(isinstance(value, datetime) for value in values):
         moments = [datetime.combine(value, time()) if type(value) is date else value for value in values]
@@ -61,14 +72,16 @@ def _to_array(values: Any) -> pa.Array:
 
 def _matrices_as_lists(values: Any) -> Any:
     """Turn cells that are 2-D arrays into lists of rows. Arrow takes a sequence of several channels only as lists."""
-    first = next((value for value in values if value is not None), None) if len(values) else None
+    if len(values) == 0:
+        return values
+    first = next((value for value in values if value is not None), None)
     if getattr(first, "ndim", 0) != 2:
         return values
     return [None if matrix is None else list(matrix) for matrix in values]
 
 
 def mixed_column(name: str, values: Iterable[Any], origin: bytes = MIXED) -> ArrowColumn:
-    """Build a text column from values of several types. Each typed number and date has only one reading in it."""
+    """Build a text column from values of several types. Numbers and dates are written unambiguously."""
     field = pa.field(name, pa.string(), metadata={ORIGIN: origin})
     return field, pa.array(map(cell_as_text, values), pa.string())
 
@@ -79,7 +92,8 @@ def cell_as_text(value: Any) -> str | None:
         return value
     if str(value) in _PRINTED_MISSING_VALUES:
         return None
-    if isinstance(value, float | np.floating) or (isinstance(value, Decimal) and "." in str(value)):
+    is_decimal_fraction = isinstance(value, Decimal) and "." in str(value)
+    if isinstance(value, float | np.floating) or is_decimal_fraction:
         return number_as_text(float(value))
     return value.isoformat() if isinstance(value, date) else str(value)
 
@@ -96,7 +110,8 @@ def read_ipc(data: bytes, *, validate: bool = True) -> pa.Table:
     """Read a caller's IPC stream. Bad offsets would crash the process, so every column that is kept is validated."""
     try:
         for message in pa.ipc.MessageReader.open_stream(data):
-            # PyArrow would inflate a compressed message without limit.
+            # PyArrow would inflate a compressed message without limit. Versions before V5 declare compression in
+            # another way, which `is_compressed` does not see.
             if message.metadata_version < pa.ipc.MetadataVersion.V5 or is_compressed(message):
                 raise InvalidArgument("`arrow` must be uncompressed, and written by Arrow 1.0 or later.")
         reader = pa.ipc.open_stream(data)

@@ -1,4 +1,4 @@
-"""Model references and API tokens, which the SDK and the server must read and make in the same way."""
+"""This module parses model references and makes API tokens, which the SDK and the server must do in the same way."""
 
 import secrets
 

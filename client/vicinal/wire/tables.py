@@ -1,4 +1,8 @@
-"""The codec for a table, which travels in one of three forms: rows of Python values, a matrix, or Arrow."""
+"""This module writes and reads a table, which travels in one of three forms.
+
+Plain rows are lists of Python values, and are quickest for a few cells. A matrix is a 2-D array of floats. Arrow suits
+everything else. In Python, the type of a table's `Cells` says which form it has.
+"""
 
 import math
 from collections import Counter
@@ -16,7 +20,8 @@ from vicinal.wire.values import UNSET_ADVICE, Array, read_array, read_value, wri
 # The columns' names, or None if the columns go by position.
 Names = tuple[str, ...] | None
 Cells: TypeAlias = list[list[Any]] | Array | pa.Table
-# A function that wraps a loop over plain rows, which is slow enough that a server must be able to interrupt it.
+# A wrapper for the iterable of a loop over plain rows. Such a loop is slow, so the server passes a wrapper that lets
+# it pause or stop between rows. Others pass `iter`.
 Loop = Callable[[Iterable[Any]], Iterable[Any]]
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -82,7 +87,8 @@ def read_table(message: table_pb2.Table, first_row: int = 0, loop: Loop = iter) 
 def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """Return the names, unless two columns have the same one."""
     if len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
+        counts = Counter(names)
+        repeated = max(names, key=counts.__getitem__)
         raise InvalidArgument(f"Two columns are named {repeated[:60]!r}. Rename one.", repeated)
     return names
 
@@ -124,7 +130,7 @@ def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width
             row.append(read_value(value, f"In row {index} (counting from 0), a value"))
         else:
             column = names[len(row)] if names else f"x{len(row)}"
-            fault = f"is a {kind}, but a cell holds one value." if kind else UNSET_ADVICE
+            fault = UNSET_ADVICE if kind is None else f"is a {kind}, but a cell holds one value."
             raise InvalidArgument(
                 f"Column {column[:60]!r}, row {index} (counting from 0): the value {fault}", column, index
             )
@@ -132,6 +138,7 @@ def _read_row(values: Sequence[table_pb2.Value], index: int, names: Names, width
 
 
 def check_row_width(found: int, width: int, row: int) -> None:
+    """Refuse the row with this index, if the number of values `found` in it is not the table's `width`."""
     if found != width:
         raise InvalidArgument(
             f"Row {row} (counting from 0) has {found} values, but the table has {width} columns. "
@@ -144,12 +151,18 @@ def to_arrow(names: Names, cells: Cells) -> pa.Table:
     """Return a table of any form as Arrow. Unnamed columns are called x0, x1 and so on."""
     if isinstance(cells, pa.Table):
         return cells if names else cells.rename_columns(position_names(cells.num_columns))
-    columns: Any = _transpose(cells) if isinstance(cells, np.ndarray) else list(zip(*cells, strict=True))
-    if isinstance(cells, np.ndarray) and cells.dtype in (np.float64, np.float32):
-        # NaN already means missing, and looking for it would take longer than all the rest.
-        return pa.table(list(map(pa.array, columns)), list(names or position_names(len(columns))))
-    named = zip(names or position_names(len(columns)), columns, strict=False)
-    return table_of([column_of(name, values) for name, values in named])
+    columns: Any
+    if isinstance(cells, np.ndarray):
+        columns = _transpose(cells)
+        holds_floats = cells.dtype in (np.float64, np.float32)
+    else:
+        columns = list(zip(*cells, strict=True))
+        holds_floats = False
+    column_names = list(names or position_names(len(columns)))
+    if holds_floats:
+        # NaN already means missing. `column_of` would look for it, which takes longer than all the rest.
+        return pa.table([pa.array(values) for values in columns], column_names)
+    return table_of([column_of(name, values) for name, values in zip(column_names, columns, strict=False)])
 
 
 def _transpose(matrix: Array) -> Array:

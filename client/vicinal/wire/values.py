@@ -1,4 +1,4 @@
-"""The codec for single values and dense arrays.
+"""This module writes single values and dense arrays into messages, and reads them back.
 
 The writers raise TypeError or ValueError for a value that a message cannot hold.
 """
@@ -25,6 +25,7 @@ _DTYPES_BY_CODE: dict[table_pb2.Array.Type, np.dtype[Any]] = {
     table_pb2.Array.INT32: np.dtype("<i4"),
     table_pb2.Array.UINT8: np.dtype("u1"),
 }
+# A global is quicker to look up than the attribute of a message class.
 _TEXT = table_pb2.Array.TEXT
 _CODES_BY_DTYPE = {dtype: code for code, dtype in _DTYPES_BY_CODE.items()}
 
@@ -42,6 +43,7 @@ def write_scalar(message: table_pb2.Value, value: Any) -> None:
     elif isinstance(value, np.number | np.bool_ | np.str_) and type(value.item()) in _FIELDS_BY_TYPE:
         write_scalar(message, value.item())
     elif isinstance(value, date):
+        # pandas' NaT is a date that, like NaN, differs from itself.
         is_not_a_time = value != value
         write_scalar(message, None if is_not_a_time else value.isoformat())
     else:
@@ -69,6 +71,7 @@ def write_scalars(messages: Any, values: Iterable[Any]) -> None:
 
 
 def write_map(messages: Mapping[str, table_pb2.Value], values: Mapping[str, Any]) -> None:
+    """Write a dict into a map field of `Value` messages."""
     for name, value in values.items():
         write_value(messages[name], value)
 
@@ -108,15 +111,16 @@ def write_array(message: table_pb2.Array, array: Array) -> None:
 
 def read_array(message: table_pb2.Array) -> Array:
     """Return the array in a message. An array of numbers is a read-only view of the message's bytes."""
+    # A slice copies a repeated field into a list in one step, which is quicker than iterating over the field.
     shape = message.shape[:]
     code = message.type
     if code == _TEXT:
         return np.array(message.texts[:], object).reshape(shape)
     dtype = _DTYPES_BY_CODE[code]
     data = message.data
-    needed = math.prod(shape) * dtype.itemsize
-    if len(data) != needed:
+    needed_bytes = math.prod(shape) * dtype.itemsize
+    if len(data) != needed_bytes:
         raise InvalidArgument(
-            f"A {dtype.name} matrix of shape {shape} needs {needed} bytes, but `data` has {len(data)}."
+            f"A {dtype.name} matrix of shape {shape} needs {needed_bytes} bytes, but `data` has {len(data)}."
         )
     return np.ndarray(shape, dtype, data)
