@@ -148,27 +148,33 @@ class AsyncClient:
             raise
 
     async def retrain(self, ref: Ref, data: Any, **changes: Any) -> Model:
+        """Train a new version with the settings of `ref`, as `Client.retrain` does."""
         name, settings = await self._run(partial(self._client._retraining_settings, ref, data, changes))
         return await self.train(name, data, **settings)
 
     async def start_training(self, name: str, data: Any, target: Any, **options: Any) -> AsyncJob:
+        """Queue a training without waiting for it, as `Client.start_training` does."""
         job = await self._run(partial(self._client.start_training, name, data, target, **options))
         return AsyncJob(job, self._run)
 
     async def get_job(self, id: str) -> AsyncJob:
+        """Return the job that has this `id`, as `Client.get_job` does."""
         job = await self._run(partial(self._client.get_job, id))
         return AsyncJob(job, self._run)
 
     def list_jobs(self, name: str | None = None, **filters: Any) -> AsyncResults[AsyncJob]:
+        """List the last week's jobs, as `Client.list_jobs` does."""
         jobs = _fetch_lazily(partial(self._client.list_jobs, name, **filters))
         return AsyncResults((AsyncJob(job, self._run) for job in jobs), self._run)
 
     def list_models(self, name: str | None = None, **filters: Any) -> AsyncResults[Model]:
+        """List the registry's versions, as `Client.list_models` does."""
         return AsyncResults(_fetch_lazily(partial(self._client.list_models, name, **filters)), self._run)
 
     def predict_stream(
         self, ref: Ref, batches: Iterable[Any] | AsyncIterable[Any], **options: Any
     ) -> AsyncResults[Prediction]:
+        """Predict batches over one call, as `Client.predict_stream` does. `batches` may be an async iterable."""
         if isinstance(batches, AsyncIterable):
             batches = _to_blocking_iterator(aiter(batches), asyncio.get_running_loop())
         # One RPC gives all the answers, so cancelling the wait for any of them ends it.

@@ -52,8 +52,10 @@ def decode_reply(reply: Reply) -> QueryResult:
 def query_in_parts(send_part: SendPart, ref: str, source: InputTable) -> QueryResult:
     """Send each part of a table, and return the joined result. One version answers all the parts."""
     cells = source.cells
+    # Plain rows are always few.
     is_small = isinstance(cells, list) or len(cells) == 1
     head = cells if is_small else first_part(cells[:_FIRST_PART_ROWS])
+    # If the server finds the first part too large, ever fewer rows are tried.
     while True:
         try:
             reply = send_part(ref, head, 0)
@@ -67,6 +69,7 @@ def query_in_parts(send_part: SendPart, ref: str, source: InputTable) -> QueryRe
                 raise source.ragged_error(error.column) from None
             raise
     result = decode_reply(reply)
+    # The arrays that are read from plain rows are new. Any others are views of the reply, and are copied.
     if isinstance(cells, list) and head is cells:
         return result
     if len(head) == len(cells):
@@ -111,6 +114,7 @@ def _concatenate(results: list[QueryResult]) -> Answer:
     for name in results[0].arrays:
         arrays = [result.arrays[name] for result in results]
         if name == "ids" and all(array.dtype.kind == "i" for array in arrays):
+            # The server may send small ids as int32, but a caller always gets one type.
             joined[name] = np.concatenate(arrays, dtype=np.int64)
         else:
             joined[name] = np.concatenate(arrays)

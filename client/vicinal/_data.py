@@ -52,6 +52,16 @@ class InputTable(NamedTuple):
         )
 
 
+class LabelledTable(NamedTuple):
+    """A user's rows and their targets, as one Arrow table."""
+
+    table: pa.Table
+    # The name of the target's column, or None if no target was given.
+    target_name: str | None
+    # What was read from `data`, before any target was added to it.
+    source: InputTable
+
+
 def read_data(data: Any, get_expected: GetExpected = no_expected_columns) -> InputTable:
     """Read `data` in any of its forms. pandas and Polars are told by their attributes, so neither is imported."""
     if isinstance(data, list | tuple):
@@ -62,6 +72,7 @@ def read_data(data: Any, get_expected: GetExpected = no_expected_columns) -> Inp
         (table,) = read_file(data, get_expected, whole=True)
         return table
     if isinstance(data, Mapping):
+        # A dict has either whole columns, or the values of one row.
         is_column = [hasattr(values, "__len__") and not isinstance(values, str) for values in data.values()]
         return _from_dict_of_columns(data) if all(is_column) else _from_rows([data])
     if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -89,6 +100,7 @@ def read_file(file: str | os.PathLike[str] | File, get_expected: GetExpected, *,
 
 
 def _from_data_frame(frame: Any) -> InputTable:
+    """Read a pandas table. If pandas merely numbered its columns, they go by position."""
     table = _from_columns(list(frame.items()))._replace(pandas_index=frame.index)
     has_default_names = list(frame.columns) == list(range(frame.shape[1]))
     return table._replace(names=None) if has_default_names else table
@@ -109,6 +121,7 @@ def _from_arrow(data: Any) -> InputTable:
 
 
 def _from_dict_of_columns(columns: Mapping[Any, Any]) -> InputTable:
+    """Read a dict of columns. If some are pandas Series, the first of them gives the table its index."""
     table = _from_columns(list(columns.items()))
     index = next((values.index for values in columns.values() if hasattr(values, "iloc")), None)
     for name, values in columns.items():
@@ -123,7 +136,10 @@ def _check_same_order(index: Any, values: Any, subject: str) -> None:
     """
     if index is None or not hasattr(values, "iloc") or index.equals(values.index):
         return
-    if index.nlevels == values.index.nlevels and index.isin(values.index).all() and values.index.isin(index).all():
+    if index.nlevels != values.index.nlevels:
+        return
+    has_same_labels = index.isin(values.index).all() and values.index.isin(index).all()
+    if has_same_labels:
         raise InvalidArgument(
             f"{subject} has the table's index in another order. To match them by index, pass it as "
             "`values.loc[table.index]`; by position, as `values.to_numpy()`."
@@ -189,12 +205,15 @@ def _from_array(array: Any) -> InputTable:
         return InputTable(None, array)
     has_exact_integers = array.dtype.kind in "iu" and np.abs(array).max(initial=0) < _EXACT_INTEGER_LIMIT
     if array.dtype.kind in "fb" or has_exact_integers:
-        return InputTable(None, np.asarray(np.ma.filled(array.astype(np.float64), np.nan)))
+        # The masked cells of a masked array are missing values.
+        matrix = np.ma.filled(array.astype(np.float64), np.nan)
+        return InputTable(None, np.asarray(matrix))
     columns = list(zip(position_names(array.shape[1]), array.T, strict=True))
     return _from_columns(columns)._replace(names=None)
 
 
 def _from_columns(columns: list[tuple[Any, Any]]) -> InputTable:
+    """Build an Arrow table from each column's name and values."""
     if not columns:
         raise InvalidArgument("The table has no columns.")
     first_name, first_values = columns[0]
@@ -209,11 +228,8 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> InputTable:
 
 def training_table(
     data: Any, target: Any, features: Sequence[str] | None, get_expected: GetExpected = no_expected_columns
-) -> tuple[pa.Table, str | None, InputTable]:
-    """Read labelled rows, and return them as Arrow, with the target's name and what was read from `data`.
-
-    A `target` that is given as values becomes one more column.
-    """
+) -> LabelledTable:
+    """Read labelled rows. A `target` that is given as values becomes one more column."""
 
     def get_expected_with_target() -> ExpectedColumns:
         expected = get_expected()
@@ -233,9 +249,10 @@ def training_table(
     elif target is not None:
         table, target_name = append_column(table, source, target, "target")
     for name in source.ragged_keys:
-        if not features or name in features or name == target_name:
+        is_needed = not features or name in features or name == target_name
+        if is_needed:
             raise source.ragged_error(name)
-    return table, target_name, source
+    return LabelledTable(table, target_name, source)
 
 
 def _resolve_target_name(target: str, names: list[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from vicinal._text import format_value
 from vicinal._warnings import DataWarning
@@ -90,7 +90,22 @@ class Model:
     def _repr_html_(self) -> str:
         warnings = [("warning", warning.message) for warning in self.warnings]
         summary = _html_table([*summarize(self).items(), *warnings])
-        return summary + _html_table(leaderboard_table(self)[: 1 + TOP_CANDIDATES])
+        leaderboard = leaderboard_table(self)
+        if leaderboard is None:
+            return summary
+        return summary + _html_table([leaderboard.header, *leaderboard.rows[:TOP_CANDIDATES]])
+
+    @property
+    def _is_format_1(self) -> bool:
+        """Whether the version is in storage format 1, which did not record how its columns are written."""
+        return any(column.format is None for column in self.schema.values())
+
+
+class LeaderboardTable(NamedTuple):
+    """The candidates that `auto` tried, as a table to show, with a row for each."""
+
+    header: list[str]
+    rows: list[list[Any]]
 
 
 def summarize(model: Model) -> dict[str, Any]:
@@ -137,18 +152,18 @@ def describe_metrics(model: Model) -> str:
     return ", ".join(descriptions)
 
 
-def leaderboard_table(model: Model) -> list[list[Any]]:
-    """Return a header and a row for each candidate that `auto` tried. It is empty if `auto` did not pick the model."""
+def leaderboard_table(model: Model) -> LeaderboardTable | None:
+    """Return the candidates that `auto` tried, or None if `auto` did not pick the model."""
     entries = model.details.get("leaderboard")
     if not entries:
-        return []
+        return None
     main_loss = next(name for name in ("error_rate", "expected_cost", "rmse") if name in entries[0])
     losses = ["brier", main_loss] if "brier" in entries[0] else [main_loss]
     keys = ["algorithm", "params", *losses, "fitted_rows", "judged_rows", "predict_microseconds", "note"]
     loss_titles = [name.replace("_", " ") for name in losses]
     header = ["algorithm", "parameters", *loss_titles, "fitted on", "judged on", "µs a row", ""]
     rows = [[entry.get(key) for key in keys] for entry in entries]
-    return [header, *rows]
+    return LeaderboardTable(header, rows)
 
 
 def _describe_quality(model: Model) -> str | None:
@@ -159,6 +174,7 @@ def _describe_quality(model: Model) -> str | None:
 
 
 def _describe_rows(model: Model) -> str | None:
+    """Return how many rows were read, used and left out, or None if the version did not record that."""
     if model.rows_read is None:
         return None
     left_out = sum(model.rows_left_out.values())
@@ -172,6 +188,7 @@ def _describe_formats(model: Model) -> dict[str, str]:
     formats = {name: column.format for name, column in model.schema.items()} | {model.target: model.target_format}
     names_by_description: dict[str, list[str | None]] = {}
     for name, fields in formats.items():
+        # A newer server may send fields that this SDK does not know.
         known_fields = {key: value for key, value in (fields or {}).items() if hasattr(Format, key)}
         description = str(Format(**known_fields))
         if description:
@@ -183,6 +200,7 @@ def _describe_formats(model: Model) -> dict[str, str]:
 
 
 def _abbreviate(items: list[Any]) -> list[Any]:
+    """Cut a long list short, and end it with a count of what was left out."""
     if len(items) <= _MAX_ITEMS_LISTED:
         return items
     shown = _MAX_ITEMS_LISTED - 1

@@ -14,7 +14,7 @@ _SHRINK_FACTOR = 4
 
 
 def split_into_parts(cells: Cells, start: int = 0, max_rows: int = 2**31) -> Iterator[tuple[int, Cells]]:
-    """Yield the rows from `start` on in parts of about equal size, each after the index of its first row."""
+    """Yield the rows from `start` on in parts of about equal size, each with the index of its first row."""
     rows = len(cells)
     if isinstance(cells, list):
         for first_row in range(start, rows, max_rows):

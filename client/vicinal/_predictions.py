@@ -80,6 +80,7 @@ def to_prediction(result: QueryResult) -> Prediction:
     has_reject_option = "rejected" in arrays
     if has_reject_option and classes is not None:
         rejected = arrays.pop("rejected").astype(bool)
+        # A rejected row gets the index -1, which picks the None at the end.
         classes_then_none = np.append(classes, [None])
         values = classes_then_none[np.where(rejected, -1, values.astype(int))]
     else:

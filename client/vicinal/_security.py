@@ -39,7 +39,9 @@ class Credentials:
     def open_channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
         """Open a channel, unless the key would leave this machine unencrypted without the caller's consent."""
         if self.is_encrypted:
-            chain, private_key = map(read_pem, self.certificate or (None, None))
+            chain_path, key_path = self.certificate or (None, None)
+            chain = read_pem(chain_path)
+            private_key = read_pem(key_path)
             authority = None if isinstance(self.tls, bool) else read_pem(self.tls)
             return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority, private_key, chain), options)
         if _is_loopback(address):

@@ -38,17 +38,12 @@ class ClientBase:
         model = self.get_model(ref)
         categories = {name: column.categories for name, column in model.schema.items()}
         names = [*categories, *(name for name in (model.target, model.id_column) if name is not None)]
-        first_format = next((column.format for column in model.schema.values()), {})
-        if first_format is not None:
-            return ExpectedColumns(names, categories, first_format.get("first_index"))
-
-        verbatim = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
-        verbatim += model.keep
-        if model.id_column:
-            verbatim.append(model.id_column)
-        if model.target is not None and model.classes and isinstance(model.classes[0], str):
-            verbatim.append(model.target)
-        return ExpectedColumns(names, categories, is_format_1=True, verbatim=verbatim)
+        if model._is_format_1:
+            return ExpectedColumns(names, categories, is_format_1=True, verbatim=_verbatim_columns(model))
+        # If the model was trained on a libsvm file, each column's format has that file's first index.
+        formats = [column.format or {} for column in model.schema.values()]
+        first_index = formats[0].get("first_index") if formats else None
+        return ExpectedColumns(names, categories, first_index)
 
     def _read_labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[InputTable, str | None]:
         """Read labelled rows for a trained model. Return them as Arrow, and the target's name among them."""
@@ -89,6 +84,18 @@ class ClientBase:
             return str(self._transport.send("Upload", requests).upload_id)
 
 
+def _verbatim_columns(model: Model) -> list[str]:
+    """Return the columns whose text a version in storage format 1 takes as it is, and never as numbers or dates."""
+    names = [name for name, column in model.schema.items() if column.type in ("categorical", "ordinal")]
+    names += model.keep
+    if model.id_column:
+        names.append(model.id_column)
+    has_text_labels = bool(model.classes) and isinstance(model.classes[0], str)
+    if model.target is not None and has_text_labels:
+        names.append(model.target)
+    return names
+
+
 def ref_text(ref: Ref) -> str:
     """Return a reference to a model as the text that a request carries."""
     if isinstance(ref, str):
@@ -99,5 +106,5 @@ def ref_text(ref: Ref) -> str:
 
 
 def as_list(names: str | Iterable[str]) -> list[str]:
-    """Return the names as a list. One name alone is not taken for its letters."""
+    """Return the names as a list. A single string is one name, and is not split into its letters."""
     return [names] if isinstance(names, str) else list(names)

@@ -202,6 +202,7 @@ def _select_carried(table: pa.Table, wanted: list[str]) -> pa.Table:
     table = pa.table(columns, names)
     if wanted == ["*"]:
         return table
+    # An exact spelling comes second, so that it wins over another column's folded name.
     spellings = {name.casefold(): name for name in names} | {name: name for name in names}
     indices = []
     for name in wanted:

@@ -213,9 +213,8 @@ class TrainingMixin(ClientBase):
         """Return the name and the other arguments with which `retrain` calls `train`."""
         model = self.get_model(ref)
         settings = apply_changes(model.spec, _file_text_options(data) | dict(changes))
-        is_format_1 = all(column.format is None for column in model.schema.values())
         for setting, words in _FORMAT_1_VALIDATION_WORDS.items():
-            if is_format_1 and words in model.validation and setting not in changes:
+            if model._is_format_1 and words in model.validation and setting not in changes:
                 raise InvalidArgument(f"{model.ref} was validated by a `{setting}`, but did not store it. Name it.")
         name = settings.pop("name", model.name)
         return name, settings
@@ -239,7 +238,7 @@ class TrainingMixin(ClientBase):
 
 
 def _check_weights_by_class(weights: Any, class_weights: Any, column_names: list[str]) -> None:
-    """Refuse a `weights` argument that is by class, if it could mean something else or would be the second such."""
+    """Refuse class weights in `weights`, if they could also name a column or if `class_weights` is given too."""
     if weights == "balanced" and "balanced" in column_names:
         raise InvalidArgument("A column is named 'balanced'. Pass its values as `weights`, or set `class_weights`.")
     if class_weights is not None:

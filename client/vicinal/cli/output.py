@@ -54,10 +54,9 @@ def print_model(model: "vicinal.Model", as_json: bool) -> None:
         return
     print_table(None, summarize(model).items())
     leaderboard = leaderboard_table(model)
-    if leaderboard:
-        header, *candidates = leaderboard
+    if leaderboard is not None:
         print()
-        print_table(header, candidates[:TOP_CANDIDATES])
+        print_table(leaderboard.header, leaderboard.rows[:TOP_CANDIDATES])
 
 
 def _to_json(value: Any) -> Any:
