@@ -114,7 +114,7 @@ def _concatenate(results: list[QueryResult]) -> Answer:
     for name in results[0].arrays:
         arrays = [result.arrays[name] for result in results]
         if name == "ids" and all(array.dtype.kind == "i" for array in arrays):
-            # The server may send small ids as int32, but a caller always gets one type.
+            # Whatever type of integer a reply has, the caller gets int64.
             joined[name] = np.concatenate(arrays, dtype=np.int64)
         else:
             joined[name] = np.concatenate(arrays)

@@ -83,7 +83,7 @@ class EvaluationMixin(PredictionMixin, RegistryMixin):
         """
         require_extra("report")
         from vicinal.report import render_report
-        from vicinal.report.regions import to_profile
+        from vicinal.report.profiles import read_profiles
 
         model = self.get_model(ref)
         validation = self._get_validation(model)
@@ -92,7 +92,7 @@ class EvaluationMixin(PredictionMixin, RegistryMixin):
             model,
             evaluation,
             is_on_given_rows=data is not None,
-            profiles=[to_profile(profile) for profile in validation.profiles],
+            profiles=read_profiles(validation),
             region_columns=None if columns is None else list(columns),
             predict=lambda grid: self.predict(model, grid).values,
             alias_moves=self.history(model.name),

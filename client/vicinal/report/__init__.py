@@ -1,4 +1,8 @@
-"""This package renders a version as one HTML page, which needs no network and runs no script."""
+"""This package renders a version as one HTML page, which needs no network and runs no script.
+
+`page.html` is the page's template. `plots`, `decision_regions` and `diagrams` draw its charts with Matplotlib, and
+`charts` embeds each of them as SVG.
+"""
 
 from importlib.resources import files
 from typing import Any
@@ -10,8 +14,9 @@ from vicinal._model import Model, leaderboard_table, summarize
 from vicinal._records import AliasMove
 from vicinal._text import format_value
 from vicinal.report import diagrams, plots
-from vicinal.report.drawing import report_style
-from vicinal.report.regions import ColumnProfile, PredictGrid, plot_decision_regions
+from vicinal.report.charts import report_style
+from vicinal.report.decision_regions import PredictGrid, plot_decision_regions
+from vicinal.report.profiles import FeatureSummary
 
 # The most columns, classes or alias moves that the page lists.
 _MAX_LISTED = 200
@@ -22,7 +27,7 @@ def render_report(
     evaluation: Evaluation,
     *,
     is_on_given_rows: bool,
-    profiles: list[ColumnProfile],
+    profiles: list[FeatureSummary],
     region_columns: list[str] | None,
     predict: PredictGrid,
     alias_moves: list[AliasMove],
@@ -34,7 +39,7 @@ def render_report(
     """
     details = model.details
     with report_style():
-        pictures = [
+        charts = [
             plots.plot_confusion(evaluation),
             plots.plot_residuals(evaluation),
             plots.plot_calibration(evaluation),
@@ -42,25 +47,31 @@ def render_report(
             plots.plot_importances(details),
             plot_decision_regions(model, profiles, region_columns, predict),
         ]
-        structure = diagrams.draw_tree(details.get("outline")) or diagrams.draw_network(details.get("edges"))
+        diagram = diagrams.plot_tree(details.get("outline")) or diagrams.plot_network(details.get("edges"))
     # The scores that are shown bring their own warning about the baseline.
     training_warnings = [warning for warning in model.warnings if warning.code != "no_better_than_baseline"]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_format_unless_html)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(
+    return _load_template().render(
         model=model,
         facts=summarize(model),
         evaluation=evaluation,
         warnings=evaluation.warnings + training_warnings,
         is_on_given_rows=is_on_given_rows,
-        pictures=[picture for picture in pictures if picture],
-        structure=structure,
+        charts=[chart for chart in charts if chart is not None],
+        diagram=diagram,
         leaderboard=leaderboard_table(model),
         profiles=profiles[:_MAX_LISTED],
-        moves=alias_moves[-_MAX_LISTED:],
+        alias_moves=alias_moves[-_MAX_LISTED:],
         max_listed=_MAX_LISTED,
     )
 
 
+def _load_template() -> jinja2.Template:
+    """Load the page's template. Labels, names and tags are the user's own text, so all that it prints is escaped."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_format_unless_html)
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(source)
+
+
 def _format_unless_html(value: Any) -> Any:
+    """Format a value that the template prints. What a macro has rendered is HTML already, and stays as it is."""
     return value if hasattr(value, "__html__") else format_value(value)

@@ -1,4 +1,4 @@
-"""What all the report's pictures share: their style, their axes, and their form in the page."""
+"""This module has what all the report's charts share: their style, their axes, and their form in the page."""
 
 import base64
 import io
@@ -27,8 +27,8 @@ _STYLE: Any = {
 }
 
 
-class Picture(NamedTuple):
-    """A picture in the page. `source` is a data URL that holds its SVG."""
+class Chart(NamedTuple):
+    """A chart in the page. `source` is a data URL that holds its SVG."""
 
     title: str
     caption: str
@@ -49,10 +49,12 @@ def new_axes(width: float = 4.6, height: float = 3.5) -> Any:
     return Figure((width, height), layout="constrained").subplots()
 
 
-def to_picture(axes: Any, title: str, caption: str) -> Picture:
+def to_chart(axes: Any, title: str, caption: str) -> Chart:
+    """Render the figure that has these axes as SVG. It has no date, so that the same figure gives the same bytes."""
     svg = io.BytesIO()
     axes.figure.savefig(svg, format="svg", metadata={"Date": None}, dpi=120)
-    return Picture(title, caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}")
+    encoded = base64.b64encode(svg.getvalue()).decode()
+    return Chart(title, caption, source=f"data:image/svg+xml;base64,{encoded}")
 
 
 def shorten(value: Any, max_length: int = 20) -> str:
