@@ -9,13 +9,13 @@ from typer import Argument, Option
 import vicinal
 from vicinal.cli.connection import with_client
 from vicinal.cli.help import CommandWithSections
-from vicinal.cli.options import Json, Name, Ref
+from vicinal.cli.options import JsonOption, NameArgument, RefArgument
 from vicinal.cli.output import print_json, print_result, print_table
 
 _check_option = partial(Option, rich_help_panel="Checks")
 
-Alias = Annotated[str, Argument(help="The alias, such as production.")]
-ExpectedVersion = Annotated[
+AliasArgument = Annotated[str, Argument(help="The alias, such as production.")]
+ExpectedVersionOption = Annotated[
     int | None,
     _check_option(metavar="VERSION", help="Go on only if the alias is at this version. Give 0 if it must not exist."),
 ]
@@ -27,13 +27,13 @@ app = typer.Typer(help="Promote a version, roll back, and see who did.", no_args
 @with_client
 def set_alias(
     client: "vicinal.Client",
-    ref: Ref,
-    alias: Alias,
-    expected: ExpectedVersion = None,
+    ref: RefArgument,
+    alias: AliasArgument,
+    expected: ExpectedVersionOption = None,
     force: Annotated[
         bool, _check_option("--force", help="Move the alias even if that breaks callers, or drops priors or costs.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Point an alias at a version."""
     _print_move(client.set_alias(ref, alias, expected=expected, force=force), as_json)
@@ -42,7 +42,11 @@ def set_alias(
 @app.command(cls=CommandWithSections)
 @with_client
 def rollback(
-    client: "vicinal.Client", name: Name, alias: Alias, expected: ExpectedVersion = None, as_json: Json = False
+    client: "vicinal.Client",
+    name: NameArgument,
+    alias: AliasArgument,
+    expected: ExpectedVersionOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Undo an alias's last move. Repeat it to go further back."""
     _print_move(client.rollback(name, alias, expected=expected), as_json)
@@ -51,7 +55,11 @@ def rollback(
 @app.command(cls=CommandWithSections)
 @with_client
 def remove(
-    client: "vicinal.Client", name: Name, alias: Alias, expected: ExpectedVersion = None, as_json: Json = False
+    client: "vicinal.Client",
+    name: NameArgument,
+    alias: AliasArgument,
+    expected: ExpectedVersionOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Remove an alias."""
     _print_move(client.remove_alias(name, alias, expected=expected), as_json)
@@ -59,7 +67,7 @@ def remove(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def history(client: "vicinal.Client", name: Name, as_json: Json = False) -> None:
+def history(client: "vicinal.Client", name: NameArgument, as_json: JsonOption = False) -> None:
     """List the moves of a model's aliases."""
     moves = client.history(name)
     if as_json:

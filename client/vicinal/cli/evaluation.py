@@ -7,11 +7,20 @@ from typer import Option
 
 import vicinal
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Costs, Json, Priors, Ref, RejectCost, output_option, with_file, with_optional_file
+from vicinal.cli.options import (
+    CostsOption,
+    JsonOption,
+    PriorsOption,
+    RefArgument,
+    RejectCostOption,
+    output_option,
+    with_file,
+    with_optional_file,
+)
 from vicinal.cli.output import print_json, print_result, print_table, print_warnings
 from vicinal.cli.parsing import parse_decision, parse_names
 
-Target = Annotated[
+TargetOption = Annotated[
     str | None,
     Option(
         metavar="COLUMN",
@@ -28,13 +37,13 @@ _MAX_CONFUSION_CLASSES = 12
 @with_file
 def evaluate(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
-    target: Target = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
-    as_json: Json = False,
+    target: TargetOption = None,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Score a model on labelled rows."""
     evaluation = client.evaluate(ref, file, target, **parse_decision(priors, costs, reject_cost))
@@ -52,14 +61,14 @@ def evaluate(
 @with_file
 def compare(
     client: "vicinal.Client",
-    first: Ref,
-    second: Ref,
+    first: RefArgument,
+    second: RefArgument,
     file: vicinal.File,
-    target: Target = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
-    as_json: Json = False,
+    target: TargetOption = None,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Test whether one version is really better than another.
 
@@ -84,16 +93,16 @@ def compare(
 @with_optional_file
 def report(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File | None,
-    target: Target = None,
+    target: TargetOption = None,
     output: Annotated[
         Path | None, output_option("--output", "-o", help="The file to write. [default: NAME-VERSION.html]")
     ] = None,
     columns: Annotated[
         list[str] | None, output_option(metavar="A,B", help="The two columns over which to draw the decision regions.")
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write one HTML page about a version.
 

@@ -9,10 +9,10 @@ from typer import Argument, Option
 import vicinal
 from vicinal.cli.connection import with_client
 from vicinal.cli.help import CommandWithSections
-from vicinal.cli.options import Json
+from vicinal.cli.options import JsonOption
 from vicinal.cli.output import print_json, print_model, print_result, print_table
 
-JobId = Annotated[str, Argument(help="The job's id.")]
+JobIdArgument = Annotated[str, Argument(help="The job's id.")]
 
 _filter_option = partial(Option, rich_help_panel="Filters")
 
@@ -29,7 +29,7 @@ def list_jobs(
         str | None,
         _filter_option(help="List only the jobs in this state: queued, running, succeeded, failed or cancelled."),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List the last week's jobs, or watch or cancel one."""
     if context.invoked_subcommand:
@@ -47,14 +47,14 @@ def list_jobs(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def watch(client: "vicinal.Client", id: JobId, as_json: Json = False) -> None:
+def watch(client: "vicinal.Client", id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Wait for a job, and describe its model."""
     print_model(client.get_job(id).wait(), as_json)
 
 
 @app.command(cls=CommandWithSections)
 @with_client
-def cancel(client: "vicinal.Client", id: JobId, as_json: Json = False) -> None:
+def cancel(client: "vicinal.Client", id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Stop a job."""
     job = client.get_job(id).cancel()
     print_result(job, f"Job {job.id}: {job.state}", as_json)

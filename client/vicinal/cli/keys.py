@@ -10,11 +10,11 @@ from typer import Argument, Option
 import vicinal
 from vicinal.cli.connection import connection_option, with_client
 from vicinal.cli.help import CommandWithSections
-from vicinal.cli.options import Json
+from vicinal.cli.options import JsonOption
 from vicinal.cli.output import print_json, print_result, print_table
 from vicinal.cli.parsing import parse_names
 
-Db = Annotated[
+DbOption = Annotated[
     str | None,
     connection_option(metavar="URL", help="Work on the server's database itself, which needs no key and no server."),
 ]
@@ -36,8 +36,8 @@ def create(
     models: Annotated[
         list[str] | None, _permission_option(metavar="A,B", help="Limit the key to these models, such as team-*.")
     ] = None,
-    as_json: Json = False,
-    db: Db = None,
+    as_json: JsonOption = False,
+    db: DbOption = None,
 ) -> None:
     """Make a key, and print it. The first must be an admin key, and turns authentication on."""
     with _choose_client(client, db) as key_client:
@@ -48,7 +48,7 @@ def create(
 
 @app.command("list", cls=CommandWithSections)
 @with_client
-def list_keys(client: "vicinal.Client", as_json: Json = False, db: Db = None) -> None:
+def list_keys(client: "vicinal.Client", as_json: JsonOption = False, db: DbOption = None) -> None:
     """List the keys."""
     with _choose_client(client, db) as key_client:
         _print_keys(key_client.list_keys(), as_json)
@@ -57,7 +57,10 @@ def list_keys(client: "vicinal.Client", as_json: Json = False, db: Db = None) ->
 @app.command(cls=CommandWithSections)
 @with_client
 def revoke(
-    client: "vicinal.Client", id: Annotated[str, Argument(help="The key's id.")], as_json: Json = False, db: Db = None
+    client: "vicinal.Client",
+    id: Annotated[str, Argument(help="The key's id.")],
+    as_json: JsonOption = False,
+    db: DbOption = None,
 ) -> None:
     """Revoke a key, for good."""
     with _choose_client(client, db) as key_client:

@@ -16,16 +16,16 @@ decision_option = partial(Option, rich_help_panel="Priors and costs")
 output_option = partial(Option, rich_help_panel="Output")
 _file_option = partial(Option, rich_help_panel="Reading the file")
 
-Ref = Annotated[str, Argument(help="The model or version, such as churn, churn:3 or churn@production.")]
-Name = Annotated[str, Argument(help="The model's name.")]
-Json = Annotated[bool, output_option("--json", help="Print the result as JSON.")]
-Priors = Annotated[
+RefArgument = Annotated[str, Argument(help="The model or version, such as churn, churn:3 or churn@production.")]
+NameArgument = Annotated[str, Argument(help="The model's name.")]
+JsonOption = Annotated[bool, output_option("--json", help="Print the result as JSON.")]
+PriorsOption = Annotated[
     str | None,
     decision_option(
         metavar="LABEL=SHARE,...", help="Decide for this distribution of the classes. It can be uniform, or training."
     ),
 ]
-Costs = Annotated[
+CostsOption = Annotated[
     list[str] | None,
     decision_option(
         "--cost",
@@ -33,7 +33,7 @@ Costs = Annotated[
         help="Set the cost of one kind of error, which is otherwise 1. Repeat the option for more, or give JSON.",
     ),
 ]
-RejectCost = Annotated[
+RejectCostOption = Annotated[
     float | None, decision_option(help="Decline a row if every decision has a higher expected cost than this.")
 ]
 

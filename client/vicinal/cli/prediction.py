@@ -9,7 +9,15 @@ from typer import Option
 
 import vicinal
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Costs, Json, Priors, Ref, RejectCost, output_option, with_file
+from vicinal.cli.options import (
+    CostsOption,
+    JsonOption,
+    PriorsOption,
+    RefArgument,
+    RejectCostOption,
+    output_option,
+    with_file,
+)
 from vicinal.cli.output import print_json, print_warnings
 from vicinal.cli.parsing import parse_decision, parse_names
 
@@ -21,7 +29,7 @@ _search_option = partial(Option, rich_help_panel="Search")
 @with_file
 def predict(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     probabilities: Annotated[bool, _column_option("--probabilities", help="Add each class's probability.")] = False,
     interval: Annotated[
@@ -33,9 +41,9 @@ def predict(
     carry: Annotated[
         list[str] | None, _column_option(metavar="A,B", help="Copy these input columns to the output, or * for all.")
     ] = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
     output: Annotated[
         Path | None, output_option("--output", "-o", help="The file to write. [default: standard output]")
     ] = None,
@@ -43,7 +51,7 @@ def predict(
         str | None,
         output_option(metavar="csv|parquet|jsonl", help="The output's format. [default: by its suffix, or else csv]"),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Predict each row of a file, of any size."""
     options: dict[str, Any] = {
@@ -68,7 +76,7 @@ def predict(
 @with_file
 def neighbors(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     k: Annotated[
         int | None, _search_option("--k", "-k", help="How many neighbours to find. [default: the model's own k]")
@@ -78,7 +86,7 @@ def neighbors(
         _search_option(help="Find the rows within this distance: at most k, which is then 1,000 if unset."),
     ] = None,
     rows: Annotated[bool, output_option("--rows", help="Add the stored rows' own columns.")] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Find the stored rows nearest to each row of a file.
 
@@ -101,10 +109,10 @@ def neighbors(
 @with_file
 def explain(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     top: Annotated[int, output_option(min=1, help="How many columns or neighbours to show for each row.")] = 5,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Say why each row of a file gets its prediction."""
     explanation = client.explain(ref, file)

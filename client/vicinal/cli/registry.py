@@ -9,7 +9,7 @@ from typer import Argument, Option
 import vicinal
 from vicinal._text import format_value
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Json, Name, Ref, output_option
+from vicinal.cli.options import JsonOption, NameArgument, RefArgument, output_option
 from vicinal.cli.output import print_json, print_model, print_result, print_table
 from vicinal.cli.parsing import parse_pairs
 
@@ -30,7 +30,7 @@ def models(
             "--tag", metavar="KEY=VALUE", help="List only the versions that have this tag. Repeat the option for more."
         ),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List model versions."""
     from vicinal._model import describe_metrics
@@ -47,7 +47,7 @@ def models(
 
 
 @with_client
-def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
+def show(client: "vicinal.Client", ref: RefArgument, as_json: JsonOption = False) -> None:
     """Describe one version."""
     print_model(client.get_model(ref), as_json)
 
@@ -55,11 +55,11 @@ def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
 @with_client
 def rules(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     graphviz: Annotated[
         bool, output_option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Print a single tree as if-then rules."""
     model = client.get_model(ref)
@@ -79,13 +79,13 @@ def rules(
 @with_client
 def tag(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The tags to set.")] = None,
     remove: Annotated[
         list[str] | None,
         Option(metavar="KEY", help="Remove this tag. Repeat the option for more.", rich_help_panel="Tags"),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Set or remove a version's tags."""
     changes = dict.fromkeys(remove or ()) | parse_pairs(tags, "A tag")
@@ -95,12 +95,12 @@ def tag(
 @with_client
 def delete(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     all_versions: Annotated[bool, _deletion_option("--all", help="Delete every version of the model.")] = False,
     force: Annotated[
         bool, _deletion_option("--force", help="Delete even a version that an alias points at, or would roll back to.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Delete one version of a model, or all of them."""
     _print_deleted(client.delete_model(ref, all=all_versions, force=force), as_json)
@@ -109,14 +109,14 @@ def delete(
 @with_client
 def retention(
     client: "vicinal.Client",
-    name: Name,
+    name: NameArgument,
     keep_last: Annotated[
         int | None, _retention_option(help="Keep this many of the newest versions, and those that aliases need.")
     ] = None,
     keep_all: Annotated[
         bool, _retention_option("--keep-all", help="Remove the limit, and keep every version.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Set how many of a model's versions are kept."""
     has_limit = keep_last is not None
@@ -128,9 +128,9 @@ def retention(
 @with_client
 def export(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: Annotated[Path, Argument(help="The model file to write.")],
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write one version to a file."""
     model = client.get_model(ref)
@@ -146,7 +146,7 @@ def import_(
         str | None,
         Option(help="The name to register it under. [default: the name that it had]", rich_help_panel="Registering"),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Register an exported file as a new version."""
     print_model(client.import_model(file, name), as_json)

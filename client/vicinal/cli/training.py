@@ -7,7 +7,17 @@ from typer import Argument, Option
 
 import vicinal
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Costs, Json, Name, Priors, Ref, RejectCost, decision_option, output_option, with_file
+from vicinal.cli.options import (
+    CostsOption,
+    JsonOption,
+    NameArgument,
+    PriorsOption,
+    RefArgument,
+    RejectCostOption,
+    decision_option,
+    output_option,
+    with_file,
+)
 from vicinal.cli.output import print_json, print_model, print_result
 from vicinal.cli.parsing import (
     parse_by_class,
@@ -28,16 +38,16 @@ _validation_option = partial(Option, rich_help_panel="Validation")
 _registering_option = partial(Option, rich_help_panel="Registering")
 _row_option = partial(Option, rich_help_panel="Rows")
 
-GroupColumn = Annotated[
+GroupColumnOption = Annotated[
     str | None,
     _validation_option(metavar="COLUMN", help="Hold out the rows that share a value of this column together."),
 ]
-TimeColumn = Annotated[
+TimeColumnOption = Annotated[
     str | None,
     _validation_option(metavar="COLUMN", help="Hold out only rows that are later, by this column, than the others."),
 ]
-NewAlias = Annotated[str | None, _registering_option(help="Move this alias to the new version.")]
-Tags = Annotated[
+NewAliasOption = Annotated[str | None, _registering_option(help="Move this alias to the new version.")]
+TagsOption = Annotated[
     list[str] | None,
     _registering_option("--tag", metavar="KEY=VALUE", help="Give the new version a tag. Repeat the option for more."),
 ]
@@ -47,7 +57,7 @@ Tags = Annotated[
 @with_file
 def train(
     client: "vicinal.Client",
-    name: Name,
+    name: NameArgument,
     file: vicinal.File,
     target: Annotated[
         str | None,
@@ -95,9 +105,9 @@ def train(
         str | None,
         _weight_option(metavar="LABEL=WEIGHT,...", help="The weight of each class, or balanced to even them out."),
     ] = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
     calibrate: Annotated[
         bool | None,
         decision_option(
@@ -107,12 +117,12 @@ def train(
     validation: Annotated[
         str, _validation_option(help="How to validate: auto, none, a fraction to hold out, or a number of folds.")
     ] = "auto",
-    group_column: GroupColumn = None,
-    time_column: TimeColumn = None,
-    alias: NewAlias = None,
-    tags: Tags = None,
+    group_column: GroupColumnOption = None,
+    time_column: TimeColumnOption = None,
+    alias: NewAliasOption = None,
+    tags: TagsOption = None,
     detach: Annotated[bool, output_option("--detach", help="Print the job's id, and do not wait for it.")] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Train a new version of a model from a file."""
     has_both = lookup and target is not None
@@ -153,7 +163,7 @@ def train(
 @with_file
 def retrain(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     algorithm: Annotated[
         str | None, _algorithm_option(help="Use another algorithm, with its default parameters.")
@@ -163,14 +173,14 @@ def retrain(
         _algorithm_option(metavar="NAME=VALUE", help="Change one parameter. Repeat the option for more."),
     ] = None,
     seed: Annotated[int | None, _algorithm_option(help="Use another seed for all random choices.")] = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
-    group_column: GroupColumn = None,
-    time_column: TimeColumn = None,
-    alias: NewAlias = None,
-    tags: Tags = None,
-    as_json: Json = False,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
+    group_column: GroupColumnOption = None,
+    time_column: TimeColumnOption = None,
+    alias: NewAliasOption = None,
+    tags: TagsOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Train a new version with the settings of an earlier one.
 
@@ -194,7 +204,7 @@ def retrain(
 @with_file
 def add_rows(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     target: Annotated[
         str | None,
@@ -203,7 +213,7 @@ def add_rows(
     replace: Annotated[
         bool, _row_option("--replace", help="Let a row whose id is already stored take the stored row's place.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Make a new version with a file's rows added."""
     print_model(client.add_rows(ref, file, target, replace=replace), as_json)
@@ -212,16 +222,16 @@ def add_rows(
 @with_client
 def remove_rows(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     ids: Annotated[list[str], Argument(help="The ids of the rows to remove.")],
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Make a new version without some rows."""
     print_model(client.remove_rows(ref, ids), as_json)
 
 
 @with_client
-def algorithms(client: "vicinal.Client", as_json: Json = False) -> None:
+def algorithms(client: "vicinal.Client", as_json: JsonOption = False) -> None:
     """List the algorithms and their parameters."""
     catalogue = client.list_algorithms()
     if as_json:
