@@ -98,7 +98,11 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Train models from tables, keep their versions, and serve their predictions."""
+    """Train models from tables, keep their versions, and serve their predictions.
+
+    To see it at work, run `vicinal demo`. Most commands need a server, which `vicinal serve` starts, or else a folder
+    to keep the models in, given as --local FOLDER. `vicinal COMMAND --help` lists a command's options.
+    """
 
 
 def _add_environment_variables(command: Any) -> None:

@@ -20,7 +20,9 @@ ExpectedVersionOption = Annotated[
     _check_option(metavar="VERSION", help="Go on only if the alias is at this version. Give 0 if it must not exist."),
 ]
 
-app = typer.Typer(help="Promote a version, roll back, and see who did.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Point a name such as production at a version, or undo that.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @app.command("set", cls=CommandWithSections)
@@ -31,7 +33,11 @@ def set_alias(
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
     force: Annotated[
-        bool, _check_option("--force", help="Move the alias even if that breaks callers, or drops priors or costs.")
+        bool,
+        _check_option(
+            "--force",
+            help="Move the alias even if the version would break its callers, or drop their priors or costs.",
+        ),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

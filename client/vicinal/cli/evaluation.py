@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import vicinal
 from vicinal.cli.connection import with_client
@@ -61,8 +61,8 @@ def evaluate(
 @with_file
 def compare(
     client: "vicinal.Client",
-    first: RefArgument,
-    second: RefArgument,
+    first: Annotated[str, Argument(help="One version, such as churn:3.")],
+    second: Annotated[str, Argument(help="The version to compare it with, such as churn@production.")],
     file: vicinal.File,
     target: TargetOption = None,
     priors: PriorsOption = None,
@@ -97,14 +97,15 @@ def report(
     file: vicinal.File | None,
     target: TargetOption = None,
     output: Annotated[
-        Path | None, output_option("--output", "-o", help="The file to write. [default: NAME-VERSION.html]")
+        Path | None,
+        output_option("--output", "-o", metavar="FILE", help="The file to write. [default: NAME-VERSION.html]"),
     ] = None,
     columns: Annotated[
         list[str] | None, output_option(metavar="A,B", help="The two columns over which to draw the decision regions.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write one HTML page about a version.
+    """Write a report on a version, as one HTML page.
 
     Its scores are on the file, if one is given, and otherwise on the rows that its training held out.
     """

@@ -4,6 +4,7 @@ Typer itself draws those panels only with Rich. That takes longer to import than
 colours would be escaped on their way to the terminal. So these classes write the same groups as plain text.
 """
 
+import copy
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
@@ -19,6 +20,7 @@ class CommandWithSections(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         _write_parameters(self, ctx, formatter)
+        _write_note_on_variables(self, formatter)
 
 
 class GroupWithSections(TyperGroup):
@@ -32,6 +34,7 @@ class GroupWithSections(TyperGroup):
             heading = _heading_of(command) or "Commands"
             sections.setdefault(heading, []).append((name, command.get_short_help_str(summary_width)))
         _write_sections(sections, formatter)
+        _write_note_on_variables(self, formatter)
 
 
 def _write_parameters(command: Any, context: Any, formatter: Any) -> None:
@@ -40,7 +43,7 @@ def _write_parameters(command: Any, context: Any, formatter: Any) -> None:
     sections: dict[str, list[tuple[str, str]]] = {}
     other_options = []
     for parameter in command.get_params(context):
-        entry = parameter.get_help_record(context)
+        entry = _help_entry(parameter, context)
         heading = _heading_of(parameter)
         if entry is None:
             continue
@@ -52,6 +55,30 @@ def _write_parameters(command: Any, context: Any, formatter: Any) -> None:
             other_options.append(entry)
     other_heading = _OTHER_OPTIONS if sections else "Options"
     _write_sections({"Arguments": arguments, **sections, other_heading: other_options}, formatter)
+
+
+def _help_entry(parameter: Any, context: Any) -> tuple[str, str] | None:
+    """Return a parameter's label and description, or None if it is hidden."""
+    # One note stands for all the environment variables. Only a copy hides its own, since errors should still name it.
+    parameter = copy.copy(parameter)
+    parameter.show_envvar = False
+    entry = parameter.get_help_record(context)
+    if entry is None or parameter.param_type_name != "argument":
+        return entry
+    # Typer's label for an argument has its Python type, which tells a user nothing.
+    _, description = entry
+    return parameter.metavar or parameter.name, description
+
+
+def _write_note_on_variables(command: Any, formatter: Any) -> None:
+    """Say how environment variables set the command's options, with its first option as the example."""
+    options = [parameter for parameter in command.params if parameter.envvar]
+    if options:
+        example = options[0]
+        formatter.write_paragraph()
+        formatter.write_text(
+            f"Each option can also be set by an environment variable, such as {example.envvar} for {example.opts[0]}."
+        )
 
 
 def _heading_of(item: Any) -> str | None:

@@ -24,10 +24,12 @@ app = typer.Typer(rich_markup_mode=None)
 def list_jobs(
     client: "vicinal.Client",
     context: typer.Context,
-    name: Annotated[str | None, _filter_option(help="List only the jobs of this model.")] = None,
+    name: Annotated[str | None, _filter_option(metavar="MODEL", help="List only the jobs of this model.")] = None,
     state: Annotated[
         str | None,
-        _filter_option(help="List only the jobs in this state: queued, running, succeeded, failed or cancelled."),
+        _filter_option(
+            metavar="STATE", help="List only the jobs in this state: queued, running, succeeded, failed or cancelled."
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

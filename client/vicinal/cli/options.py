@@ -22,7 +22,9 @@ JsonOption = Annotated[bool, output_option("--json", help="Print the result as J
 PriorsOption = Annotated[
     str | None,
     decision_option(
-        metavar="LABEL=SHARE,...", help="Decide for this distribution of the classes. It can be uniform, or training."
+        metavar="LABEL=PRIOR,...",
+        help="How common each class is where the model is used, such as bad=1,good=9. Give uniform for equal priors, "
+        "or training for those of the training data.",
     ),
 ]
 CostsOption = Annotated[
@@ -30,11 +32,16 @@ CostsOption = Annotated[
     decision_option(
         "--cost",
         metavar="TRUE:DECIDED=COST",
-        help="Set the cost of one kind of error, which is otherwise 1. Repeat the option for more, or give JSON.",
+        help="The cost of predicting DECIDED for a row whose class is TRUE, such as bad:good=5. Other errors cost 1. "
+        "Repeat the option for more, or give JSON.",
     ),
 ]
 RejectCostOption = Annotated[
-    float | None, decision_option(help="Decline a row if every decision has a higher expected cost than this.")
+    float | None,
+    decision_option(
+        metavar="COST",
+        help="Leave a row unclassified (the reject option) if every class has a higher expected cost than this.",
+    ),
 ]
 
 
@@ -85,10 +92,13 @@ def _build_file(
         bool | None, _file_option(help="Say whether the first row has the columns' names. [default: detected]")
     ] = None,
     separator: Annotated[
-        str | None, _file_option(help="What separates the cells: one character, tab or spaces. [default: detected]")
+        str | None,
+        _file_option(
+            metavar="CHARACTER", help="What separates the cells: one character, tab or spaces. [default: detected]"
+        ),
     ] = None,
     encoding: Annotated[
-        str | None, _file_option(help="The text's encoding, such as cp1252 or utf-16. [default: utf-8]")
+        str | None, _file_option(metavar="NAME", help="The text's encoding, such as cp1252 or utf-16. [default: utf-8]")
     ] = None,
     decimal: Annotated[
         str | None, _file_option(metavar=".|,", help="The decimal mark, if the numbers do not show it.")
@@ -97,10 +107,14 @@ def _build_file(
         str | None,
         _file_option(metavar="dmy|mdy|ymd", help="The order of day, month and year, if the dates do not show it."),
     ] = None,
-    sheet: Annotated[str | None, _file_option(help="The sheet to read, in a spreadsheet that has several.")] = None,
+    sheet: Annotated[
+        str | None, _file_option(metavar="NAME", help="The sheet to read, in a spreadsheet that has several.")
+    ] = None,
     missing: Annotated[
         list[str] | None,
-        _file_option(help="A value that stands for a missing value, such as -999. Repeat the option for more."),
+        _file_option(
+            metavar="VALUE", help="A value that stands for a missing value, such as -999. Repeat the option for more."
+        ),
     ] = None,
     quoting: Annotated[
         bool | None, _file_option(help="Say whether quotation marks enclose cells, or are part of their text.")

@@ -33,7 +33,11 @@ def predict(
     file: vicinal.File,
     probabilities: Annotated[bool, _column_option("--probabilities", help="Add each class's probability.")] = False,
     interval: Annotated[
-        float | None, _column_option(help="Add the ends of a regression's prediction interval, such as 0.9 for 90%.")
+        float | None,
+        _column_option(
+            metavar="LEVEL",
+            help="Add the lower and upper bounds of a regression's prediction interval. Give 0.9 for a 90% interval.",
+        ),
     ] = None,
     likelihoods: Annotated[
         bool, _column_option("--likelihoods", help="Add a generative model's log likelihoods and log evidence.")
@@ -45,7 +49,8 @@ def predict(
     costs: CostsOption = None,
     reject_cost: RejectCostOption = None,
     output: Annotated[
-        Path | None, output_option("--output", "-o", help="The file to write. [default: standard output]")
+        Path | None,
+        output_option("--output", "-o", metavar="FILE", help="The file to write. [default: standard output]"),
     ] = None,
     format: Annotated[
         str | None,
@@ -53,7 +58,10 @@ def predict(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Predict each row of a file, of any size."""
+    """Predict each row of a file, of any size.
+
+    For example: vicinal predict birds new.csv --probabilities
+    """
     options: dict[str, Any] = {
         "probabilities": probabilities,
         "interval": interval,
@@ -79,11 +87,15 @@ def neighbors(
     ref: RefArgument,
     file: vicinal.File,
     k: Annotated[
-        int | None, _search_option("--k", "-k", help="How many neighbours to find. [default: the model's own k]")
+        int | None,
+        _search_option("--k", "-k", metavar="N", help="How many neighbours to find. [default: the model's own k]"),
     ] = None,
     radius: Annotated[
         float | None,
-        _search_option(help="Find the rows within this distance: at most k, which is then 1,000 if unset."),
+        _search_option(
+            metavar="DISTANCE",
+            help="Find all the rows within this distance instead, up to --k of them (1,000 by default).",
+        ),
     ] = None,
     rows: Annotated[bool, output_option("--rows", help="Add the stored rows' own columns.")] = False,
     as_json: JsonOption = False,
@@ -111,7 +123,9 @@ def explain(
     client: "vicinal.Client",
     ref: RefArgument,
     file: vicinal.File,
-    top: Annotated[int, output_option(min=1, help="How many columns or neighbours to show for each row.")] = 5,
+    top: Annotated[
+        int, output_option(metavar="N", min=1, help="How many columns or neighbours to show for each row.")
+    ] = 5,
     as_json: JsonOption = False,
 ) -> None:
     """Say why each row of a file gets its prediction."""

@@ -22,8 +22,10 @@ _retention_option = partial(Option, rich_help_panel="What to keep")
 def models(
     client: "vicinal.Client",
     name: Annotated[str | None, Argument(help="List only the versions of this model.")] = None,
-    algorithm: Annotated[str | None, _filter_option(help="List only the versions that use this algorithm.")] = None,
-    task: Annotated[str | None, _filter_option(help="List only the versions for this task.")] = None,
+    algorithm: Annotated[
+        str | None, _filter_option(metavar="NAME", help="List only the versions that use this algorithm.")
+    ] = None,
+    task: Annotated[str | None, _filter_option(metavar="TASK", help="List only the versions for this task.")] = None,
     tags: Annotated[
         list[str] | None,
         _filter_option(
@@ -61,7 +63,7 @@ def rules(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a single tree as if-then rules."""
+    """Print a decision tree as if-then rules."""
     model = client.get_model(ref)
     if "rules" not in model.details:
         raise vicinal.InvalidArgument(
@@ -80,7 +82,7 @@ def rules(
 def tag(
     client: "vicinal.Client",
     ref: RefArgument,
-    tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The tags to set.")] = None,
+    tags: Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="The tags to set.")] = None,
     remove: Annotated[
         list[str] | None,
         Option(metavar="KEY", help="Remove this tag. Repeat the option for more.", rich_help_panel="Tags"),
@@ -111,7 +113,11 @@ def retention(
     client: "vicinal.Client",
     name: NameArgument,
     keep_last: Annotated[
-        int | None, _retention_option(help="Keep this many of the newest versions, and those that aliases need.")
+        int | None,
+        _retention_option(
+            metavar="N",
+            help="Keep this many of the newest versions, and those that aliases need. The rest are deleted.",
+        ),
     ] = None,
     keep_all: Annotated[
         bool, _retention_option("--keep-all", help="Remove the limit, and keep every version.")
@@ -120,7 +126,9 @@ def retention(
 ) -> None:
     """Set how many of a model's versions are kept."""
     has_limit = keep_last is not None
-    if (keep_all and has_limit) or not (keep_all or has_limit):
+    has_both = keep_all and has_limit
+    lacks_both = not keep_all and not has_limit
+    if has_both or lacks_both:
         raise vicinal.InvalidArgument("Give either --keep-last N or --keep-all.")
     _print_deleted(client.set_retention(name, keep_last), as_json)
 
@@ -132,7 +140,7 @@ def export(
     file: Annotated[Path, Argument(help="The model file to write.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Write one version to a file."""
+    """Write one version to a file, for `vicinal import`."""
     model = client.get_model(ref)
     client.export_model(model, file)
     print_result({"ref": model.ref, "file": str(file)}, f"Wrote {model.ref} to {file}", as_json)
@@ -144,7 +152,11 @@ def import_(
     file: Annotated[Path, Argument(help="A model file that `vicinal export` wrote.")],
     name: Annotated[
         str | None,
-        Option(help="The name to register it under. [default: the name that it had]", rich_help_panel="Registering"),
+        Option(
+            metavar="MODEL",
+            help="The name to register it under. [default: the name that it had]",
+            rich_help_panel="Registering",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

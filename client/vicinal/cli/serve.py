@@ -21,9 +21,10 @@ _monitoring_option = partial(Option, rich_help_panel="Monitoring")
 
 
 def serve(
-    host: Annotated[str, _serving_option(help="The address to listen on.")] = Settings.host,
+    host: Annotated[str, _serving_option(metavar="ADDRESS", help="The address to listen on.")] = Settings.host,
     port: Annotated[
-        int, _serving_option(min=0, max=_MAX_PORT, help="The port to listen on. Give 0 to pick a free one.")
+        int,
+        _serving_option(metavar="PORT", min=0, max=_MAX_PORT, help="The port to listen on. Give 0 to pick a free one."),
     ] = Settings.port,
     db: Annotated[
         str,
@@ -32,46 +33,61 @@ def serve(
         ),
     ] = Settings.db,
     workers: Annotated[
-        int, _serving_option(min=1, help="How many serving processes share the port.")
+        int, _serving_option(metavar="N", min=1, help="How many serving processes share the port.")
     ] = Settings.workers,
     cache_mb: Annotated[
         float | None,
         _serving_option(
+            metavar="MB",
             min=1,
             help="The memory for loaded models, over all serving processes. "
             f"[default: {DEFAULT_CACHE_FRACTION:.0%} of all memory]",
         ),
     ] = Settings.cache_mb,
     max_calls: Annotated[
-        int, _serving_option(min=1, help="How many predictions each process may have in flight. More are refused.")
+        int,
+        _serving_option(
+            metavar="N", min=1, help="How many predictions each process may have in flight. More are refused."
+        ),
     ] = Settings.max_calls,
     upload_mb: Annotated[
-        float, _serving_option(min=1, help="The size of the largest table or model file to accept.")
+        float, _serving_option(metavar="MB", min=1, help="The size of the largest table or model file to accept.")
     ] = Settings.upload_mb,
     job_workers: Annotated[
-        int, _job_option(min=0, help="How many trainings run at once. With 0, other replicas run them.")
+        int, _job_option(metavar="N", min=0, help="How many trainings run at once. With 0, other replicas run them.")
     ] = Settings.job_workers,
     job_memory_mb: Annotated[
         float | None,
         _job_option(
+            metavar="MB",
             min=1,
             help=f"The memory that one training may use. [default: {DEFAULT_JOB_MEMORY_FRACTION:.0%} of all memory]",
         ),
     ] = Settings.job_memory_mb,
-    job_seconds: Annotated[float, _job_option(min=0, help="How long one training may run.")] = Settings.job_seconds,
+    job_seconds: Annotated[
+        float, _job_option(metavar="SECONDS", min=0, help="How long one training may run.")
+    ] = Settings.job_seconds,
     lease_seconds: Annotated[
-        float, _job_option(min=1, help="How long the job of a server that has died waits before it runs again.")
+        float,
+        _job_option(
+            metavar="SECONDS", min=1, help="How long the job of a server that has died waits before it runs again."
+        ),
     ] = Settings.lease_seconds,
     cluster: Annotated[
         str | None, _job_option(metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
     ] = Settings.cluster,
     drain_seconds: Annotated[
-        float, _shutdown_option(min=0, help="How long calls and jobs have to end after SIGTERM.")
+        float,
+        _shutdown_option(
+            metavar="SECONDS", min=0, help="How long to wait after SIGTERM for running calls and jobs to finish."
+        ),
     ] = Settings.drain_seconds,
     drain_delay: Annotated[
         float,
         _shutdown_option(
-            min=0, help="How many seconds to go on serving after SIGTERM, as not ready, for a load balancer."
+            metavar="SECONDS",
+            min=0,
+            help="How long to keep serving after SIGTERM while reporting not ready, for a load balancer to notice.",
         ),
     ] = Settings.drain_delay,
     admin_key_file: Annotated[
@@ -93,11 +109,15 @@ def serve(
     metrics_port: Annotated[
         int | None,
         _monitoring_option(
-            min=1, max=_MAX_PORT, help="Serve Prometheus metrics on this port. Further processes take the next ports."
+            metavar="PORT",
+            min=1,
+            max=_MAX_PORT,
+            help="Serve Prometheus metrics on this port. Further processes take the next ports.",
         ),
     ] = Settings.metrics_port,
     metrics_host: Annotated[
-        str, _monitoring_option(help="The address to serve the metrics on. Reading them needs no key.")
+        str,
+        _monitoring_option(metavar="ADDRESS", help="The address to serve the metrics on. Reading them needs no key."),
     ] = Settings.metrics_host,
     otlp_endpoint: Annotated[
         str | None, _monitoring_option(metavar="URL", help="Send OpenTelemetry traces to this collector, by gRPC.")

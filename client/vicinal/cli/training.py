@@ -40,13 +40,17 @@ _row_option = partial(Option, rich_help_panel="Rows")
 
 GroupColumnOption = Annotated[
     str | None,
-    _validation_option(metavar="COLUMN", help="Hold out the rows that share a value of this column together."),
+    _validation_option(
+        metavar="COLUMN", help="Keep the rows that share a value of this column on the same side of every split."
+    ),
 ]
 TimeColumnOption = Annotated[
     str | None,
-    _validation_option(metavar="COLUMN", help="Hold out only rows that are later, by this column, than the others."),
+    _validation_option(
+        metavar="COLUMN", help="Train on earlier rows and validate on later ones, in the order of this column."
+    ),
 ]
-NewAliasOption = Annotated[str | None, _registering_option(help="Move this alias to the new version.")]
+NewAliasOption = Annotated[str | None, _registering_option(metavar="ALIAS", help="Move this alias to the new version.")]
 TagsOption = Annotated[
     list[str] | None,
     _registering_option("--tag", metavar="KEY=VALUE", help="Give the new version a tag. Repeat the option for more."),
@@ -67,10 +71,14 @@ def train(
         bool, _target_option("--lookup", help="Train with no target, for a model that only finds neighbours.")
     ] = False,
     task: Annotated[
-        str | None, _target_option(help="The task: classification or regression. [default: by the target's values]")
+        str | None,
+        _target_option(
+            metavar="TASK", help="The task: classification or regression. [default: by the target's values]"
+        ),
     ] = None,
     algorithm: Annotated[
-        str, _algorithm_option(help="The algorithm, or auto to pick one. `vicinal algorithms` lists them.")
+        str,
+        _algorithm_option(metavar="NAME", help="The algorithm, or auto to pick one. `vicinal algorithms` lists them."),
     ] = "knn",
     param: Annotated[
         list[str] | None,
@@ -79,16 +87,23 @@ def train(
             help="Set a parameter, such as k=5, or k=1,3,5 to try each value. Repeat the option for more.",
         ),
     ] = None,
-    seed: Annotated[int, _algorithm_option(help="The seed for all random choices.")] = 0,
+    seed: Annotated[int, _algorithm_option(metavar="N", help="The seed for all random choices.")] = 0,
     features: Annotated[
         list[str] | None,
-        _column_option(metavar="A,B,C", help="The columns to learn from. Quote a name that has a comma, as in CSV."),
+        _column_option(
+            metavar="A,B,C",
+            help="The columns to learn from. Quote a name that has a comma, as in CSV. "
+            "[default: all but the target, ids and empty columns]",
+        ),
     ] = None,
     select_features: Annotated[
         bool, _column_option("--select-features", help="Use only the features that help in cross-validation.")
     ] = False,
     keep: Annotated[
-        list[str] | None, _column_option(metavar="A,B,C", help="Store these columns, but do not learn from them.")
+        list[str] | None,
+        _column_option(
+            metavar="A,B,C", help="Store these columns to return with neighbours, but do not learn from them."
+        ),
     ] = None,
     column_type: Annotated[
         list[str] | None,
@@ -103,7 +118,10 @@ def train(
     ] = None,
     class_weights: Annotated[
         str | None,
-        _weight_option(metavar="LABEL=WEIGHT,...", help="The weight of each class, or balanced to even them out."),
+        _weight_option(
+            metavar="LABEL=WEIGHT,...",
+            help="The weight of each class. Give balanced to make all classes count equally.",
+        ),
     ] = None,
     priors: PriorsOption = None,
     costs: CostsOption = None,
@@ -115,7 +133,11 @@ def train(
         ),
     ] = None,
     validation: Annotated[
-        str, _validation_option(help="How to validate: auto, none, a fraction to hold out, or a number of folds.")
+        str,
+        _validation_option(
+            metavar="METHOD",
+            help="How to measure quality: auto, none, a fraction to hold out, or a number of cross-validation folds.",
+        ),
     ] = "auto",
     group_column: GroupColumnOption = None,
     time_column: TimeColumnOption = None,
@@ -124,7 +146,10 @@ def train(
     detach: Annotated[bool, output_option("--detach", help="Print the job's id, and do not wait for it.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a new version of a model from a file."""
+    """Train a new version of a model from a file.
+
+    For example: vicinal train birds penguins.csv --target species
+    """
     has_both = lookup and target is not None
     # Other algorithms may cluster, which needs neither.
     lacks_both = not lookup and target is None and algorithm == "knn"
@@ -166,13 +191,13 @@ def retrain(
     ref: RefArgument,
     file: vicinal.File,
     algorithm: Annotated[
-        str | None, _algorithm_option(help="Use another algorithm, with its default parameters.")
+        str | None, _algorithm_option(metavar="NAME", help="Use another algorithm, with its default parameters.")
     ] = None,
     param: Annotated[
         list[str] | None,
         _algorithm_option(metavar="NAME=VALUE", help="Change one parameter. Repeat the option for more."),
     ] = None,
-    seed: Annotated[int | None, _algorithm_option(help="Use another seed for all random choices.")] = None,
+    seed: Annotated[int | None, _algorithm_option(metavar="N", help="Use another seed for all random choices.")] = None,
     priors: PriorsOption = None,
     costs: CostsOption = None,
     reject_cost: RejectCostOption = None,

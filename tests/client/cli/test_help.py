@@ -66,6 +66,17 @@ def test_every_option_has_a_heading_and_a_description(help_sections, path):
     assert all(re.match(r"[A-Z].*\.", parameter.help) for parameter in parameters)
 
 
+@pytest.mark.parametrize("path", list(command_paths())[1:], ids=" ".join)
+def test_every_option_that_takes_a_value_names_it(path):
+    options = [parameter for parameter in find_command(path).params if parameter.param_type_name == "option"]
+    assert [option.name for option in options if not option.is_flag and not option.metavar] == []
+
+
+def test_one_note_stands_for_all_the_environment_variables(capsys):
+    find_command(["serve"]).main(["--help"], prog_name="vicinal", standalone_mode=False)
+    assert re.findall(r"VICINAL_\w+", capsys.readouterr().out) == ["VICINAL_HOST"]
+
+
 def test_serve_has_an_option_for_each_setting_with_its_default():
     defaults = dataclasses.asdict(Settings())
     del defaults["needs_keys"]
