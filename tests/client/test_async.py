@@ -1,4 +1,4 @@
-"""AsyncClient, and prediction streams."""
+"""These tests cover `AsyncClient`, prediction streams, and the cancelling of calls."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +11,14 @@ from tests.support.models import LINE, slow
 from tests.support.servers import Server, wait_for
 
 
-def test_it_has_every_call_of_the_client():
-    calls = [{name for name in dir(kind) if name[0] != "_"} for kind in (vicinal.Client, vicinal.AsyncClient)]
-    assert calls[0] == calls[1]
+def test_the_async_client_has_every_call_of_the_client():
+    def public_names(client_class):
+        return {name for name in dir(client_class) if not name.startswith("_")}
+
+    assert public_names(vicinal.AsyncClient) == public_names(vicinal.Client)
 
 
-def test_it_trains_predicts_lists_and_streams(server, name):
+def test_the_async_client_trains_predicts_lists_and_streams(server, name):
     async def batches():
         for x in (0, 12):
             yield [[x]]
@@ -49,7 +51,7 @@ def test_cancelling_the_task_cancels_the_job(server, name):
     asyncio.run(use())
 
 
-def test_a_stream_answers_in_order_until_a_fault(client, name):
+def test_a_stream_answers_in_order_until_the_first_error(client, name):
     client.train(name, LINE, "y", params={"k": 1})
     answers = client.predict_stream(name, ([[x % 2 * 12]] for x in range(300)), probabilities=True)
     assert [(each.values[0], each.probabilities.max()) for each in answers] == [("low", 1), ("high", 1)] * 150
@@ -63,7 +65,8 @@ def test_a_stream_answers_in_order_until_a_fault(client, name):
 @pytest.mark.parametrize("call", ["import", "add_rows"])
 def test_a_call_whose_job_is_cancelled_is_not_retried(tmp_path, name, call):
     """The server runs no jobs, so the call waits until its job is cancelled. A retrying client would never end."""
-    db, points = f"sqlite:///{tmp_path}/vicinal.db", np.random.default_rng(0).normal(size=(400_000, 4))
+    db = f"sqlite:///{tmp_path}/vicinal.db"
+    points = np.random.default_rng(0).normal(size=(400_000, 4))
     with vicinal.Client.local(tmp_path) as local:
         local.train(name, points[:20], points[:20, 0], params={"k": 1}, validation=None)
         local.export_model(name, tmp_path / "model")

@@ -1,4 +1,4 @@
-"""`Client.local` in a process that forks, as under gunicorn's preload."""
+"""`Client.local` keeps working in a process that forks, as under gunicorn's preload."""
 
 import os
 import subprocess
@@ -44,10 +44,12 @@ def run(script, folder):
 
 
 @pytest.mark.parametrize("calls_first", [False, True])
-def test_a_child_follows_moves_and_deletions(tmp_path, calls_first):
+def test_a_child_sees_the_parents_alias_moves_and_deletions(tmp_path, calls_first):
     script = f"""
-    (asked, tell_asked), (moved, tell_moved) = os.pipe(), os.pipe()
-    if (child := os.fork()) == 0:
+    asked, tell_asked = os.pipe()
+    moved, tell_moved = os.pipe()
+    child = os.fork()
+    if child == 0:
         if {calls_first}:
             assert answer("m@live") == answer("m:1") == "old"
         os.write(tell_asked, b".")
@@ -66,13 +68,14 @@ def test_a_child_follows_moves_and_deletions(tmp_path, calls_first):
     run(script, tmp_path)
 
 
-def test_a_child_shares_loaded_models_and_trains_and_its_exit_leaves_the_parent_whole(tmp_path):
+def test_a_child_shares_loaded_models_and_can_train_and_exit_without_harming_the_parent(tmp_path):
     script = """
     client.train("birds", PENGUINS, "species")
     loaded = client._transport._service.routes.find("m:1")
     parents_jobs = client._transport._service.runner
     parents_jobs._accepting = False
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         assert client.train("birds", PENGUINS, "species").version == 2
         assert client._transport._service.routes.find("m:1") is loaded
         client.close()
@@ -92,9 +95,11 @@ def test_a_child_can_write_though_the_parent_was_reading(tmp_path):
         while not stop.is_set():
             client.get_model("m")
 
-    (reader := threading.Thread(target=read, daemon=True)).start()
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
     for number in range(8):
-        if (child := os.fork()) == 0:
+        child = os.fork()
+        if child == 0:
             client.set_alias("m:1", f"alias{number}")
             sys.exit()
         assert succeeded(child)

@@ -1,3 +1,5 @@
+"""The package's public names are fixed, so that none appears or goes by accident."""
+
 import vicinal
 
 

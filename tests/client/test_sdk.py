@@ -1,4 +1,4 @@
-"""The main job through the SDK: the same tests in process, and through a server on each database."""
+"""These tests train and predict through the SDK. Those that take `client` run in process and on each database."""
 
 import subprocess
 import sys
@@ -58,7 +58,8 @@ def test_rows_matrices_and_arrow_get_the_same_reply(client, name, ids, target):
     table = {"x": LINE["x"], "y": target} | ({"key": ids} if ids else {})
     client.train(name, table, "y", params={"k": 1, "scale": "none"}, id_column="key" if ids else None)
     for queries in ([{"x": 0.25}, {"x": 13}], np.array([[0.25], [13]], np.float32), {"x": [0.25, 13]}):
-        found, answer = client.neighbors(name, queries, k=2), client.predict(name, queries)
+        found = client.neighbors(name, queries, k=2)
+        answer = client.predict(name, queries)
         assert found.ids.tolist() == np.array(ids or range(6), object)[[[0, 1], [5, 4]]].tolist()
         assert found.distances.tolist() == [[0.25, 0.75], [1, 2]]
         assert found.targets.tolist() == [[target[0], target[1]], [target[5], target[4]]]
@@ -70,7 +71,7 @@ def test_rows_matrices_and_arrow_get_the_same_reply(client, name, ids, target):
 
 
 @pytest.mark.parametrize("target", ["species", "body_mass_g", None])
-def test_neighbors_return_the_stored_cases(remote, name, target):
+def test_neighbors_return_the_stored_rows(remote, name, target):
     frame = pd.read_csv(PENGUINS).assign(seen=datetime(2026, 3, 1, tzinfo=UTC), ringed=True)
     remote.train(name, frame, target, keep=["year"], task="regression" if target == "body_mass_g" else None)
     found = remote.neighbors(name, frame[:900], k=3, rows=True)
@@ -170,13 +171,16 @@ def test_a_bad_training_names_its_cause_and_registers_nothing(client, name, data
 
 def test_an_error_carries_its_column_and_row(client, name):
     client.train(name, LINE, "y")
-    for queries in ([{"x": 1}, {"x": "many" * 9999}], {"x": [1, "many"]}, [{"x": 1}, {"z": 1}, {"x": 1, "z": 1}][::-1]):
+    long_text = [{"x": 1, "w": 0}, {"x": "many" * 9999, "w": 0}]
+    text_in_a_column = {"x": [1, "many"]}
+    absent_key = [{"x": 1, "z": 1, "w": 0}, {"z": 1, "w": 0}, {"x": 1, "w": 0}]
+    for queries in (long_text, text_in_a_column, absent_key):
         with pytest.raises(vicinal.InvalidArgument) as caught:
-            client.predict(name, [row | {"w": 0} for row in queries] if isinstance(queries, list) else queries)
+            client.predict(name, queries)
         assert (caught.value.column, caught.value.row) == ("x", 1)
 
 
-def test_a_series_of_the_table_as_target_is_no_feature(remote, name):
+def test_a_column_passed_as_the_target_is_not_also_a_feature(remote, name):
     frame = pd.DataFrame(LINE)
     assert list(remote.train(name, frame, frame["y"]).schema) == ["x"]
     assert list(remote.train(name, frame, frame["x"] > 5).schema) == ["x", "y"]
@@ -187,7 +191,7 @@ def test_numbered_columns_and_pandas_bins_train(remote, name):
     assert (model.target, model.schema["x0"].type, len(model.schema["x0"].categories)) == ("x1", "ordinal", 2)
 
 
-def test_what_is_not_there_is_not_found(client, name):
+def test_an_unknown_name_version_or_alias_raises_not_found(client, name):
     client.train(name, LINE, "y")
     for ref, words in [
         (name + "x", f"Did you mean '{name}'"),
@@ -220,7 +224,7 @@ def test_five_neighbours_reach_the_published_error_on_the_satellite_data(remote,
     assert np.mean(remote.predict(name, test).values != test["target"].to_numpy()) <= 0.10
 
 
-def test_no_server_is_a_clear_error():
+def test_an_unreachable_server_gives_a_clear_error():
     address = f"127.0.0.1:{free_port()}"
     with vicinal.Client(address, retry_seconds=0) as client, pytest.raises(vicinal.Unavailable, match=address):
         client.get_model("any")
@@ -250,7 +254,7 @@ def test_the_sdk_loads_none_of_the_servers_libraries(tmp_path):
     assert run_script(tmp_path, script) == "set()\n"
 
 
-def test_listings_are_sequences(client, name):
+def test_listings_are_lists(client, name):
     assert client.list_models(tags={"no": "such"}) == [] == client.list_jobs(name)
     model = client.train(name, LINE, "y")
     found = client.list_models(name)

@@ -1,3 +1,5 @@
+"""These tests run the `vicinal` command as a user does: in a process of its own, against a real server."""
+
 import csv
 import io
 import json
@@ -17,6 +19,8 @@ COMMAND = [sys.executable, "-m", "vicinal"]
 
 @pytest.fixture
 def cli(server):
+    """Return a function that runs a command, and gives its output or, with `fails`, its error message."""
+
     def run(*arguments, fails=False, **variables):
         env = os.environ | {"VICINAL_SERVER": server.address} | variables
         done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=300)
@@ -26,7 +30,7 @@ def cli(server):
     return run
 
 
-def table(text):
+def parse_csv(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
@@ -35,29 +39,27 @@ def test_train_predict_and_neighbors(cli, remote, name):
     shown = cli("train", name, PENGUINS, "--target", "species", *options, "--column-type", "year=2007<2008<2009")
     assert f"{name}:1" in shown and "accuracy=" in shown
     model = json.loads(cli("show", name, "--json"))
-    assert (model["params"]["k"], [column["type"] for column in model["schema"].values()]) == (
-        3,
-        ["categorical", "numeric", "ordinal"],
-    )
+    assert model["params"]["k"] == 3
+    assert [column["type"] for column in model["schema"].values()] == ["categorical", "numeric", "ordinal"]
     expected = remote.predict(name, PENGUINS, probabilities=True).to_pandas()
     printed = pd.read_csv(io.StringIO(cli("predict", name, PENGUINS, "--probabilities")))
     pd.testing.assert_frame_equal(printed, expected, check_dtype=False, rtol=1e-14)
     assert json.loads(cli("predict", name, PENGUINS, "--json"))["values"] == expected.prediction.tolist()
-    found = table(cli("neighbors", name, PENGUINS, "-k", 2))
+    found = parse_csv(cli("neighbors", name, PENGUINS, "-k", 2))
     assert (len(found), found[0]) == (688, {"query": "0", "rank": "1", "id": "0", "distance": "0", "target": "Adelie"})
     assert "manhattan" in cli("algorithms")
 
 
-def test_text_that_a_spreadsheet_would_run_stays_text(cli, name, tmp_path):
+def test_csv_output_escapes_spreadsheet_formulas(cli, name, tmp_path):
     labels = ["=1+1", "@SUM(A1)", "-2+3", "-1", 'say "a, b"', "007"]
     pd.DataFrame({"x": range(6), "y": labels}).to_csv(tmp_path / "f.csv", index=False)
     cli("train", name, tmp_path / "f.csv", VICINAL_TARGET="y", VICINAL_PARAM="k=1")
-    printed = [row["prediction"] for row in table(cli("predict", name, tmp_path / "f.csv"))]
+    printed = [row["prediction"] for row in parse_csv(cli("predict", name, tmp_path / "f.csv"))]
     assert printed == ["'=1+1", "'@SUM(A1)", "'-2+3", *labels[3:]]
 
 
-def test_the_registry(cli, name, tmp_path):
-    for _ in "12":
+def test_the_registry_commands_move_tag_export_and_delete_versions(cli, name, tmp_path):
+    for _ in range(2):
         cli("train", name, PENGUINS, "--target=species", "--alias=live", "--tag=team=birds", "--validation=none")
     assert cli("alias", "rollback", name, "live") == f"{name}@live is at version 1 (it was at 2)\n"
     assert "expected at version 2" in cli("alias", "set", name, "live", "--expected=2", fails=True)
@@ -72,27 +74,27 @@ def test_the_registry(cli, name, tmp_path):
     assert json.loads(cli("delete", name, "--all", "--json")) == {"deleted": [2]}
 
 
-def test_a_live_lookup(cli, name, tmp_path):
+def test_a_lookup_takes_new_rows_and_loses_removed_ones(cli, name, tmp_path):
     (tmp_path / "a.csv").write_text("code,city,lat,lon\n001,Paris,48.85,2.35\n002,Rome,41.9,12.5\n")
     (tmp_path / "b.csv").write_text("code,city,lat,lon\n3,=Lyon,45.76,4.84\n")
     cli("train", name, tmp_path / "a.csv", "--lookup", "--id-column=code", "--keep=city")
     assert json.loads(cli("add-rows", name, tmp_path / "b.csv", "--json"))["ids"] == ["3"]
     cli("remove-rows", name, "002")
-    found = table(cli("neighbors", name, tmp_path / "b.csv", "--radius=900", "--rows"))
+    found = parse_csv(cli("neighbors", name, tmp_path / "b.csv", "--radius=900", "--rows"))
     assert [(row["id"], row["city"], round(float(row["distance"]))) for row in found] == [
         ("3", "'=Lyon", 0),
         ("001", "Paris", 391),
     ]
 
 
-def test_candidates_and_weights_on_the_command_line(cli, name):
+def test_param_takes_candidate_values_and_column_weights(cli, name):
     params = ["--param=k=1,9", "--param=weights=uniform,distance", "--param=column_weights.year=0"]
     model = json.loads(cli("train", name, PENGUINS, "--target=species", *params, "--select-features", "--json"))
     assert len(model["details"]["candidates"]) == 4 and model["params"]["column_weights"] == {"year": 0}
     assert "year" not in model["schema"]
 
 
-def test_jobs(cli, remote, server, name):
+def test_a_detached_job_can_be_watched_listed_and_cancelled(cli, remote, server, name):
     job = cli("train", name, PENGUINS, "--target=species", "--detach").strip()
     assert f"{name}:1" in cli("jobs", "--server", server.address, "watch", job, VICINAL_SERVER="")
     other = remote.start_training(name, **slow(60))
@@ -122,13 +124,13 @@ def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
     assert f"Training {name}".encode() in shown
 
 
-def test_decisions_from_the_command_line(cli, name, tmp_path):
+def test_priors_and_costs_change_the_decision(cli, name, tmp_path):
     (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"0,{label}\n" for label in ["<=50K"] * 9 + [">50K"]))
     train = ["train", name, tmp_path / "rows.csv", "--target", "y", "--algorithm", "naive_bayes"]
     assert ">50K:<=50K=20" in cli(*train, "--cost", ">50K:<=50K=20")
 
     def first(*options):
-        return table(cli("predict", name, tmp_path / "rows.csv", *options))[0]
+        return parse_csv(cli("predict", name, tmp_path / "rows.csv", *options))[0]
 
     assert (first()["prediction"], float(first()["risk"])) == (">50K", pytest.approx(0.9))
     assert first("--priors", "<=50K=99, >50K=1")["prediction"] == "<=50K"
@@ -138,7 +140,7 @@ def test_decisions_from_the_command_line(cli, name, tmp_path):
     assert "TRUE:DECIDED=COST" in cli("predict", name, tmp_path / "rows.csv", "--cost", "5", fails=True)
 
 
-def test_a_tree_s_rules(cli, name):
+def test_rules_prints_a_tree_and_refuses_other_models(cli, name):
     cli("train", name, PENGUINS, "--target", "species", "--algorithm", "cart", "--param", "max_depth=1")
     assert cli("rules", name).splitlines()[1].startswith("if flipper_length_mm > 206.5 then species = 'Gentoo'")
     assert cli("rules", name, "--graphviz").startswith("digraph tree {\n")

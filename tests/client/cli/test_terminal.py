@@ -46,7 +46,7 @@ def on_a_terminal(start, arguments):
         os.close(terminal)
         # Linux reports a terminal that has been closed as an error.
         with suppress(OSError):
-            while part := os.read(screen, 4096):
+            for part in iter(lambda: os.read(screen, 4096), b""):
                 shown += part
     os.close(screen)
     return shown.decode()

@@ -1,4 +1,4 @@
-"""Files as people save them."""
+"""A file gives the same table however it was saved, and a faulty or ambiguous one is refused with advice."""
 
 import csv
 import gzip
@@ -16,6 +16,13 @@ from vicinal.files import delimited, parts
 
 CLEAN = PENGUINS.read_text()
 ROWS = list(csv.reader(io.StringIO(CLEAN)))
+SEX_COLUMN = ROWS[0].index("sex")
+
+
+def with_missing_marks(in_text, in_numbers):
+    """Return the rows with a mark in each empty cell. `sex` is the only text column that has any."""
+    marks = [in_text if index == SEX_COLUMN else in_numbers for index in range(len(ROWS[0]))]
+    return [[cell or mark for cell, mark in zip(row, marks, strict=True)] for row in ROWS]
 
 
 SAVED = {
@@ -50,18 +57,18 @@ SAVED = {
     "thousands commas": written([[re.sub(r"^([3-6])(\d{3})$", r"\1,\2", cell) for cell in row] for row in ROWS]),
     "thousands spaces": re.sub(r",([3-6])(\d{3}),", ",\\1\u202f\\2,", CLEAN),
     "currency": re.sub(r",([3-6]\d{3}),", r",$\1.00,", CLEAN),
-    "aligned, with gaps": "".join("".join(cell.ljust(20) for cell in row) + "\n" for row in ROWS),
+    "aligned, with missing values": "".join("".join(cell.ljust(20) for cell in row) + "\n" for row in ROWS),
     "single spaces": written(
-        [[cell or ('""' if at == 6 else "?") for at, cell in enumerate(row)] for row in ROWS],
+        with_missing_marks(in_text='""', in_numbers="?"),
         delimiter=" ",
         quotechar="'",
     ),
-    "missing marks": written([[cell or ("" if at == 6 else "NA") for at, cell in enumerate(row)] for row in ROWS]),
+    "missing marks": written(with_missing_marks(in_text="", in_numbers="NA")),
 }
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_a_saved_file_gives_what_the_clean_one_does(local, name, file, way):
+def test_each_way_of_saving_a_csv_gives_the_same_model(local, name, file, way):
     clean = local.train(name, PENGUINS, "species")
     assert local.train(name, file(SAVED[way]), "species").data_hash == clean.data_hash
     assert local.neighbors(clean, file(SAVED[way])).to_pandas().equals(local.neighbors(clean, PENGUINS).to_pandas())
@@ -97,7 +104,7 @@ def test_na_is_namibia_among_text_and_missing_among_numbers(local, name, file):
     assert (model.schema["country"].categories, model.schema["size"].type) == (["FR", "NA"], "numeric")
 
 
-def test_an_accent_is_one_however_it_is_spelt(local, name, file):
+def test_composed_and_decomposed_accents_are_one_category(local, name, file):
     model = local.train(name, file("x,y\n\u00e9,a\ne\u0301,b\nMale,a\n"), "y")
     assert (model.schema["x"].categories, model.warnings) == (["Male", "\u00e9"], [])
     assert not local.predict(name, {"x": "e\u0301"}).warnings
@@ -145,7 +152,7 @@ def test_a_header_of_numbers_is_told_from_a_first_row(local, name, file):
         ("", "no rows"),
     ],
 )
-def test_a_faulty_file_names_its_fault(local, name, file, text, words):
+def test_the_error_for_a_faulty_file_names_the_fault(local, name, file, text, words):
     with pytest.raises(vicinal.InvalidArgument, match=words):
         local.train(name, file(text), "y")
 
@@ -177,15 +184,15 @@ def test_published_files_train(local, name, public, file_name, target, rows, num
     assert len(local.predict(model, SHARED / "raw" / file_name).values) == rows
 
 
-def arff(frame):
-    kinds = {
-        key: "numeric" if own.dtype.kind in "if" else "{" + ",".join(own.dropna().unique()) + "}"
-        for key, own in frame.items()
-    }
-    header = "".join(f"@ATTRIBUTE '{key}' {kind}\n" for key, kind in kinds.items())
-    return f"% Birds\n@relation birds\n{header}\n@data\n" + frame.to_csv(header=False, index=False, na_rep="?").replace(
-        "Dream", "'Dream'"
-    )
+def to_arff(frame):
+    """Return a table as ARFF, with a comment, and with one of its values in quotes."""
+    lines = ["% Birds", "@relation birds"]
+    for key, column in frame.items():
+        is_numeric = column.dtype.kind in "if"
+        type_name = "numeric" if is_numeric else "{" + ",".join(column.dropna().unique()) + "}"
+        lines.append(f"@ATTRIBUTE '{key}' {type_name}")
+    data = frame.to_csv(header=False, index=False, na_rep="?").replace("Dream", "'Dream'")
+    return "\n".join([*lines, "", "@data", data])
 
 
 FORMATS = {
@@ -193,13 +200,15 @@ FORMATS = {
     "json lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "json array, marked": lambda frame, path: path.write_text(frame.to_json(orient="records", indent=1), "utf-8-sig"),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1, engine="openpyxl"),
-    "arff": lambda frame, path: path.write_text(arff(frame)),
+    "arff": lambda frame, path: path.write_text(to_arff(frame)),
 }
 
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_other_formats_give_what_csv_does(local, name, tmp_path, kind):
-    FORMATS[kind](pd.read_csv(PENGUINS), path := tmp_path / "birds.xlsx")
+    # The name is the same for every format, since only the content may tell them apart.
+    path = tmp_path / "birds.xlsx"
+    FORMATS[kind](pd.read_csv(PENGUINS), path)
     clean = local.train(name, PENGUINS, "species")
     assert local.train(name, path, "species").data_hash == clean.data_hash
     assert np.array_equal(local.neighbors(clean, path).distances, local.neighbors(clean, PENGUINS).distances)
@@ -210,11 +219,14 @@ def test_libsvm_reads_as_scikit_learn_wrote_it(local, name, file, tmp_path):
     dump_svmlight_file(points, points[:, 0] > 0, str(tmp_path / "sparse"), comment="made for a test")
     local.train(name, tmp_path / "sparse", "first", params={"scale": "none"})
     assert np.allclose(local.neighbors(name, points).distances[:, 0], 0)
-    assert np.array_equal(*(local.neighbors(name, each).distances for each in (file("0 1:2.5\n"), [[0, 2.5, 0, 0, 0]])))
+    from_file = local.neighbors(name, file("0 1:2.5\n"))
+    from_rows = local.neighbors(name, [[0, 2.5, 0, 0, 0]])
+    assert np.array_equal(from_file.distances, from_rows.distances)
 
 
 def test_a_workbook_with_two_tables_asks_which(local, name, tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "two.xlsx") as book:
+    path = tmp_path / "two.xlsx"
+    with pd.ExcelWriter(path) as book:
         for sheet in ("Old", "New"):
             pd.DataFrame({"day": pd.to_datetime(["2026-04-03", "2026-03-04"]), "y": [sheet, "b"]}).to_excel(
                 book, sheet_name=sheet, index=False
@@ -233,14 +245,14 @@ def test_a_workbook_with_two_tables_asks_which(local, name, tmp_path):
         ("%y-%m-%d %H:%M", {"date_order": "ymd"}),
     ],
 )
-def test_dates_in_other_spellings(local, name, file, spelling, options):
+def test_dates_are_read_in_many_formats(local, name, file, spelling, options):
     moments = pd.to_datetime(["2026-04-03 00:05", "1999-12-25 12:30", "2026-03-04 21:00"])
     clean = local.train(name, {"at": moments, "y": list("aba")}, "y")
     path = file(written([("at", "y"), *zip(moments.strftime(spelling), "aba", strict=True)]))
     assert local.train(name, vicinal.File(path, **options), "y").data_hash == clean.data_hash
 
 
-def test_options_settle_what_is_ambiguous_also_when_predicting(local, name, file):
+def test_options_settle_an_ambiguous_file_when_predicting(local, name, file):
     data = {"at": pd.to_datetime(["2026-04-03", "2026-03-04"]), "x": [1.234, 1234], "y": ["small", "large"]}
     local.train(name, data, "y", params={"k": 1})
     path = file("at;x\n03/04/2026;1,234\n")
@@ -267,7 +279,7 @@ def test_a_first_row_of_words_is_data_if_its_values_come_again(local, name, file
     assert local.train(name, file("sky,heat,play\nrain,hot,yes\nsunny,hot,no\n"), "last").target == "play"
 
 
-def test_no_row_or_column_of_gaps_is_lost(local, name, file):
+def test_no_row_or_column_of_missing_values_is_lost(local, name, file):
     local.train(name, {"kind": ["a", "b"], "x": [1.5, 9], "z": [1, 2], "y": ["low", "high"]}, "y", params={"k": 1})
     assert local.predict(name, file("b,,\na,1,\n")).values.tolist() == ["high", "low"]
     assert len(local.predict(name, file("kind;x;z\n" + "a;NA;1\n" * 5 + "b;9,5;2\n")).values) == 6
@@ -277,12 +289,12 @@ def test_no_row_or_column_of_gaps_is_lost(local, name, file):
         local.predict(name, file("x\noops\n9\n"))
 
 
-def test_an_accountants_negatives(local, name, file):
+def test_negative_numbers_may_have_brackets_or_a_trailing_minus(local, name, file):
     clean = local.train(name, {"x": [-1234.5, 2, -3.5], "y": list("aba")}, "y")
     assert local.train(name, file('x,y\n"(1,234.50)",a\n2,b\n3.5-,a\n'), "y").data_hash == clean.data_hash
 
 
-def test_further_missing_marks(local, name, file):
+def test_the_missing_option_adds_marks_for_missing_values(local, name, file):
     marked = vicinal.File(file("x;z;y\n-200;1,5;a\n3;-200,0;b\n4;2;a\n"), missing=[-200])
     clean = {"x": [None, 3, 4], "z": [1.5, None, 2], "y": list("aba")}
     assert local.train(name, marked, "y").data_hash == local.train(name, clean, "y").data_hash
@@ -298,12 +310,12 @@ def test_a_file_is_predicted_in_parts_in_order_with_its_own_columns(
     monkeypatch.setattr(delimited, "_WHOLE_UP_TO_BYTES", 0)
     monkeypatch.setattr(parts, "CELLS_PER_PART", 3000)
     local.train(name, {"x": [0, 1], "y": ["=low()", "high"]}, "y", params={"k": 1})
-    text, output = (
-        "x,prediction,note\n" + "".join(f"{row % 2},r{row},@{row}\n" for row in range(5000)),
-        tmp_path / f"out.{suffix}",
-    )
+    text = "x,prediction,note\n" + "".join(f"{row % 2},r{row},@{row}\n" for row in range(5000))
+    output = tmp_path / f"out.{suffix}"
     local.predict_file(name, file(text), output, carry=["Note", "prediction"], probabilities=True)
-    found, guard = read(output), "'" * (suffix == "csv")
+    found = read(output)
+    # Only CSV escapes what a spreadsheet would run as a formula.
+    guard = "'" if suffix == "csv" else ""
     assert list(found) == ["note", "input_prediction", "prediction", "probability_=low()", "probability_high"]
     assert found.prediction.tolist() == [f"{guard}=low()", "high"] * 2500
     assert found.note.tolist() == [f"{guard}@{row}" for row in range(5000)]

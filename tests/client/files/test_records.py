@@ -31,9 +31,10 @@ def test_a_line_break_in_a_header_costs_no_row(local, name, public, file_name):
 
 
 @pytest.mark.parametrize("separator", ["\t", ",", ";"])
-def test_two_stray_quotes_swallow_no_rows(local, name, file, separator):
+def test_two_stray_quotes_do_not_swallow_the_rows_between(local, name, file, separator):
     rows = [[str(row), f"part {row % 3}", f"k{row % 2}"] for row in range(20)]
-    rows[3][1], rows[9][1] = '"big pipe', 'pipe 8"'
+    rows[3][1] = '"big pipe'
+    rows[9][1] = 'pipe 8"'
     path = file("".join(separator.join(row) + "\n" for row in [["x", "item", "y"], *rows]))
     with pytest.raises(vicinal.InvalidArgument, match=r"line 5, before 'big pipe.*--no-quoting.*--quoting"):
         local.train(name, path, "y")
@@ -42,7 +43,7 @@ def test_two_stray_quotes_swallow_no_rows(local, name, file, separator):
     assert local.train(name, vicinal.File(path, quoting=True), "y").rows == 14
 
 
-def test_a_quote_that_never_closes_is_named(local, name, file):
+def test_the_error_for_a_stray_quote_names_its_line(local, name, file):
     path = file('x\titem\ty\n1\t"big" pipe\ta\n2\tvalve\tb\n')
     with pytest.raises(vicinal.InvalidArgument, match=r"Line 2.*--no-quoting"):
         local.train(name, path, "y")
@@ -77,7 +78,7 @@ def test_an_empty_record_gets_an_answer_in_its_place(local, name, file, tmp_path
     assert (warning.code, warning.row, warning.rows) == ("empty_rows", 1, 1)
 
 
-def test_empty_records_at_the_ends_in_one_column_and_in_a_sheet(local, name, file, tmp_path):
+def test_empty_records_count_at_the_ends_in_one_column_and_in_a_sheet(local, name, file, tmp_path):
     local.train(name, {"x": [0, 6, 12], "y": ["low", "mid", "high"]}, "y", params=EXACT)
     for text, answers in [
         ("x,z\n,\n0,0\n,\n", ["mid", "low", "mid"]),
@@ -97,10 +98,8 @@ def test_a_training_counts_its_rows(client, name, file):
     added = client.add_rows(name, file(text))
     assert (added.rows_read, added.rows, added.rows_left_out) == (8, 6, left_out)
     answer = client.predict(name, file(text))
-    assert (len(answer.values), [each.code for each in answer.warnings]) == (
-        6,
-        ["units_row", "repeated_header", "empty_rows"],
-    )
+    assert len(answer.values) == 6
+    assert [warning.code for warning in answer.warnings] == ["units_row", "repeated_header", "empty_rows"]
 
 
 def test_a_lookup_leaves_empty_rows_out_and_the_others_keep_their_numbers(local, name, file):
@@ -110,7 +109,7 @@ def test_a_lookup_leaves_empty_rows_out_and_the_others_keep_their_numbers(local,
         assert (model.rows_left_out, local.neighbors(model, [[5, 5]], k=2).ids.tolist()) == ({"empty": 1}, [[2, 0]])
 
 
-def test_a_first_row_with_a_typo_or_gaps_is_not_taken_for_units(local, name, file):
+def test_a_first_row_with_a_typo_or_missing_values_is_not_taken_for_units(local, name, file):
     with pytest.raises(vicinal.InvalidArgument, match="'oops' is not a number"):
         local.train(name, file("x,z,y\noops,,c\n1.5,2,a\n3.5,4,b\n"), "y")
     assert local.train(name, file("x,z,y\n-,-,a\n1,2,b\n3,4,b\n"), "y").rows == 3
@@ -139,7 +138,7 @@ def test_a_row_of_totals_is_refused_wherever_its_label_is(local, name, file, tmp
         assert caught.value.row == 3
 
 
-def test_a_last_label_called_average_is_no_total(local, name, file):
+def test_a_last_label_called_average_is_not_taken_for_a_total(local, name, file):
     assert local.train(name, file("x,y\n1,Good\n2,Bad\n3,Good\n4,Average\n"), "y").rows == 4
 
 
@@ -148,10 +147,8 @@ def test_a_workbook_keeps_its_types(local, name, tmp_path):
     rows = [["day", "ok", "ticket", "key", "y"], [day, True, 17, 1, 1], [day.replace(hour=9), False, "A/5", 2, "3+"]]
     model = local.train(name, workbook(tmp_path, rows), "y", id_column="key", params=EXACT)
     assert [column.type for column in model.schema.values()] == ["timestamp", "boolean", "categorical"]
-    assert (as_dates(stored(local, model, "day")), model.classes) == (
-        ["2026-04-03", "2026-04-03 09:00:00"],
-        ["1", "3+"],
-    )
+    assert as_dates(stored(local, model, "day")) == ["2026-04-03", "2026-04-03 09:00:00"]
+    assert model.classes == ["1", "3+"]
     assert local.evaluate(model, workbook(tmp_path, rows[:2])).metrics["accuracy"] == 1
 
 
@@ -190,7 +187,7 @@ def test_a_faulty_arff_line_is_named(local, name, file, line):
 
 
 @pytest.mark.parametrize("first_index", [0, 1])
-def test_libsvm_matches_a_model_of_an_array_however_it_counts(local, name, tmp_path, first_index):
+def test_libsvm_from_0_or_1_matches_a_model_trained_on_an_array(local, name, tmp_path, first_index):
     points = np.array([[0, 0, 0], [1.5, 0, 0], [0, 2.5, 0], [0, 0, 3.5]])
     local.train(name, points, list("abcd"), params=EXACT)
     path = tmp_path / "sparse"
@@ -202,7 +199,7 @@ def test_libsvm_matches_a_model_of_an_array_however_it_counts(local, name, tmp_p
     assert local.predict(name, vicinal.File(path, first_index=first_index)).values.tolist() == ["c"]
 
 
-def test_libsvm_that_counts_otherwise_than_the_training_file_is_refused(local, name, file):
+def test_libsvm_with_another_first_index_than_in_training_is_refused(local, name, file):
     assert local.train(name, file("0\n1 1:1.5\n2 2:2.5\n"), "label", task="classification", params=EXACT).rows == 3
     assert local.predict(name, file("0 2:2.5\n")).values.tolist() == [2]
     with pytest.raises(vicinal.InvalidArgument, match="--first-index"):
