@@ -60,8 +60,8 @@ def read_libsvm(path: Path, file: File, expected: ExpectedColumns) -> pa.Table:
     columns = [(pa.field("label", pa.string(), metadata={ORIGIN: FROM_FILE}), pa.array(sparse.labels))]
     for index, values in zip(used_indices, features, strict=True):
         columns.append((pa.field(f"x{index}", pa.float64()), pa.array(values)))
-    first_index = 0 if 0 in indices else 1
-    return with_options(table_of(columns), ReadOptions(first_index=first_index))
+    options = ReadOptions(first_index=0 if 0 in indices else 1)
+    return with_options(table_of(columns), options)
 
 
 def _parse_lines(path: Path, file: File) -> _LibsvmEntries:
