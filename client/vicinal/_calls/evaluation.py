@@ -4,19 +4,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vicinal._calls.base import Costs, Priors, Ref, ref_text
-from vicinal._calls.prediction import PredictionCalls
-from vicinal._calls.registry import RegistryCalls
+from vicinal._calls.prediction import PredictionMixin
+from vicinal._calls.registry import RegistryMixin
 from vicinal._evaluations import Comparison, Evaluation, to_comparison, to_evaluation
 from vicinal._parts import split_into_parts
 from vicinal._requests import build_decision
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
+from vicinal.files.atomic import atomic_write
 from vicinal.support.extras import require_extra
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import write_table
 
 
-class EvaluationCalls(PredictionCalls, RegistryCalls):
+class EvaluationMixin(PredictionMixin, RegistryMixin):
     """The part of `Client` that evaluates models. A report also predicts, and reads the history of aliases."""
 
     def evaluate(
@@ -81,9 +82,8 @@ class EvaluationCalls(PredictionCalls, RegistryCalls):
         - `columns` names the two columns over which the decision regions are drawn.
         """
         require_extra("report")
-        from vicinal.files.writing import atomic_write
         from vicinal.report import render_report
-        from vicinal.report.regions import to_profile
+        from vicinal.report.profiles import read_profiles
 
         model = self.get_model(ref)
         validation = self._get_validation(model)
@@ -92,7 +92,7 @@ class EvaluationCalls(PredictionCalls, RegistryCalls):
             model,
             evaluation,
             is_on_given_rows=data is not None,
-            profiles=[to_profile(profile) for profile in validation.profiles],
+            profiles=read_profiles(validation),
             region_columns=None if columns is None else list(columns),
             predict=lambda grid: self.predict(model, grid).values,
             alias_moves=self.history(model.name),

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from vicinal._calls.base import BaseCalls, Ref, ref_text
+from vicinal._calls.base import ClientBase, Ref, ref_text
 from vicinal._model import Model
 from vicinal._records import AliasMove, to_alias_move, to_model
 from vicinal._requests import build_request, tags_as_text
 from vicinal._security import FilePath
 from vicinal.errors import InvalidArgument
+from vicinal.files.atomic import atomic_write
 from vicinal.v1 import model_service_pb2 as api
 
 _FILE_PART_BYTES = 4 * 2**20
 
 
-class RegistryCalls(BaseCalls):
+class RegistryMixin(ClientBase):
     """The part of `Client` that works on the registry."""
 
     def list_models(
@@ -93,7 +94,6 @@ class RegistryCalls(BaseCalls):
 
     def export_model(self, ref: Ref, path: FilePath) -> None:
         """Write one version to the file at `path`, for `import_model`. The file appears only once it is complete."""
-        from vicinal.files.writing import atomic_write
 
         def write_file(parts: Iterator[api.FilePart]) -> None:
             with atomic_write(path) as file:

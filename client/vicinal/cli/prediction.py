@@ -9,7 +9,15 @@ from typer import Option
 
 import vicinal
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Costs, Json, Priors, Ref, RejectCost, output_option, with_file
+from vicinal.cli.options import (
+    CostsOption,
+    JsonOption,
+    PriorsOption,
+    RefArgument,
+    RejectCostOption,
+    output_option,
+    with_file,
+)
 from vicinal.cli.output import print_json, print_warnings
 from vicinal.cli.parsing import parse_decision, parse_names
 
@@ -21,11 +29,15 @@ _search_option = partial(Option, rich_help_panel="Search")
 @with_file
 def predict(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     probabilities: Annotated[bool, _column_option("--probabilities", help="Add each class's probability.")] = False,
     interval: Annotated[
-        float | None, _column_option(help="Add the ends of a regression's prediction interval, such as 0.9 for 90%.")
+        float | None,
+        _column_option(
+            metavar="LEVEL",
+            help="Add the lower and upper bounds of a regression's prediction interval. Give 0.9 for a 90% interval.",
+        ),
     ] = None,
     likelihoods: Annotated[
         bool, _column_option("--likelihoods", help="Add a generative model's log likelihoods and log evidence.")
@@ -33,19 +45,23 @@ def predict(
     carry: Annotated[
         list[str] | None, _column_option(metavar="A,B", help="Copy these input columns to the output, or * for all.")
     ] = None,
-    priors: Priors = None,
-    costs: Costs = None,
-    reject_cost: RejectCost = None,
+    priors: PriorsOption = None,
+    costs: CostsOption = None,
+    reject_cost: RejectCostOption = None,
     output: Annotated[
-        Path | None, output_option("--output", "-o", help="The file to write. [default: standard output]")
+        Path | None,
+        output_option("--output", "-o", metavar="FILE", help="The file to write. [default: standard output]"),
     ] = None,
     format: Annotated[
         str | None,
         output_option(metavar="csv|parquet|jsonl", help="The output's format. [default: by its suffix, or else csv]"),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Predict each row of a file, of any size."""
+    """Predict each row of a file, of any size.
+
+    For example: vicinal predict birds new.csv --probabilities
+    """
     options: dict[str, Any] = {
         "probabilities": probabilities,
         "interval": interval,
@@ -68,17 +84,21 @@ def predict(
 @with_file
 def neighbors(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
     k: Annotated[
-        int | None, _search_option("--k", "-k", help="How many neighbours to find. [default: the model's own k]")
+        int | None,
+        _search_option("--k", "-k", metavar="N", help="How many neighbours to find. [default: the model's own k]"),
     ] = None,
     radius: Annotated[
         float | None,
-        _search_option(help="Find the rows within this distance: at most k, which is then 1,000 if unset."),
+        _search_option(
+            metavar="DISTANCE",
+            help="Find all the rows within this distance instead, up to --k of them (1,000 by default).",
+        ),
     ] = None,
     rows: Annotated[bool, output_option("--rows", help="Add the stored rows' own columns.")] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Find the stored rows nearest to each row of a file.
 
@@ -101,10 +121,12 @@ def neighbors(
 @with_file
 def explain(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: vicinal.File,
-    top: Annotated[int, output_option(min=1, help="How many columns or neighbours to show for each row.")] = 5,
-    as_json: Json = False,
+    top: Annotated[
+        int, output_option(metavar="N", min=1, help="How many columns or neighbours to show for each row.")
+    ] = 5,
+    as_json: JsonOption = False,
 ) -> None:
     """Say why each row of a file gets its prediction."""
     explanation = client.explain(ref, file)

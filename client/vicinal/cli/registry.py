@@ -9,7 +9,7 @@ from typer import Argument, Option
 import vicinal
 from vicinal._text import format_value
 from vicinal.cli.connection import with_client
-from vicinal.cli.options import Json, Name, Ref, output_option
+from vicinal.cli.options import JsonOption, NameArgument, RefArgument, output_option
 from vicinal.cli.output import print_json, print_model, print_result, print_table
 from vicinal.cli.parsing import parse_pairs
 
@@ -22,15 +22,17 @@ _retention_option = partial(Option, rich_help_panel="What to keep")
 def models(
     client: "vicinal.Client",
     name: Annotated[str | None, Argument(help="List only the versions of this model.")] = None,
-    algorithm: Annotated[str | None, _filter_option(help="List only the versions that use this algorithm.")] = None,
-    task: Annotated[str | None, _filter_option(help="List only the versions for this task.")] = None,
+    algorithm: Annotated[
+        str | None, _filter_option(metavar="NAME", help="List only the versions that use this algorithm.")
+    ] = None,
+    task: Annotated[str | None, _filter_option(metavar="TASK", help="List only the versions for this task.")] = None,
     tags: Annotated[
         list[str] | None,
         _filter_option(
             "--tag", metavar="KEY=VALUE", help="List only the versions that have this tag. Repeat the option for more."
         ),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List model versions."""
     from vicinal._model import describe_metrics
@@ -47,7 +49,7 @@ def models(
 
 
 @with_client
-def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
+def show(client: "vicinal.Client", ref: RefArgument, as_json: JsonOption = False) -> None:
     """Describe one version."""
     print_model(client.get_model(ref), as_json)
 
@@ -55,13 +57,13 @@ def show(client: "vicinal.Client", ref: Ref, as_json: Json = False) -> None:
 @with_client
 def rules(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     graphviz: Annotated[
         bool, output_option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Print a single tree as if-then rules."""
+    """Print a decision tree as if-then rules."""
     model = client.get_model(ref)
     if "rules" not in model.details:
         raise vicinal.InvalidArgument(
@@ -79,13 +81,13 @@ def rules(
 @with_client
 def tag(
     client: "vicinal.Client",
-    ref: Ref,
-    tags: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The tags to set.")] = None,
+    ref: RefArgument,
+    tags: Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="The tags to set.")] = None,
     remove: Annotated[
         list[str] | None,
         Option(metavar="KEY", help="Remove this tag. Repeat the option for more.", rich_help_panel="Tags"),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Set or remove a version's tags."""
     changes = dict.fromkeys(remove or ()) | parse_pairs(tags, "A tag")
@@ -95,12 +97,12 @@ def tag(
 @with_client
 def delete(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     all_versions: Annotated[bool, _deletion_option("--all", help="Delete every version of the model.")] = False,
     force: Annotated[
         bool, _deletion_option("--force", help="Delete even a version that an alias points at, or would roll back to.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Delete one version of a model, or all of them."""
     _print_deleted(client.delete_model(ref, all=all_versions, force=force), as_json)
@@ -109,18 +111,24 @@ def delete(
 @with_client
 def retention(
     client: "vicinal.Client",
-    name: Name,
+    name: NameArgument,
     keep_last: Annotated[
-        int | None, _retention_option(help="Keep this many of the newest versions, and those that aliases need.")
+        int | None,
+        _retention_option(
+            metavar="N",
+            help="Keep this many of the newest versions, and those that aliases need. The rest are deleted.",
+        ),
     ] = None,
     keep_all: Annotated[
         bool, _retention_option("--keep-all", help="Remove the limit, and keep every version.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Set how many of a model's versions are kept."""
     has_limit = keep_last is not None
-    if (keep_all and has_limit) or not (keep_all or has_limit):
+    has_both = keep_all and has_limit
+    lacks_both = not keep_all and not has_limit
+    if has_both or lacks_both:
         raise vicinal.InvalidArgument("Give either --keep-last N or --keep-all.")
     _print_deleted(client.set_retention(name, keep_last), as_json)
 
@@ -128,11 +136,11 @@ def retention(
 @with_client
 def export(
     client: "vicinal.Client",
-    ref: Ref,
+    ref: RefArgument,
     file: Annotated[Path, Argument(help="The model file to write.")],
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Write one version to a file."""
+    """Write one version to a file, for `vicinal import`."""
     model = client.get_model(ref)
     client.export_model(model, file)
     print_result({"ref": model.ref, "file": str(file)}, f"Wrote {model.ref} to {file}", as_json)
@@ -144,9 +152,13 @@ def import_(
     file: Annotated[Path, Argument(help="A model file that `vicinal export` wrote.")],
     name: Annotated[
         str | None,
-        Option(help="The name to register it under. [default: the name that it had]", rich_help_panel="Registering"),
+        Option(
+            metavar="MODEL",
+            help="The name to register it under. [default: the name that it had]",
+            rich_help_panel="Registering",
+        ),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Register an exported file as a new version."""
     print_model(client.import_model(file, name), as_json)
