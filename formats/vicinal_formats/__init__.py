@@ -1,4 +1,4 @@
-"""How values are written as text: numbers, dates, categories and missing values.
+"""This package knows how values are written as text: numbers, dates, categories and missing values.
 
-Both the SDK and the models stand on this package, which imports neither.
+Both the SDK and the models import it, and it imports neither.
 """

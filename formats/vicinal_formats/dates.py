@@ -1,6 +1,6 @@
-"""Dates and times in text: ISO 8601, 31/03/2026 2:30 PM, March 31, 2026, 14JAN2023 and the like.
+"""Reading dates and times from text: ISO 8601, 31/03/2026 2:30 PM, March 31, 2026, 14JAN2023 and the like.
 
-A value is a day and perhaps a time. A column has few distinct ones of either, so each goes through `strptime` once.
+A value is a day and perhaps a time. A column has few distinct days, so each goes through Python's `strptime` once.
 Arrow's and DuckDB's own `strptime` would read 3/4/26 as the year 26, and cost far more for a single row.
 """
 
@@ -9,28 +9,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal_formats.format import DateOrder, Unreadable
-from vicinal_formats.missing import without_marks
-from vicinal_formats.number_columns import Shapes
+from vicinal_formats.missing import marks_to_null
+from vicinal_formats.number_columns import Shapes, try_cast
 from vicinal_formats.numbers import TO_ASCII
 
-ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+DATE_ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 ORDER_ADVICE = "For a file or a training, set `date_order` (--date-order) to 'dmy', 'mdy' or 'ymd'"
 ISO_ADVICE = "Write it as 2026-03-31 or 2026-03-31T14:30:00+02:00"
 
-_LONGEST = 80
+# Longer text is not parsed, which bounds the time that the patterns take and the size of the cache.
+_MAX_LENGTH = 80
 _MANY_CELLS = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_DAY_AND_TIME = r"^(?P<day>.+?)(?:(?:T|,? +|:)(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
 
-# By the fields of a day: Y has four digits, N one or two, and M is a month's name. The key None is for any order.
-_PATTERNS: dict[str, dict[DateOrder | None, str]] = {
+# A day's *layout* has a letter for each field: Y for four digits, N for one or two, and M for a month's name.
+# These are each layout's `strptime` patterns, by date order. The key None is for a layout that shows its own order.
+_PATTERNS_BY_LAYOUT: dict[str, dict[DateOrder | None, str]] = {
     "YNN": {None: "%Y %m %d"},
     "NNY": {"dmy": "%d %m %Y", "mdy": "%m %d %Y"},
     "NNN": {"dmy": "%d %m %y", "mdy": "%m %d %y", "ymd": "%y %m %d"},
@@ -44,155 +45,201 @@ _PATTERNS: dict[str, dict[DateOrder | None, str]] = {
     "MY": {None: "%b %Y"},
     "MN": {None: "%b %y"},
 }
+_LETTER_BY_DIGIT_COUNT = {1: "N", 2: "N", 4: "Y"}
 
+_DAY_AND_TIME_PATTERN = r"^(?P<day>.+?)(?:(?:T|,? +|:)(?P<time>[0-9]{1,2}:[0-9]{2}.*))?$"
 _FIELD = re.compile(r"[0-9]+|[A-Za-z]+")
-_NOISE = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=[0-9])(st|nd|rd|th)\b|日$")
-_is_day = re.compile(
-    r"[0-9]{1,4}([/.-]) ?[0-9]{1,2}\1 ?[0-9]{1,4}"
-    r"|(19|20)[0-9]{2}[/-][0-9]{2}|[0-9]{1,2}[/-](19|20)[0-9]{2}"
-    r"|[0-9]{1,4}[ ./-]*[A-Za-z]{3,9}[ .,/-]*[0-9]{1,4}"
-    r"|[A-Za-z]{3,9}[ ./-]+[0-9]{1,2}[ ,/-]+[0-9]{2,4}"
-    r"|[A-Za-z]{3,9}([ ./-]*(19|20)[0-9]{2}|-[0-9]{2})"
+# A weekday, the ending of 1st or 2nd, and the Chinese and Japanese sign for the day.
+_DECORATION = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=[0-9])(st|nd|rd|th)\b|日$")
+_looks_like_day = re.compile(
+    r"[0-9]{1,4}([/.-]) ?[0-9]{1,2}\1 ?[0-9]{1,4}"  # 31/03/2026
+    r"|(19|20)[0-9]{2}[/-][0-9]{2}|[0-9]{1,2}[/-](19|20)[0-9]{2}"  # 2026-03 or 3/2026
+    r"|[0-9]{1,4}[ ./-]*[A-Za-z]{3,9}[ .,/-]*[0-9]{1,4}"  # 31 Mar 2026
+    r"|[A-Za-z]{3,9}[ ./-]+[0-9]{1,2}[ ,/-]+[0-9]{2,4}"  # March 31, 2026
+    r"|[A-Za-z]{3,9}([ ./-]*(19|20)[0-9]{2}|-[0-9]{2})"  # March 2026 or Mar-26
 ).fullmatch
-_split = re.compile(_DAY_AND_TIME, re.DOTALL).match
+_split_day_and_time = re.compile(_DAY_AND_TIME_PATTERN, re.DOTALL).match
 _split_time = re.compile(
-    r"(?i)([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?) ?(?:([AP])\.?M\.?)? ?(?:Z|UTC|GMT)? ?([+-][0-9:]{2,8})?"
+    r"(?i)(?P<hour>[0-9]{1,2})"
+    r"(?P<after_hour>:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?)"
+    r" ?(?:(?P<meridiem>[AP])\.?M\.?)?"
+    r" ?(?:Z|UTC|GMT)?"
+    r" ?(?P<offset>[+-][0-9:]{2,8})?"
 ).fullmatch
-_is_iso = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]|$)").match
+_starts_like_iso = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]|$)").match
 
 
-class Day(NamedTuple):
-    """Text that is laid out as a day."""
+class DayReading(NamedTuple):
+    """The date that a text stands for under one date order, and the `strftime` pattern that describes the text."""
+
+    day: date
+    pattern: str
+
+
+class ParsedDay(NamedTuple):
+    """A text that is laid out as a day, with its possible meanings."""
 
     layout: str
-    # The date and the strftime pattern, for each order under which it is a real day. The key None is for any order.
-    readings: dict[DateOrder | None, tuple[date, str]]
+    # One for each date order under which it is a real day. The key None is for a layout that shows its own order.
+    readings: dict[DateOrder | None, DayReading]
+
+
+def parse_day(text: str) -> ParsedDay | None:
+    """Parse a day, or return None if the text is not laid out as one. 31/04/2026 is, but has no reading."""
+    return _parse_short_day(text) if len(text) <= _MAX_LENGTH else None
 
 
 @lru_cache(maxsize=4096)
-def _parse_day(text: str) -> Day | None:
-    text = _NOISE.sub("", re.sub("[年月]", "-", text.translate(TO_ASCII)))
-    if not _is_day(text):
+def _parse_short_day(text: str) -> ParsedDay | None:
+    text = re.sub("[年月]", "-", text.translate(TO_ASCII))
+    text = _DECORATION.sub("", text)
+    if not _looks_like_day(text):
         return None
-    layout, fields = "", []
+    layout = ""
+    numeric_fields = []
     for field in _FIELD.findall(text):
         if field.isdigit():
-            layout += {1: "N", 2: "N", 4: "Y"}.get(len(field), "?")
-            fields.append(field)
+            letter = _LETTER_BY_DIGIT_COUNT.get(len(field))
+            digits: str | None = field
         else:
-            months = [str(month) for month, name in enumerate(_MONTHS, 1) if name.startswith(field.lower())]
-            layout += "M" if months else "?"
-            fields += months[:1]
-    if layout not in _PATTERNS:
+            # Months go on as numbers, since `strptime` reads their names in the process's locale.
+            letter = "M"
+            digits = _month_number(field)
+        if letter is None or digits is None:
+            return None
+        layout += letter
+        numeric_fields.append(digits)
+    if layout not in _PATTERNS_BY_LAYOUT:
         return None
+
     readings = {}
-    for order, pattern in _PATTERNS[layout].items():
-        # Months go as numbers, since strptime reads their names in the process's locale.
+    for order, pattern in _PATTERNS_BY_LAYOUT[layout].items():
         with suppress(ValueError):
-            day = datetime.strptime(" ".join(fields), pattern.replace("%b", "%m")).date()
-            readings[order] = day, _FIELD.sub("{}", text).format(*pattern.split())
-    return Day(layout, readings)
+            day = datetime.strptime(" ".join(numeric_fields), pattern.replace("%b", "%m")).date()
+            pattern_with_separators = _FIELD.sub("{}", text).format(*pattern.split())
+            readings[order] = DayReading(day, pattern_with_separators)
+    return ParsedDay(layout, readings)
 
 
-def parse_day(text: str) -> Day | None:
-    """None if the text is not laid out as a day. 31/04/2026 is, but has no reading."""
-    return _parse_day(text) if len(text) <= _LONGEST else None
+def _month_number(abbreviation: str) -> str | None:
+    for number, name in enumerate(_MONTHS, 1):
+        if name.startswith(abbreviation.lower()):
+            return str(number)
+    return None
 
 
 def day_of(text: str) -> str:
-    """The text before its time."""
-    parts = _split(text) if len(text) <= _LONGEST else None
+    """Return the part of a text before its time of day, or "" if the text is too long to be a date."""
+    parts = _split_day_and_time(text) if len(text) <= _MAX_LENGTH else None
     return parts["day"] if parts else ""
 
 
-def _day_microseconds(text: str, order: DateOrder | None) -> int:
-    day = parse_day(text)
-    if day is None or not day.readings:
+def read_date(text: str, order: DateOrder | None) -> float:
+    """Return one date as seconds since 1970, or raise Unreadable. A time with no zone is taken as UTC."""
+    text = text.strip()
+    if _starts_like_iso(text):
+        with suppress(ValueError):
+            return float(_epoch_microseconds(datetime.fromisoformat(text))) / 1e6
+    parts = _split_day_and_time(text) if len(text) <= _MAX_LENGTH else None
+    if parts is None:
         raise _not_a_date()
-    readings = {key: reading for key, (reading, _) in day.readings.items() if order is None or key in (None, order)}
-    if not readings:
+    microseconds = _day_microseconds(parts["day"], order) + _time_microseconds(parts["time"] or "")
+    return float(microseconds) / 1e6
+
+
+def _day_microseconds(text: str, order: DateOrder | None) -> int:
+    """Return the microseconds from 1970 to the start of a day, which must have just one meaning under `order`."""
+    parsed = parse_day(text)
+    if parsed is None or not parsed.readings:
+        raise _not_a_date()
+    days = [reading.day for key, reading in parsed.readings.items() if order is None or key in (None, order)]
+    if not days:
         raise Unreadable(f"looks like a date, but not in the order {order!r}. Correct it. {ORDER_ADVICE}.")
-    if len(set(readings.values())) > 1:
-        options = " or ".join(reading.isoformat() for reading in readings.values())
+    if len(set(days)) > 1:
+        meanings = " or ".join(day.isoformat() for day in days)
         raise Unreadable(
-            f"looks like a date, but could be {options}. {ORDER_ADVICE}. Otherwise write it as 2026-03-31."
+            f"looks like a date, but could be {meanings}. {ORDER_ADVICE}. Otherwise write it as 2026-03-31."
         )
-    return _microseconds(datetime.combine(next(iter(readings.values())), time()))
+    return _epoch_microseconds(datetime.combine(days[0], time()))
 
 
 def _time_microseconds(text: str) -> int:
+    """Return the microseconds from midnight UTC to a time of day. Empty text is midnight."""
     if not text:
         return 0
     parts = _split_time(text.translate(TO_ASCII))
     if parts is None:
         raise _not_a_date()
-    hour, rest, half, zone = parts.groups("")
-    hours = int(hour) % 12 + (12 if half.upper() == "P" else 0) if half else int(hour)
+    hour = int(parts["hour"])
+    if parts["meridiem"]:
+        hour %= 12
+        if parts["meridiem"].upper() == "P":
+            hour += 12
+    iso_text = f"1970-01-01T{hour:02}{parts['after_hour']}{parts['offset'] or ''}"
     try:
-        return _microseconds(datetime.fromisoformat(f"1970-01-01T{hours:02}{rest}{zone}"))
+        return _epoch_microseconds(datetime.fromisoformat(iso_text))
     except ValueError:
         raise _not_a_date() from None
 
 
-def _microseconds(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+def _epoch_microseconds(timestamp: datetime) -> int:
+    with_zone = timestamp.replace(tzinfo=timestamp.tzinfo or UTC)
+    return (with_zone - _EPOCH) // timedelta(microseconds=1)
 
 
 def _not_a_date() -> Unreadable:
     return Unreadable(f"is not a date that can be read. {ISO_ADVICE}, or train with the column declared categorical.")
 
 
-def read_date(text: str, order: DateOrder | None) -> float:
-    """Seconds since 1970. A time with no zone is taken as UTC."""
-    text = text.strip()
-    if _is_iso(text):
-        with suppress(ValueError):
-            return float(_microseconds(datetime.fromisoformat(text))) / 1e6
-    parts = _split(text) if len(text) <= _LONGEST else None
-    if parts is None:
-        raise _not_a_date()
-    return float(_day_microseconds(parts["day"], order) + _time_microseconds(parts["time"] or "")) / 1e6
-
-
 def cast_iso(text: pa.Array) -> pa.Array | None:
-    """The column as timestamps, if every cell is marked missing or in ISO 8601, all with a zone or all without."""
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            # A failing cast is slow, so a few cells go first.
-            pc.cast(without_marks(text[:16]), kind)
-            return pc.cast(without_marks(text), kind)
-    return None
-
-
-def split_column(text: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each cell's day and time, as text. A missing value has null for both."""
-    text = without_marks(pc.utf8_trim_whitespace(text))
-    # Most columns part at their first space, which is several times quicker to find than the pattern.
-    if len(text) > _MANY_CELLS and all(day_of(shape) == shape.partition(" ")[0] for shape in Shapes(text).texts):
-        parts = pc.split_pattern(pc.utf8_replace_slice(text, _LONGEST, _LONGEST, " "), " ", max_splits=1)
-        return pc.list_element(parts, 0), pc.ascii_trim_whitespace(pc.list_element(parts, 1))
-    parts = pc.extract_regex(text, f"(?s){_DAY_AND_TIME}")
-    return pc.struct_field(parts, "day"), pc.struct_field(parts, "time")
+    """Return the column as timestamps if each cell is missing or ISO 8601, all with a zone or all without."""
+    timestamps = try_cast(text, pa.timestamp("us"))
+    if timestamps is None:
+        return try_cast(text, pa.timestamp("us", "UTC"))
+    return timestamps
 
 
 def cast_dates(text: pa.Array, order: DateOrder | None) -> pa.Array | None:
-    """The column as timestamps, if every cell is marked missing, or is a day and perhaps a time."""
-    if (moments := cast_iso(text)) is not None:
-        return moments
+    """Return the column as timestamps if each cell is missing or a date in any known form, and otherwise None."""
+    timestamps = cast_iso(text)
+    if timestamps is not None:
+        return timestamps
     days, times = split_column(text)
     try:
-        total = pc.add(_mapped(days, partial(_day_microseconds, order=order)), _times_microseconds(times))
+        day_microseconds = _map_distinct(days, partial(_day_microseconds, order=order))
+        time_microseconds = _time_column_microseconds(times)
     except Unreadable:
         return None
-    return total.cast(pa.timestamp("us"))
+    return pc.add(day_microseconds, time_microseconds).cast(pa.timestamp("us"))
 
 
-def _times_microseconds(times: pa.Array) -> pa.Array:
-    """A day has many more distinct times than a column has days, so Arrow reads them where it can."""
-    moments = cast_iso(pc.utf8_replace_slice(times, 0, 0, "1970-01-01T"))
-    return _mapped(times, _time_microseconds) if moments is None else moments.cast(pa.int64())
+def split_column(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Split each cell into its day and its time, as text. A missing value has null for both."""
+    text = marks_to_null(pc.utf8_trim_whitespace(text))
+    # Finding the first space is several times quicker than matching the pattern.
+    if len(text) > _MANY_CELLS and _splits_at_first_space(text):
+        # An added space gives a second part to the cells that have no time.
+        with_final_space = pc.utf8_replace_slice(text, _MAX_LENGTH, _MAX_LENGTH, " ")
+        parts = pc.split_pattern(with_final_space, " ", max_splits=1)
+        return pc.list_element(parts, 0), pc.ascii_trim_whitespace(pc.list_element(parts, 1))
+    parts = pc.extract_regex(text, f"(?s){_DAY_AND_TIME_PATTERN}")
+    return pc.struct_field(parts, "day"), pc.struct_field(parts, "time")
 
 
-def _mapped(text: pa.Array, read: Callable[[str], int]) -> pa.Array:
-    coded = text.dictionary_encode()
-    return pa.array([read(value) for value in coded.dictionary.to_pylist()], pa.int64()).take(coded.indices)
+def _splits_at_first_space(text: pa.Array) -> bool:
+    return all(day_of(shape) == shape.partition(" ")[0] for shape in Shapes(text).texts)
+
+
+def _time_column_microseconds(times: pa.Array) -> pa.Array:
+    """Read a column of times of day. It may have very many distinct ones, so Arrow reads them where it can."""
+    on_epoch_day = cast_iso(pc.utf8_replace_slice(times, 0, 0, "1970-01-01T"))
+    if on_epoch_day is None:
+        return _map_distinct(times, _time_microseconds)
+    return on_epoch_day.cast(pa.int64())
+
+
+def _map_distinct(text: pa.Array, read: Callable[[str], int]) -> pa.Array:
+    """Return `read(cell)` for each cell, calling it once for each distinct value."""
+    encoded = text.dictionary_encode()
+    results = [read(value) for value in encoded.dictionary.to_pylist()]
+    return pa.array(results, pa.int64()).take(encoded.indices)

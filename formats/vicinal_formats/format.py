@@ -1,37 +1,36 @@
-"""A column's format, which a training decides and its version stores; and the options that can decide it."""
+"""A column's format, which training decides and the version stores, and the caller's options that can decide it."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+FirstIndex = Literal[0, 1]
 
-MAX_MISSING_MARKS = 100
+_MAX_MISSING_MARKS = 100
+_MAX_MARK_LENGTH = 100
 
 
 class Unreadable(ValueError):
-    """A value does not suit its column. The message follows the value in an error.
+    """The error for a value that does not suit its column.
 
-    `row` is the value's place in the array that was being read, if there was one.
+    Its message continues a sentence whose subject is the value, as in "is not a number". `row` is the value's index in
+    the array that was being read, if there was one.
     """
 
     row = 0
 
-    def at(self, row: int) -> "Unreadable":
-        self.row = row
-        return self
-
 
 @dataclass(frozen=True)
 class Format:
-    """How a column's values are written. A field is None where the training data did not show it."""
+    """A description of how a column's values are written. A field is None if the training data did not show it."""
 
     decimal: DecimalMark | None = None
-    # The mark between thousands.
+    # The thousands separator.
     grouping: str | None = None
     # A currency, "%", or a unit such as "kg".
     unit: str | None = None
-    # In the notation of strftime. It describes the dates; `date_order` is what settles an ambiguous one.
+    # In the notation of strftime. It only describes the dates: `date_order` is what resolves an ambiguous one.
     date_pattern: str | None = None
     date_order: DateOrder | None = None
     # Values that mean missing, besides the usual marks.
@@ -40,57 +39,66 @@ class Format:
     missing_as: str | None = None
     case_sensitive: bool = False
     # For a column of a libsvm file: the index that the file counts from.
-    first_index: Literal[0, 1] | None = None
+    first_index: FirstIndex | None = None
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields that are set."""
+        """Return the fields that differ from their defaults."""
         return {name: value for name, value in vars(self).items() if value != getattr(Format, name)}
 
     def __str__(self) -> str:
-        """In words. It is empty for plain numbers, ISO 8601 dates and ordinary categories."""
-        words = []
+        """Describe the format in words. Plain numbers, ISO 8601 dates and ordinary categories need none."""
+        phrases = []
         if self.decimal == ",":
-            words.append("decimal comma")
+            phrases.append("decimal comma")
         if self.grouping:
-            words.append(f"{self.grouping!r} between thousands")
-        if self.unit:
-            words.append("per cent, so 5% is 0.05" if self.unit == "%" else f"in {self.unit}")
+            phrases.append(f"{self.grouping!r} between thousands")
+        if self.unit == "%":
+            phrases.append("per cent, so 5% is 0.05")
+        elif self.unit:
+            phrases.append(f"in {self.unit}")
         if self.date_pattern or self.date_order:
-            words.append(f"dates as {self.date_pattern or self.date_order}")
+            phrases.append(f"dates as {self.date_pattern or self.date_order}")
         if self.missing:
-            words.append(f"{', '.join(map(repr, self.missing))} for missing")
+            phrases.append(f"{', '.join(map(repr, self.missing))} for missing")
         if self.missing_as:
-            words.append(f"a missing value is {self.missing_as!r}")
+            phrases.append(f"a missing value is {self.missing_as!r}")
         if self.case_sensitive:
-            words.append("letter case matters")
-        return ", ".join(words)
+            phrases.append("letter case matters")
+        return ", ".join(phrases)
+
+
+# What each option that is a choice may be, besides None.
+_CHOICES = {"decimal": get_args(DecimalMark), "date_order": get_args(DateOrder), "first_index": get_args(FirstIndex)}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a caller says about a column's text, and what the file that it comes from shows."""
+    """The hints for reading a column's text, which come from the caller and from the column's file."""
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
     # The character between the file's columns, which hints at its decimal mark.
     separator: str | None = None
-    first_index: Literal[0, 1] | None = None
+    first_index: FirstIndex | None = None
 
     def __post_init__(self) -> None:
-        """Raises ValueError with a message for the caller."""
-        for name, known in [("decimal", (".", ",")), ("date_order", ("dmy", "mdy", "ymd")), ("first_index", (0, 1))]:
-            if getattr(self, name) not in (None, *known):
-                raise ValueError(f"`{name}` must be one of {', '.join(map(repr, known))}.")
-        marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
-        object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
-        if len(self.missing) > MAX_MISSING_MARKS or any(len(mark) > 100 for mark in self.missing):
-            raise ValueError(f"`missing` takes at most {MAX_MISSING_MARKS} values, of up to 100 characters each.")
+        """Normalise `missing`, and raise ValueError, with a message for the caller, if an option is invalid."""
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}.")
+        given_marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+        marks = tuple(str(mark).strip() for mark in given_marks)
+        if len(marks) > _MAX_MISSING_MARKS or any(len(mark) > _MAX_MARK_LENGTH for mark in marks):
+            raise ValueError(
+                f"`missing` takes at most {_MAX_MISSING_MARKS} values, of up to {_MAX_MARK_LENGTH} characters each."
+            )
+        object.__setattr__(self, "missing", marks)
         if not isinstance(self.separator, str | None):
             raise ValueError("`separator` must be text.")
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields that are set."""
+        """Return the options that are set."""
         return {name: value for name, value in asdict(self).items() if value not in (None, ())}
 
 

@@ -1,8 +1,8 @@
-"""Stored rows, for the algorithms that keep them.
+"""Batches of stored rows, for the algorithms that keep their training data.
 
-A version's rows are a list of batches: the training's, and then one for each change, which may add rows and
-remove earlier ones. Every row has a serial number that is never used again, by which it is removed. That
-is also its id, unless the model has an id column.
+A version's rows are a list of batches: one from the training, and one for each later change, which may add rows and
+remove earlier ones. Every row has a *serial number* that is never used again, by which it is removed. That number is
+also its id, unless the model has an id column.
 """
 
 from collections.abc import Sequence
@@ -15,26 +15,42 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import DamagedModel, require
 from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.state import State, stored_array
-from vicinal_models.data.row_metadata import TEXT, column_from_state, column_to_state
+from vicinal_models.data.stored_columns import ID_TYPES, column_from_state, column_to_state
 
 NO_SERIALS = np.empty(0, np.int64)
 
+# This leaves room to count on from a stored serial number without overflow.
+_SERIAL_LIMIT = 2**62
+
 
 class Batch(NamedTuple):
+    """The rows that one change adds to a model, and the serial numbers of the earlier rows that it removes."""
+
+    # float64 of (rows, columns), encoded as a `Table`'s values are.
     values: Array
+    # int32 class codes, or float64.
     targets: Array
     serials: Array
+    # None if the model has no id column.
     ids: pa.Array | None = None
+    # One array for each kept column.
     kept: tuple[pa.Array, ...] = ()
     removed: Array = NO_SERIALS
 
     def take(self, rows: Array) -> "Batch":
-        ids, kept = None if self.ids is None else self.ids.take(rows), tuple(each.take(rows) for each in self.kept)
+        """Return a batch of the rows with these indices, with the same removals."""
+        ids = None if self.ids is None else self.ids.take(rows)
+        kept = tuple(column.take(rows) for column in self.kept)
         return Batch(self.values[rows], self.targets[rows], self.serials[rows], ids, kept, self.removed)
 
     def without(self, serials: Array) -> "Batch":
-        is_gone = np.isin(self.serials, serials) if len(serials) else NO_SERIALS
-        return self.take(np.flatnonzero(~is_gone)) if is_gone.any() else self
+        """Return the batch without the rows that have these serial numbers. It is copied only if it has some."""
+        if len(serials) == 0:
+            return self
+        is_removed = np.isin(self.serials, serials)
+        if not is_removed.any():
+            return self
+        return self.take(np.flatnonzero(~is_removed))
 
     def to_state(self) -> State:
         state: State = {"rows": self.values, "targets": self.targets}
@@ -45,57 +61,82 @@ class Batch(NamedTuple):
         if self.ids is not None:
             state["ids"] = column_to_state(self.ids)
         if self.kept:
-            state["kept"] = {str(place): column_to_state(array) for place, array in enumerate(self.kept)}
+            state["kept"] = {str(index): column_to_state(column) for index, column in enumerate(self.kept)}
         if len(self.removed):
-            # A level of its own, so that it can be read without the rows.
+            # With a level of their own, the removals can be read without the rows.
             state["removed"] = {"serials": self.removed}
         return state
 
     @classmethod
-    def from_state(cls, state: Any, width: int, classes: int, has_ids: bool, kept: int) -> "Batch":
+    def from_state(cls, state: Any, width: int, class_count: int, has_ids: bool, kept_count: int) -> "Batch":
+        """Validate a stored batch against its model. `class_count` is 0 unless the model is a classifier."""
         require(isinstance(state, dict) and isinstance(state.get("kept", {}), dict), "rows")
         values = stored_array(state, "rows", np.float64, None, width)
-        count = len(values)
-        targets = stored_array(state, "targets", np.int32 if classes else np.float64, count)
-        if count:
-            extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-            require(not np.any(np.abs(extremes) > LARGEST), "rows")
-            low, high = (0, classes - 1) if classes else (-LARGEST, LARGEST)
-            require(low <= targets.min() <= targets.max() <= high, "targets")
-        if "first_serial" in state:
-            require(type(state["first_serial"]) is int and 0 <= state["first_serial"] < 2**62, "row numbers")
-            serials = state["first_serial"] + np.arange(count)
-        else:
-            serials = stored_array(state, "serials", np.int64, count)
-        ids = column_from_state(state.get("ids"), count) if has_ids else None
-        require(ids is None or (ids.type in (pa.int64(), TEXT) and not ids.null_count), "ids")
-        columns = tuple(column_from_state(state.get("kept", {}).get(str(place)), count) for place in range(kept))
-        return cls(values, targets, serials, ids, columns, removed_in(state))
+        row_count = len(values)
+        targets = stored_array(state, "targets", np.int32 if class_count else np.float64, row_count)
+        if row_count:
+            _check_ranges(values, targets, class_count)
+        serials = _serials_from_state(state, row_count)
+
+        ids = None
+        if has_ids:
+            ids = column_from_state(state.get("ids"), row_count)
+            require(ids.type in ID_TYPES and ids.null_count == 0, "ids")
+        kept_states = state.get("kept", {})
+        kept = tuple(column_from_state(kept_states.get(str(index)), row_count) for index in range(kept_count))
+        return cls(values, targets, serials, ids, kept, removed_in(state))
+
+
+def _check_ranges(values: Array, targets: Array, class_count: int) -> None:
+    # These reductions skip missing values, and give NaN, which passes, only if all are missing.
+    extremes = [np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)]
+    require(not np.any(np.abs(extremes) > LARGEST), "rows")
+    if class_count:
+        require(targets.min() >= 0 and targets.max() < class_count, "targets")
+    else:
+        require(targets.min() >= -LARGEST and targets.max() <= LARGEST, "targets")
+
+
+def _serials_from_state(state: State, row_count: int) -> Array:
+    if "first_serial" not in state:
+        return stored_array(state, "serials", np.int64, row_count)
+    first = state["first_serial"]
+    require(type(first) is int and 0 <= first < _SERIAL_LIMIT, "row numbers")
+    return first + np.arange(row_count)
 
 
 def removed_in(state: State) -> Array:
-    require(isinstance(state.get("removed", {}), dict), "removals")
-    return stored_array(state["removed"], "serials", np.int64, None) if "removed" in state else NO_SERIALS
+    """Return the serial numbers that a stored batch removes, without reading its rows."""
+    if "removed" not in state:
+        return NO_SERIALS
+    require(isinstance(state["removed"], dict), "removals")
+    return stored_array(state["removed"], "serials", np.int64, None)
 
 
 def is_run(numbers: Array) -> bool:
-    return len(numbers) > 0 and numbers[-1] - numbers[0] == len(numbers) - 1 and bool((np.diff(numbers) == 1).all())
+    """Return whether there are any numbers, and each is one more than the one before."""
+    if len(numbers) == 0 or numbers[-1] - numbers[0] != len(numbers) - 1:
+        return False
+    return bool((np.diff(numbers) == 1).all())
 
 
 def merged(batches: Sequence[Batch]) -> Batch:
-    """One batch that does what these do in turn."""
+    """Merge consecutive batches into one that has the same effect."""
     if len(batches) == 1:
         return batches[0]
     removed = np.concatenate([batch.removed for batch in batches])
-    values, targets, serials, ids, kept, _ = zip(*(batch.without(removed) for batch in batches), strict=True)
+    remaining = [batch.without(removed) for batch in batches]
+    parts_by_kept_column = zip(*(batch.kept for batch in remaining), strict=True)
     try:
-        return Batch(
-            np.concatenate(values),
-            np.concatenate(targets),
-            np.concatenate(serials),
-            None if ids[0] is None else pa.concat_arrays(ids),
-            tuple(pa.concat_arrays(arrays) for arrays in zip(*kept, strict=True)),
-            removed,
-        )
+        ids = None if remaining[0].ids is None else pa.concat_arrays([batch.ids for batch in remaining])
+        kept = tuple(pa.concat_arrays(parts) for parts in parts_by_kept_column)
     except pa.ArrowInvalid:
         raise DamagedModel("its batches have columns of different types") from None
+    return Batch(
+        values=np.concatenate([batch.values for batch in remaining]),
+        targets=np.concatenate([batch.targets for batch in remaining]),
+        serials=np.concatenate([batch.serials for batch in remaining]),
+        ids=ids,
+        kept=kept,
+        removed=removed,
+    )

@@ -1,352 +1,148 @@
-"""From a caller's table, in any form, to the float64 matrix of a schema."""
+"""The encoder, which turns a caller's table in any form into the typed table of a model's columns.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+It matches the caller's columns to the model's, hands their cells to `row_encoding.py`, `arrow_encoding.py` or
+`sequences.py`, and has `value_checks.py` check the result. A one-row prediction passes through here, and its cost is
+counted in microseconds, so whatever depends only on the columns is worked out in the constructors.
+"""
+
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from vicinal_formats import dates
-from vicinal_formats.categories import UNSEEN, CategoryIndex, ExactCategoryIndex
-from vicinal_formats.format import Format, Unreadable
-from vicinal_formats.missing import declared_marks
-from vicinal_formats.number_columns import Marks, Shapes, cast_plain
-from vicinal_formats.numbers import Ambiguous
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
-from vicinal_models.compute.pacing import with_checkpoints
-from vicinal_models.compute.parallel import map_chunks, parallel_for
-from vicinal_models.core.errors import DataWarning, InputError, cell_error, closest_name, quote, quote_all
-from vicinal_models.core.schema import LARGEST, Column, match_names
+from vicinal_models.core.errors import DataWarning, InputError, closest_name, quote, quote_all
+from vicinal_models.core.schema import Column, match_names
 from vicinal_models.core.table import RawTable, SequenceBlock, Table
-from vicinal_models.data import cells, decimal_marks, sequences
+from vicinal_models.data import sequences
+from vicinal_models.data.arrow_encoding import ArrowEncoder
+from vicinal_models.data.cell_readers import cell_reader, format_of
 from vicinal_models.data.raw_column import RawColumn
+from vicinal_models.data.row_encoding import RowEncoder
+from vicinal_models.data.value_checks import ValueChecker
 
-Reader = Callable[[Any], float]
-
-_NO_FORMAT = Format()
-_FEW_CELLS = 512
-_FEW_ROWS = 16
-_ROWS_AT_ONCE = 2**14
-# From the year 1 to the end of 9999.
-_SECONDS_RANGE = -62_135_596_800, 253_402_300_799.999
+# A matrix of up to this many cells is read more quickly one cell at a time than through Arrow.
+_MAX_CELLS_BY_ROW = 512
 
 
 class Encoder:
-    """Reads every form of table by the columns' formats.
+    """The reader of every form of table, by the kinds, formats and categories of a model's columns.
 
-    A table with no names matches by position. If it has `full_width` columns, it is laid out as the training table
-    was, target included.
+    Columns are matched by name, or by position if the table has no names. A table with no names and `full_width`
+    columns is taken to be laid out as the training table was, target included.
     """
 
     def __init__(self, columns: Sequence[Column], full_width: int | None = None) -> None:
-        self.columns, self.full_width = columns, full_width
-        self._formats = [column.format or _NO_FORMAT for column in columns]
-        self._readers = [_reader(column) for column in columns]
-        self._numeric = [at for at, column in enumerate(columns) if column.kind == "numeric"]
-        has_marks = any(format.missing for format in self._formats)
-        self._takes_matrix_as_is = len(self._numeric) == len(columns) and not has_marks
-        self._coded = np.array([column.kind in ("categorical", "ordinal") for column in columns])
-        self._ranged = [(place, *column.range) for place, column in enumerate(columns) if column.range]
-        self._places = lru_cache(maxsize=8)(self._find_places)
-        self._sequences = [at for at, column in enumerate(columns) if column.channels]
-        self._plain = [at for at, column in enumerate(columns) if not column.channels]
-        self._others = Encoder([columns[at] for at in self._plain]) if self._sequences and self._plain else None
+        self.columns = columns
+        # A model's callers send few different headers.
+        self._match_columns = lru_cache(maxsize=8)(partial(_match_columns, columns, full_width))
+        readers = [cell_reader(column) for column in columns]
+        self._row_encoder = RowEncoder(columns, readers)
+        self._arrow_encoder = ArrowEncoder(columns, readers)
+        self._checker = ValueChecker(columns)
+        self._is_matrix_already_encoded = all(
+            column.kind == "numeric" and not format_of(column).missing for column in columns
+        )
+
+        self._sequence_indices = [index for index, column in enumerate(columns) if column.channels]
+        self._scalar_indices = [index for index, column in enumerate(columns) if not column.channels]
+        self._scalar_encoder = None
+        if self._sequence_indices and self._scalar_indices:
+            self._scalar_encoder = Encoder([columns[index] for index in self._scalar_indices])
 
     def encode(self, raw: RawTable) -> tuple[Table, list[DataWarning]]:
         """Return the typed table, which may share the caller's array, and warnings of unseen categories."""
-        if self._sequences:
-            return self._with_sequences(raw)
-        names, table, first_row = raw
-        if isinstance(table, np.ndarray):
-            places = self._places(names, table.shape[1])
-            if self._takes_matrix_as_is:
-                values = table if isinstance(places, range) else table[:, places]
-                values = np.array(values, np.float64, order="C", copy=None if values.flags.writeable else True)
-            elif table.size <= _FEW_CELLS:
-                values = self._from_rows(table.tolist(), places, first_row)
+        if self._sequence_indices:
+            return self._encode_with_sequences(raw)
+        names, cells, first_row = raw
+        if isinstance(cells, np.ndarray):
+            positions = self._match_columns(names, cells.shape[1])
+            if self._is_matrix_already_encoded:
+                selected = cells if isinstance(positions, range) else cells[:, positions]
+                # Kernels would be compiled a second time for a read-only array.
+                values = np.array(selected, np.float64, order="C", copy=None if selected.flags.writeable else True)
+            elif cells.size <= _MAX_CELLS_BY_ROW:
+                values = self._row_encoder.encode(cells.tolist(), positions, first_row)
             else:
-                values = self._from_columns(
-                    [RawColumn("", pa.array(table[:, at]), first_row=first_row) for at in places]
-                )
-        elif isinstance(table, list):
-            places = self._places(names, len(table[0]) if table else len(names or self.columns))
-            values = self._from_rows(table, places, first_row)
+                arrays = [pa.array(cells[:, position]) for position in positions]
+                values = self._arrow_encoder.encode([RawColumn("", array, first_row=first_row) for array in arrays])
+        elif isinstance(cells, list):
+            positions = self._match_columns(names, len(cells[0]) if cells else len(names or self.columns))
+            values = self._row_encoder.encode(cells, positions, first_row)
         else:
-            places = self._places(names, table.num_columns)
-            values = self._from_columns([RawColumn.of(table, place, first_row) for place in places])
-        return Table(self.columns, values), self._check(values, raw, places)
+            positions = self._match_columns(names, cells.num_columns)
+            values = self._arrow_encoder.encode([RawColumn.of(cells, position, first_row) for position in positions])
+        return Table(self.columns, values), self._checker.check(values, raw, positions)
 
-    def encode_columns(self, raws: list[RawColumn]) -> Array:
-        """The matrix for one raw column for each of the schema's, in order. Unseen categories get no warning."""
-        values = self._from_columns(raws)
-        table = pa.table([raw.cells for raw in raws], [column.name for column in self.columns])
-        self._check(values, RawTable(None, table, raws[0].first_row), range(len(raws)))
-        return values
-
-    def _check(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[DataWarning]:
-        first_row = raw.first_row
-        for place, low, high in self._ranged:
-            for row in np.flatnonzero(~((values[:, place] >= low) & (values[:, place] <= high)))[:1].tolist():
-                value = None if np.isnan(values[row, place]) else float(values[row, place])
-                advice = "Leave the row out" if value is None else "Check that the columns are not swapped"
-                reason = f"is not from {low:g} to {high:g}, as the metric needs. {advice}, or set another `metric`."
-                raise cell_error(self.columns[place].name, first_row + row, value, reason)
-        if len(values) <= _ROWS_AT_ONCE:
-            is_fine = not _needs_a_look(values, self._coded)
+    def _encode_with_sequences(self, raw: RawTable) -> tuple[Table, list[DataWarning]]:
+        sequence_columns = [self.columns[index] for index in self._sequence_indices]
+        if isinstance(raw.cells, pa.Table):
+            arrays, scalar_cells = self._split_arrow_table(raw)
         else:
-            looks = map_chunks(
-                lambda start, stop: _needs_a_look(values[start:stop], self._coded), len(values), _ROWS_AT_ONCE
-            )
-            is_fine = not any(looks)
-        return [] if is_fine else self._review(values, raw, places)
+            arrays, scalar_cells = self._split_rows(raw)
+        lengths, steps = sequences.encode_sequences(sequence_columns, arrays, raw.first_row)
 
-    def _with_sequences(self, raw: RawTable) -> tuple[Table, list[DataWarning]]:
-        names, table, first_row = raw
-        columns = [self.columns[at] for at in self._sequences]
-        if isinstance(table, pa.Table):
-            places = self._places(names, table.num_columns)
-            arrays = [RawColumn.of(table, places[at], lists=True).cells for at in self._sequences]
-            others = table.select([places[at] for at in self._plain])
-        else:
-            rows = table if isinstance(table, list) else table.tolist()
-            places = self._places(names, len(rows[0]) if rows else len(names or self.columns))
-            lists = [[row[places[at]] for row in rows] for at in self._sequences]
-            arrays = [sequences.read_cells(*each, first_row) for each in zip(columns, lists, strict=True)]
-            others = [[row[places[at]] for at in self._plain] for row in rows]
-        lengths, steps = sequences.encode(columns, arrays, first_row)
         values = np.empty((len(steps), len(self.columns)))
-        values[:, self._sequences] = lengths
+        values[:, self._sequence_indices] = lengths
         warnings: list[DataWarning] = []
-        if self._others:
-            plain, warnings = self._others.encode(RawTable(None, others, first_row))
-            values[:, self._plain] = plain.values
-        channel_columns = np.repeat(self._sequences, [column.channels for column in columns])
+        if self._scalar_encoder is not None:
+            scalar_table, warnings = self._scalar_encoder.encode(RawTable(None, scalar_cells, raw.first_row))
+            values[:, self._scalar_indices] = scalar_table.values
+        channel_columns = np.repeat(self._sequence_indices, [column.channels for column in sequence_columns])
         return Table(self.columns, values, (SequenceBlock(steps, channel_columns),)), warnings
 
-    def _find_places(self, names: tuple[str, ...] | None, width: int) -> Sequence[int]:
-        wanted = [column.name for column in self.columns]
-        if names is None and width == self.full_width != len(wanted):
-            names = tuple(f"x{place}" for place in range(width))
-        if names is None:
-            if width != len(wanted):
-                raise InputError(
-                    f"The table has {width} unnamed columns, but the model takes {len(wanted)}: "
-                    f"{quote_all(wanted)}. Send just those, in that order, or name the columns."
-                )
-            return range(width)
-        places = {name: place for place, name in enumerate(match_names(names, wanted))}
-        absent = [name for name in wanted if name not in places]
-        if absent:
-            close = closest_name(absent[0], places.keys() - set(wanted))
-            hint = f"Is {quote(close)} meant?" if close else "Send null where a value is missing."
-            raise InputError(f"The table lacks a column that the model needs: {quote_all(absent)}. {hint}", absent[0])
-        return [places[name] for name in wanted]
+    def _split_arrow_table(self, raw: RawTable) -> tuple[list[pa.Array], pa.Table]:
+        """Return an array for each sequence column, and a table of the other columns."""
+        table: pa.Table = raw.cells
+        positions = self._match_columns(raw.names, table.num_columns)
+        arrays = [RawColumn.of(table, positions[index], allow_lists=True).cells for index in self._sequence_indices]
+        return arrays, table.select([positions[index] for index in self._scalar_indices])
 
-    def _from_rows(
-        self, rows: list[list[Any]], places: Sequence[int], first_row: int, settled: list[Reader] | None = None
-    ) -> Array:
-        values: list[float] = []
-        try:
-            for row in rows if len(rows) < _FEW_ROWS else with_checkpoints(rows):
-                for read, place in zip(settled or self._readers, places, strict=False):
-                    values.append(read(row[place]))
-        except Unreadable as reason:
-            if isinstance(reason, Ambiguous) and settled is None:
-                return self._from_rows(rows, places, first_row, self._settled_readers(rows, places))
-            at, column = divmod(len(values), len(self.columns))
-            raise cell_error(self.columns[column].name, first_row + at, row[place], str(reason)) from None
-        return np.array(values, np.float64).reshape(len(rows), len(self.columns))
-
-    def _settled_readers(self, rows: list[list[Any]], places: Sequence[int]) -> list[Reader]:
-        """Readers that also take the numbers with two readings, where these rows leave no doubt about them."""
-        texts = ({row[places[at]] for row in rows if isinstance(row[places[at]], str)} for at in self._numeric)
-        marks = [Marks.of(own) for own in texts]
-        decimals = decimal_marks.for_known_columns([self._formats[at] for at in self._numeric], marks, None)
-        readers = list(self._readers)
-        for at, own, decimal in zip(self._numeric, marks, decimals, strict=True):
-            if own.ambiguous:
-                format = replace(self._formats[at], decimal=decimal)
-                readers[at] = _skipping(format.missing, partial(cells.to_number, format))
-        return readers
-
-    def _from_columns(self, raws: list[RawColumn]) -> Array:
-        raws = [self._as_declared(at, raw) for at, raw in enumerate(raws)]
-        in_text = self._numbers_in_text(raws)
-
-        def encoded(at: int) -> Array:
-            return in_text[at]() if at in in_text else _from_array(self.columns[at], self._readers[at], raws[at])
-
-        values = np.empty((len(raws[0].cells), len(raws)))
-        # Eight columns fill a cache line of each row.
-        for start in range(0, len(raws), 8):
-            # Read-only views, and always eight, so that one compiled kernel serves.
-            group = [_read_only(encoded(at)) for at in range(start, min(start + 8, len(raws)))]
-            parallel_for(partial(_place_columns, tuple((group * 8)[:8]), values, start), len(values), _ROWS_AT_ONCE)
-        return values
-
-    def _as_declared(self, at: int, raw: RawColumn) -> RawColumn:
-        """Under the schema's name, and without the values that its format takes for missing."""
-        if raw.name != self.columns[at].name:
-            raw = raw._replace(name=self.columns[at].name)
-        return raw.without(self._formats[at].missing)
-
-    def _numbers_in_text(self, raws: list[RawColumn]) -> dict[int, Callable[[], Array]]:
-        """For each numeric column that came as text, by its place: a function that reads it."""
-        texts = {at: text for at in self._numeric if (text := raws[at].text()) is not None}
-        if not texts:
-            return {}
-        formats = [self._formats[at] for at in self._numeric]
-        separator = raws[next(iter(texts))].options.separator
-        plain = {at: numbers for at, text in texts.items() if (numbers := cast_plain(text)) is not None}
-        readers: dict[int, Callable[[], Array]] = {at: partial(_to_floats, numbers) for at, numbers in plain.items()}
-        decimals = {format.decimal for format in formats} | {raws[at].options.decimal for at in texts}
-        if len(plain) == len(texts) and "," not in decimals and separator != ";":
-            return readers
-
-        shapes = {at: Shapes(text) for at, text in texts.items()}
-        marks = [Marks.of(shapes[at].texts if at in shapes else ()) for at in self._numeric]
-        settled = decimal_marks.for_known_columns(formats, marks, separator)
-        for at, format, own, decimal in zip(self._numeric, formats, marks, settled, strict=True):
-            if at in texts and (at not in plain or own.ambiguous):
-                format = replace(format, decimal=raws[at].options.decimal or decimal)
-                readers[at] = partial(raws[at].read_numbers, shapes[at], format)
-        return readers
-
-    def _review(self, values: Array, raw: RawTable, places: Sequence[int]) -> list[DataWarning]:
-        def cell(row: int, column: int) -> Any:
-            if isinstance(raw.cells, pa.Table):
-                return raw.cells.column(places[column])[row].as_py()
-            return np.asarray(raw.cells[row], object)[places[column]]
-
-        for row, at in np.argwhere(np.abs(values) > LARGEST)[:1].tolist():
-            reason = "is infinite" if np.isinf(values[row, at]) else f"is beyond the limit of {LARGEST:g}"
-            advice = "Send a finite number, or null for a missing value."
-            raise cell_error(self.columns[at].name, raw.first_row + row, cell(row, at), f"{reason}. {advice}")
-        warnings = []
-        for at in np.flatnonzero(self._coded).tolist():
-            column, rows = self.columns[at], np.flatnonzero(values[:, at] == UNSEEN).tolist()
-            if not rows:
-                continue
-            if column.kind == "ordinal":
-                values[rows, at] = np.nan
-            message = (
-                f"Column {quote(column.name)} has a value that the model does not know: {quote(cell(rows[0], at))}."
-            )
-            warnings.append(DataWarning("unseen_category", message, column.name, raw.first_row + rows[0], len(rows)))
-        return warnings
-
-
-def decode_column(column: Column, values: Array) -> pa.Array:
-    """Encoded values as a user would write them."""
-    missing = np.isnan(values)
-    if column.kind == "numeric":
-        return pa.array(values, mask=missing)
-    if column.kind == "boolean":
-        return pa.array(values == 1, mask=missing)
-    known = np.where(missing, 0, values)
-    if column.kind == "timestamp":
-        fractions, seconds = np.modf(np.clip(known, *_SECONDS_RANGE))
-        moments = (seconds.astype(np.int64) * 10**6 + np.round(fractions * 1e6).astype(np.int64)).view("datetime64[us]")
-        return pa.array(np.datetime_as_string(moments, timezone="UTC"), pa.string(), mask=missing)
-    codes = known.astype(np.int64).tolist()
-    names = [column.categories[code] if 0 <= code < len(column.categories) else None for code in codes]
-    return pa.array(np.array(names, object), pa.string(), mask=missing)
+    def _split_rows(self, raw: RawTable) -> tuple[list[pa.Array], list[list[Any]]]:
+        """Return an array for each sequence column, and the rows with only the other columns."""
+        rows = raw.cells if isinstance(raw.cells, list) else raw.cells.tolist()
+        positions = self._match_columns(raw.names, len(rows[0]) if rows else len(raw.names or self.columns))
+        arrays = []
+        for index in self._sequence_indices:
+            cells = [row[positions[index]] for row in rows]
+            arrays.append(sequences.lists_to_arrow(self.columns[index], cells, raw.first_row))
+        scalar_rows = [[row[positions[index]] for index in self._scalar_indices] for row in rows]
+        return arrays, scalar_rows
 
 
 def encode_column(column: Column, raw: RawColumn) -> Array:
-    """One column on its own, read and checked as a feature would be."""
-    return Encoder([column]).encode_columns([raw])[:, 0]
+    """Read and check one column on its own, as a feature would be. Unseen categories get no warning."""
+    values = ArrowEncoder([column], [cell_reader(column)]).encode([raw])
+    source = RawTable(None, pa.table([raw.cells], [column.name]), raw.first_row)
+    ValueChecker([column]).check(values, source, positions=[0])
+    return values[:, 0]
 
 
-def _reader(column: Column, format: Format | None = None) -> Reader:
-    """For single values. A number with two readings raises Ambiguous, since the rest of the request has a say."""
-    format = format or column.format or _NO_FORMAT
-    read: Reader
-    if column.kind == "numeric":
-        read = partial(cells.to_number, _undecided(format))
-    elif column.kind == "timestamp":
-        read = partial(cells.to_seconds, format)
-    elif column.kind == "boolean":
-        read = cells.to_boolean
-    elif column.format is None:
-        read = ExactCategoryIndex(column.categories, column.kind == "ordinal").find
-    else:
-        read = CategoryIndex(column.categories, format).find
-    return _skipping(format.missing, read)
+def _match_columns(
+    columns: Sequence[Column], full_width: int | None, names: tuple[str, ...] | None, width: int
+) -> Sequence[int]:
+    """Return the position of each of the model's columns in a caller's table that has these names and this width.
 
+    The result is a `range` only if the table has no names and just the model's columns.
+    """
+    wanted = [column.name for column in columns]
+    if names is None:
+        if width == len(wanted):
+            return range(width)
+        if width != full_width:
+            raise InputError(
+                f"The table has {width} unnamed columns, but the model takes {len(wanted)}: "
+                f"{quote_all(wanted)}. Send just those, in that order, or name the columns."
+            )
+        # These are the names that the training table's columns were given.
+        names = tuple(f"x{position}" for position in range(width))
 
-@lru_cache
-def _undecided(format: Format) -> Format:
-    return replace(format, decimal=None)
-
-
-def _skipping(marks: tuple[str, ...], read: Reader) -> Reader:
-    """A reader for which these marks are missing values."""
-    if not marks:
-        return read
-    cover = declared_marks(marks).cover
-    return lambda value: read(None if cover(value) else value)
-
-
-def _from_array(column: Column, read: Reader, raw: RawColumn) -> Array:
-    array = raw.cells
-    if column.kind == "timestamp":
-        format = column.format or _NO_FORMAT
-        if raw.options.date_order:
-            format = replace(format, date_order=raw.options.date_order)
-            read = _reader(column, format)
-        if raw.is_text and (moments := dates.cast_dates(array, format.date_order)) is not None:
-            array = moments
-        elif raw.is_text and (seconds := cast_plain(array)) is not None:
-            array = seconds
-        if cells.is_moment(array.type):
-            microseconds = pc.cast(array, pa.timestamp("us", getattr(array.type, "tz", None)), safe=False)
-            return _to_floats(microseconds.cast(pa.int64())) / 1e6
-    if column.kind in ("numeric", "timestamp") and (
-        pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
-    ):
-        floats = _to_floats(array)
-        if column.kind == "numeric" or cells.is_plausible_seconds(floats).all():
-            return floats
-    values, places = cells.distinct(raw.as_written())
-    encoded = np.full(len(values), np.nan)
-    for place in np.flatnonzero(np.bincount(places)).tolist():
-        try:
-            encoded[place] = read(values[place])
-        except Unreadable as reason:
-            raise raw.error(int(np.argmax(places == place)), reason) from None
-    return encoded[places]
-
-
-def _to_floats(array: pa.Array) -> Array:
-    floats = array if array.type == pa.float64() else pc.cast(array, pa.float64(), safe=False)
-    return floats.to_numpy(zero_copy_only=False)
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-@kernel
-def _needs_a_look(values: Array, coded: Array) -> bool:
-    found = False
-    for value in values.reshape(-1):
-        found |= abs(value) > LARGEST
-    for column in range(len(coded)):
-        if coded[column]:
-            for row in range(len(values)):
-                found |= values[row, column] == UNSEEN
-    return found
-
-
-@kernel
-def _place_columns(columns: tuple[Array, ...], values: Array, first: int, start: int, stop: int) -> None:
-    for row in range(start, stop):
-        for place in range(min(len(columns), values.shape[1] - first)):
-            values[row, first + place] = columns[place][row]
+    positions = {name: position for position, name in enumerate(match_names(names, wanted))}
+    absent = [name for name in wanted if name not in positions]
+    if absent:
+        closest = closest_name(absent[0], positions.keys() - set(wanted))
+        hint = f"Is {quote(closest)} meant?" if closest else "Send null where a value is missing."
+        raise InputError(f"The table lacks a column that the model needs: {quote_all(absent)}. {hint}", absent[0])
+    return [positions[name] for name in wanted]

@@ -1,45 +1,56 @@
-"""Rows that belong together, or come in time order, which validation must respect."""
+"""Reading a training's group column or time column, which validation must respect when it splits the rows."""
 
 import numpy as np
 import pyarrow as pa
 
-from vicinal_formats.categories import category_name
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import InputError, quote
 from vicinal_models.data import cells
+from vicinal_models.data.column_categories import distinct_names
 from vicinal_models.data.column_formats import TableMarks
 from vicinal_models.data.encoding import encode_column
-from vicinal_models.data.labels import Outcomes
+from vicinal_models.data.outcomes import Outcomes
 from vicinal_models.data.raw_column import RawColumn
-from vicinal_models.data.type_inference import infer_column
+from vicinal_models.data.type_detection import detect_column
 
 
 def with_structure(
-    outcomes: Outcomes, data: pa.Table, group: str | None, time: str | None, marks: TableMarks
+    outcomes: Outcomes, data: pa.Table, group_column: str | None, time_column: str | None, marks: TableMarks
 ) -> Outcomes:
-    if (name := group if time is None else time) is None:
-        return outcomes
-    raw, rows = RawColumn.of(data, name), outcomes.known
-    values = (_groups(raw) if time is None else _times(raw, rows, marks))[rows]
-    if np.isnan(values).any():
-        reason = f"is no {'group' if time is None else 'time'}. Every row needs one."
-        raise raw.error(int(rows[np.isnan(values)][0]), reason)
-    if not np.ptp(values):
-        raise InputError(f"Column {quote(name)} has only one value, so it cannot part the rows.", name)
-    target = outcomes.target
-    return outcomes._replace(target=target._replace(groups=values) if time is None else target._replace(times=values))
+    """Return the outcomes with each row's time or group in their target, if either column is named."""
+    rows = outcomes.known
+    if time_column is not None:
+        raw = RawColumn.of(data, time_column)
+        times = _read_times(raw, rows, marks)[rows]
+        _check_can_split(raw, times, rows, "time")
+        return outcomes._replace(target=outcomes.target._replace(times=times))
+    if group_column is not None:
+        raw = RawColumn.of(data, group_column)
+        groups = _read_groups(raw)[rows]
+        _check_can_split(raw, groups, rows, "group")
+        return outcomes._replace(target=outcomes.target._replace(groups=groups))
+    return outcomes
 
 
-def _groups(raw: RawColumn) -> Array:
-    """Numbered in sorted order, so that the rows' own order plays no part."""
-    values, places = cells.distinct(raw.as_written())
-    names = [category_name(value) for value in values]
-    codes = {name: code for code, name in enumerate(sorted({name for name in names if name is not None}))}
-    return np.array([np.nan if name is None else codes[name] for name in names])[places]
+def _read_groups(raw: RawColumn) -> Array:
+    """Return each row's group number, or NaN. Groups are numbered in sorted order, so the rows' order plays no part."""
+    names, codes = distinct_names(raw.as_written())
+    sorted_names = sorted({name for name in names if name is not None})
+    numbers = {name: number for number, name in enumerate(sorted_names)}
+    return np.array([np.nan if name is None else numbers[name] for name in names])[codes]
 
 
-def _times(raw: RawColumn, rows: Array, marks: TableMarks) -> Array:
-    column, typed, _ = infer_column(raw, None, marks, rows)
-    if column.kind not in ("numeric", "timestamp"):
+def _read_times(raw: RawColumn, training_rows: Array, marks: TableMarks) -> Array:
+    detected = detect_column(raw, None, marks, training_rows)
+    if detected.column.kind not in ("numeric", "timestamp"):
         raise InputError(f"`time_column` must hold dates or numbers, and {quote(raw.name)} does not.", raw.name)
-    return encode_column(column, raw._replace(cells=typed))
+    return encode_column(detected.column, raw.with_cells(detected.cells))
+
+
+def _check_can_split(raw: RawColumn, values: Array, rows: Array, noun: str) -> None:
+    """Refuse a column whose `values`, which are those of `rows`, are missing anywhere or are all the same."""
+    is_missing = np.isnan(values)
+    if is_missing.any():
+        raise raw.error(int(rows[cells.first_true(is_missing)]), f"is no {noun}. Every row needs one.")
+    if np.ptp(values) == 0:
+        raise InputError(f"Column {quote(raw.name)} has only one value, so it cannot part the rows.", raw.name)

@@ -1,310 +1,168 @@
-"""The target column: which task it asks for, and its labels with their types."""
+"""The class labels of a target column: their types, their spellings, and their codes.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+A label keeps its type, so a model that was trained on integers or booleans answers with integers or booleans.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from vicinal_formats.categories import BOOLEANS, UNSEEN, CategoryIndex, find_categories, fold, plain_name
+from vicinal_formats.categories import BOOLEANS, UNSEEN, normalise_spelling, plain_name
+from vicinal_formats.category_index import CategoryIndex
 from vicinal_formats.format import Format
-from vicinal_formats.metadata import MIXED
-from vicinal_formats.missing import MISSING_MARKS, PROGRAM_MARKS, without_marks
-from vicinal_formats.number_columns import Shapes, cast_plain
-from vicinal_formats.numbers import PLAIN, is_plain, parse
+from vicinal_formats.missing import MISSING_MARKS, PROGRAM_MARKS
+from vicinal_formats.numbers import is_plain
 from vicinal_models.compute.arrays import Array
-from vicinal_models.core.errors import DataWarning, InputError, quote, quote_all, suggest
-from vicinal_models.core.schema import LARGEST, Column, Kind
-from vicinal_models.core.target import Target
-from vicinal_models.core.task import TASKS, Label, Task, TaskName
+from vicinal_models.core.errors import InputError, quote
+from vicinal_models.core.task import Label
 from vicinal_models.data import cells
-from vicinal_models.data.column_formats import TableMarks, declared_format, number_format
-from vicinal_models.data.encoding import encode_column
 from vicinal_models.data.raw_column import RawColumn
-from vicinal_models.data.spans import check_span
-from vicinal_models.data.text_kinds import kind_of_text
-from vicinal_models.data.type_inference import spelling_warnings
 
 MAX_CLASSES = 10_000
 
-_PLAUSIBLE_TEXT_CLASSES = 20
+_MAX_INT64_DIGITS = 19
 
 
-class NoTargets(InputError):
-    """No row has a target."""
+class LabelColumn(NamedTuple):
+    """A dictionary-encoded column of labels. Each conversion maps `values` and leaves the rows' codes as they are."""
 
-
-class Outcomes(NamedTuple):
-    target: Target  # of the rows in `known`
-    known: Array
-    warnings: list[DataWarning]
-    format: Format | None = None
-
-
-class _Labels(NamedTuple):
-    """A column's distinct labels, with None for a missing one, and each row's place among them."""
-
+    raw: RawColumn
+    # One for each distinct cell, with None for a missing label. After a conversion, some may be equal.
     values: list[Any]
-    places: Array
+    # Each row's index in `values`.
+    codes: Array
+
+    @classmethod
+    def of(cls, raw: RawColumn) -> "LabelColumn":
+        """Find the distinct labels that a column's rows have."""
+        values, codes = cells.distinct(raw.as_written())
+        is_used = np.bincount(codes) > 0
+        used_count = int(is_used.sum())
+        # One of the values may be the missing one.
+        if used_count > MAX_CLASSES + 1:
+            raise InputError(
+                f"The target {quote(raw.name)} has {used_count:,} classes; the limit is {MAX_CLASSES:,}. "
+                "If it is a quantity, set `task` to 'regression'.",
+                raw.name,
+            )
+        labels = [_to_label(values[code]) for code in np.flatnonzero(is_used).tolist()]
+        rank_among_used = np.cumsum(is_used) - 1
+        return cls(raw, labels, rank_among_used[codes])
+
+    def row_counts(self) -> dict[Any, int]:
+        """Count the rows that have each label."""
+        counts = np.bincount(self.codes).tolist()
+        return {label: count for label, count in zip(self.values, counts, strict=True) if label is not None}
+
+    def without_missing_marks(self) -> "LabelColumn":
+        """Take text such as NA for a missing label, as it is among numbers or booleans."""
+        texts = [None if text is None or text.strip() in MISSING_MARKS else text for text in self.values]
+        return self._replace(values=texts)
+
+    def parse_booleans(self) -> "LabelColumn":
+        """Convert text labels that all spell true or false."""
+        return self._replace(values=[None if text is None else BOOLEANS[text.strip().lower()] for text in self.values])
+
+    def to_booleans(self, row_values: Array) -> "LabelColumn":
+        """Convert text labels to booleans, given each row's label as 0 or 1."""
+        numbers = self._number_of_each_label(row_values)
+        return self._replace(values=[None if number is None else bool(number) for number in numbers])
+
+    def to_numbers(self, row_values: Array, *, keep_spelling: bool) -> "LabelColumn":
+        """Convert text labels to integers if all are written so, and otherwise to floats, given each row's number.
+
+        With `keep_spelling`, plain numbers stay text if any would not be written back as it came, such as +1 or 1.10.
+        """
+        texts = [text for text in self.values if text is not None]
+        if all(as_integer(text) is not None for text in texts):
+            return self._replace(values=[None if text is None else int(text) for text in self.values])
+        numbers = self._number_of_each_label(row_values)
+        if keep_spelling:
+            pairs = zip(self.values, numbers, strict=True)
+            are_plain = all(is_plain(text) and float(text) == number for text, number in pairs if text is not None)
+            if are_plain and not all(_survives_round_trip(text) for text in texts):
+                return self
+        return self._replace(values=numbers)
+
+    def _number_of_each_label(self, row_values: Array) -> list[float | None]:
+        numbers = np.empty(len(self.values))
+        numbers[self.codes] = row_values
+        return [None if label is None else number for label, number in zip(self.values, numbers.tolist(), strict=True)]
+
+    def respell(self, classes: Sequence[str], format: Format) -> "LabelColumn":
+        """Replace each label by the class that it is a spelling of. Spellings of one new label become the first."""
+        index = CategoryIndex(classes, format)
+        new_labels: dict[str, str] = {}
+
+        def respell_one(label: Any) -> Any:
+            if label is None:
+                return None
+            if not isinstance(label, str):
+                # A class 007 comes back from pandas as 7.
+                code = index.find(label)
+                return label if code == UNSEEN else classes[int(code)]
+            if label.strip() in PROGRAM_MARKS and label not in classes:
+                return None
+            code = index.find_spelling(label)
+            if code != UNSEEN:
+                return classes[int(code)]
+            return new_labels.setdefault(normalise_spelling(label, format.case_sensitive), label)
+
+        return self._replace(values=[respell_one(label) for label in self.values])
+
+    def to_type_of(self, example: Label) -> "LabelColumn":
+        """Give every label the type of a model's `example` label, or raise an error for one that cannot have it."""
+        labels = [_convert_number(label, type(example)) for label in self.values]
+        for code, label in enumerate(labels):
+            if label is not None and type(label) is not type(example):
+                raise self._error(code, f"is not of the type of the model's labels, such as {quote(example)}.")
+        return self._replace(values=labels)
+
+    def encode(self) -> tuple[list[Label], Array]:
+        """Return the sorted classes, and each row's int32 index among them, which is -1 if it has no label."""
+        for code, label in enumerate(self.values):
+            overflows_int64 = isinstance(label, int) and not -(2**63) <= label < 2**63
+            if overflows_int64 or label in (np.inf, -np.inf):
+                raise self._error(code, "is too large for a label. Send it as text.")
+        classes = sorted({label for label in self.values if label is not None})
+        class_codes = {label: code for code, label in enumerate(classes)}
+        class_code_of_value = np.array([class_codes.get(label, -1) for label in self.values], np.int32)
+        return classes, class_code_of_value[self.codes]
+
+    def _error(self, code: int, reason: str) -> InputError:
+        return self.raw.error(cells.first_true(self.codes == code), reason)
 
 
-def read_target(raw: RawColumn, task: TaskName | None, marks: TableMarks, as_written: bool = False) -> Outcomes:
-    """For a training. With `as_written`, each text is a class, however it is spelt."""
-    _check_type(raw, task)
-    if pa.types.is_dictionary(raw.cells.type) and task is None:
-        task = "classification"
-    kind = "categorical" if as_written else _kind(raw, task)
-    format, numbers = declared_format(raw), None
-    if task == "regression" or kind == "numeric":
-        format, typed = number_format(raw, marks)
-        if task != "classification" or raw.is_text:
-            numbers = encode_column(Column(name=raw.name, kind="numeric"), raw._replace(cells=typed))
-            task = task or _task_of_numbers(raw.name, numbers[~np.isnan(numbers)])
-        if numbers is not None and task == "regression":
-            check_span(raw.name, numbers)
-            return _outcomes(raw, task, numbers, [], format)
-
-    labels, warnings = _distinct_labels(raw), list[DataWarning]()
-    if raw.is_text and kind != "categorical":
-        labels = _retyped(labels, kind, None if format.unit else numbers)
-    elif raw.is_text:
-        counts = zip(labels.values, np.bincount(labels.places).tolist(), strict=True)
-        present = {label: count for label, count in counts if label is not None}
-        found = find_categories(present, None in labels.values, are_labels=True, as_written=as_written)
-        format = replace(format, case_sensitive=found.format.case_sensitive)
-        labels, warnings = _spelt_as(labels, found.names, format), spelling_warnings(raw.name, found)
-    outcomes = _outcomes(raw, "classification", *_coded(raw, labels), format)
-    return outcomes._replace(warnings=warnings + outcomes.warnings)
-
-
-def read_known_target(raw: RawColumn, classes: Sequence[Label], format: Format | None) -> Outcomes:
-    """For a trained model, by its target's format. Labels must be of the type of its `classes`, if it has any."""
-    raw = raw.without(format.missing if format else ())
-    as_numbers = Column(name=raw.name, kind="numeric", format=format)
-    _check_type(raw, None if classes else "regression")
-    if not classes:
-        return _outcomes(raw, "regression", encode_column(as_numbers, raw), [], format)
-    like, labels = classes[0], _distinct_labels(raw)
-    if isinstance(like, str):
-        labels = labels if format is None else _spelt_as(labels, list(map(str, classes)), format)
-    elif raw.text() is not None:
-        is_boolean = isinstance(like, bool)
-        numbers = encode_column(as_numbers.model_copy(update={"kind": "boolean"}) if is_boolean else as_numbers, raw)
-        labels = _retyped(labels, "boolean" if is_boolean else "numeric", numbers, keep_spelling=False)
-    values = [_converted(label, type(like)) for label in labels.values]
-    for place, label in enumerate(values):
-        if label is not None and type(label) is not type(like):
-            reason = f"is not of the type of the model's labels, such as {quote(like)}."
-            raise raw.error(int(np.argmax(labels.places == place)), reason)
-    return _outcomes(raw, "classification", *_coded(raw, labels._replace(values=values)), format)
-
-
-def _outcomes(raw: RawColumn, task: TaskName, values: Array, labels: list[Label], format: Format | None) -> Outcomes:
-    """`values` has NaN, or for labels -1, where a row has no target."""
-    name, known = raw.name, ~np.isnan(values) if task == "regression" else values >= 0
-    if not known.any():
-        raise NoTargets(f"No row has a value in the target column {quote(name)}.", name)
-    warnings = []
-    if absent := int((~known).sum()):
-        message = f"Left out {absent} of {len(known)} rows, which have no {quote(name)}."
-        warnings.append(DataWarning("missing_target", message, name, raw.first_row + int(np.argmin(known)), absent))
-    return Outcomes(Target(values[known], TASKS[task](labels), name), np.flatnonzero(known), warnings, format)
-
-
-def no_target(table: pa.Table, task: Task) -> Outcomes:
-    """With no target to tell them by, rows that are wholly empty are left out."""
-    is_empty = np.ones(len(table), bool)
-    for column in table.columns:
-        is_blank = pc.is_null(column, nan_is_null=True)
-        if cells.is_text(column.type):
-            is_blank = pc.or_kleene(is_blank, pc.equal(column, ""))
-        is_empty &= is_blank.to_numpy(zero_copy_only=False)
-        if not is_empty.any():
-            break
-    rows, warnings = np.flatnonzero(~is_empty), []
-    if not len(rows):
-        raise InputError("The table has no rows that are not empty.")
-    if empty := len(table) - len(rows):
-        message = f"Left out {empty} of {len(table)} rows, which are empty."
-        warnings.append(DataWarning("empty_rows", message, None, int(np.argmax(is_empty)), empty))
-    return Outcomes(Target.absent(len(rows), task), rows, warnings)
-
-
-def rows_left_out(outcomes: Outcomes, rows_read: int) -> dict[str, int]:
-    """How many rows are not among the known ones, by the reason."""
-    reasons = {"missing_target": "no target", "empty_rows": "empty"}
-    counts = {reasons[notice.code]: notice.rows for notice in outcomes.warnings if notice.code in reasons}
-    counts["zero weight"] = rows_read - len(outcomes.known) - sum(counts.values())
-    return {reason: count for reason, count in counts.items() if count}
-
-
-class LabelFinder:
-    """The place of a label that is written as text. A model's labels are all of one type, so text is enough."""
-
-    def __init__(self, labels: Sequence[Label], where: str) -> None:
-        self._where, self._are_text = where, isinstance(labels[0], str)
-        self._places = {self._name(str(label)): place for place, label in enumerate(labels)}
-
-    def _name(self, text: str) -> str:
-        return text if self._are_text else plain_name(text)
-
-    def __call__(self, text: str) -> int:
-        if self._name(text) not in self._places:
-            raise InputError(f"{self._where}: there is no class {quote(text)}. {suggest(text, self._places)}")
-        return self._places[self._name(text)]
-
-
-def for_each_class(given: Mapping[str, float], labels: Sequence[Label], where: str, default: float = np.nan) -> Array:
-    """A number of 0 or more for each class, from those given by label."""
-    numbers, find = np.full(len(labels), float(default)), LabelFinder(labels, where)
-    for text, number in given.items():
-        if not 0 <= number <= LARGEST:
-            raise InputError(f"{where}: {quote(text)} has {number}, but needs a finite number of 0 or more.")
-        numbers[find(text)] = number
-    if absent := [label for label, number in zip(labels, numbers, strict=True) if np.isnan(number)]:
-        raise InputError(f"{where} must name every class, and lacks {quote_all(absent)}.")
-    return numbers
-
-
-def _check_type(raw: RawColumn, task: TaskName | None) -> None:
-    if cells.is_moment(raw.cells.type):
-        raise InputError(f"The target {quote(raw.name)} holds timestamps. Convert it to numbers or text.", raw.name)
-    if raw.origin == MIXED and raw.is_text and task != "regression" and cast_plain(raw.cells) is None:
-        row = max(pc.index(cells.matches(without_marks(raw.cells), PLAIN), False).as_py(), 0)
-        raise InputError(
-            f"The target {quote(raw.name)} mixes text with other types. Row {raw.first_row + row} (counting from 0) "
-            f"has {quote(raw.cells[row].as_py())}. Send one type.",
-            raw.name,
-            raw.first_row + row,
-        )
-
-
-def _kind(raw: RawColumn, task: TaskName | None) -> Kind:
-    """Whether the target holds numbers, booleans in text, or other labels."""
-    if not raw.is_text:
-        return "numeric" if cells.is_number(raw.cells.type) else "categorical"
-    plain = cast_plain(raw.cells)
-    blanks = raw.cells.null_count + pc.equal(raw.cells, "").true_count
-    # pandas leaves a column of numbers as text only if it has marks such as ? or $. Others were meant as text.
-    if raw.origin is None and plain is not None and plain.null_count == blanks:
-        different = pc.count_distinct(plain).as_py()
-        if task is None and different > max(_PLAUSIBLE_TEXT_CLASSES, len(plain) // 2):
-            raise _ask_for_task(raw.name, f"{different} different numbers, sent as text, in {len(plain)} rows")
-        return "categorical"
-    kind = kind_of_text(raw)[0]
-    if kind == "numeric" and task == "classification" and plain is None:
-        # A word among them is a class of its own, and no typo.
-        shapes = Shapes(without_marks(raw.cells).drop_null()).texts
-        return kind if all((number := parse(shape)) and not number.unit for shape in shapes) else "categorical"
-    return kind if kind == "numeric" or (kind == "boolean" and raw.origin is not None) else "categorical"
-
-
-def _task_of_numbers(name: str, numbers: Array) -> TaskName:
-    if not np.array_equal(numbers, np.floor(numbers)):
-        return "regression"
-    values = np.unique(numbers)
-    repeated = len(numbers) >= 1.5 * len(values)
-    if len(values) <= 10 and repeated:
-        return "classification"
-    if len(values) > 100 and not (repeated and values[-1] - values[0] + 1 == len(values)):
-        return "regression"
-    raise _ask_for_task(name, f"{len(values)} different whole numbers in {len(numbers)} rows")
-
-
-def _ask_for_task(name: str, contents: str) -> InputError:
-    return InputError(
-        f"The target {quote(name)} has {contents}, which could be classes or quantities. "
-        "Set `task` to 'classification' or 'regression'.",
-        name,
-    )
-
-
-def _distinct_labels(raw: RawColumn) -> _Labels:
-    """Only those that some row has."""
-    values, places = cells.distinct(raw.as_written())
-    is_used = np.bincount(places) > 0
-    if (count := int(is_used.sum())) > MAX_CLASSES + 1:
-        raise InputError(
-            f"The target {quote(raw.name)} has {count:,} classes; the limit is {MAX_CLASSES:,}. "
-            "If it is a quantity, set `task` to 'regression'.",
-            raw.name,
-        )
-    used = (values[place] for place in np.flatnonzero(is_used).tolist())
-    labels = [None if value is None or value == "" or value != value else _as_label(value) for value in used]
-    return _Labels(labels, (np.cumsum(is_used) - 1)[places])
-
-
-def _as_label(value: Any) -> Label:
-    """A decimal is a whole number if its column has no digits after the point."""
+def _to_label(value: Any) -> Label | None:
+    """Convert one of Arrow's Python values to a label, or to None if it is null, empty or NaN."""
+    if value is None or value == "" or value != value:
+        return None
     if isinstance(value, Label):
         return value
+    # What is left is a Decimal, which is an integer if its column has no digits after the point.
     return int(value) if value.as_tuple().exponent >= 0 else float(value)
 
 
-def _retyped(labels: _Labels, kind: Kind, numbers: Array | None, keep_spelling: bool = True) -> _Labels:
-    """Text as booleans or numbers. `numbers` has each row's, unless the labels are to stay text.
-
-    With `keep_spelling`, plain numbers that would not be written back as they came stay text, such as +1 and 1.10.
-    """
-    texts = [None if text is None or text.strip() in MISSING_MARKS else text for text in labels.values]
-    present = [text for text in texts if text is not None]
-    if kind == "boolean" and numbers is None:
-        return labels._replace(values=[text and BOOLEANS[text.strip().lower()] for text in texts])
-    if numbers is None:
-        return labels._replace(values=texts)
-    if kind == "numeric" and all(as_integer(text) is not None for text in present):
-        return labels._replace(values=[text and int(text) for text in texts])
-    by_label = np.empty(len(texts))
-    by_label[labels.places] = numbers
-    values = [None if text is None else number for text, number in zip(texts, by_label.tolist(), strict=True)]
-    are_plain = all(is_plain(text) and float(text) == value for text, value in zip(texts, values, strict=True) if text)
-    if keep_spelling and are_plain:
-        is_faithful = all(text in (str(float(text)), plain_name(text)) and abs(float(text)) < 2**53 for text in present)
-        return labels._replace(values=values if is_faithful else texts)
-    return labels._replace(values=[value if value is None or kind == "numeric" else bool(value) for value in values])
+def _survives_round_trip(text: str) -> bool:
+    """Return whether a plain number would be written the same again after it was read as a float."""
+    number = float(text)
+    return text in (str(number), plain_name(text)) and abs(number) < 2**53
 
 
-def _spelt_as(labels: _Labels, classes: Sequence[str], format: Format) -> _Labels:
-    """Each label as the class of which it is a spelling. New labels that are spellings of each other become one."""
-    index, new = CategoryIndex(classes, format), dict[str, str]()
-
-    def spelt(label: Any) -> Any:
-        if label is None:
-            return None
-        # A class 007 comes back from pandas as 7.
-        code = index.find_spelling(label) if isinstance(label, str) else index.find(label)
-        is_mark = isinstance(label, str) and label.strip() in PROGRAM_MARKS
-        if code != UNSEEN and not (is_mark and label not in classes):
-            return classes[int(code)]
-        if is_mark:
-            return None
-        return new.setdefault(fold(label, format.case_sensitive), label) if isinstance(label, str) else label
-
-    return labels._replace(values=[spelt(label) for label in labels.values])
-
-
-def _converted(label: Any, kind: type) -> Any:
-    """2 for a model whose labels are 1.0 and 2.0, and the other way round."""
-    if kind is float and type(label) is int:
+def _convert_number(label: Any, wanted_type: type) -> Any:
+    """Convert 2 to 2.0 for a model whose labels are floats, and 2.0 to 2 for one whose labels are integers."""
+    if wanted_type is float and type(label) is int:
         return float(label)
-    return int(label) if kind is int and type(label) is float and label.is_integer() else label
-
-
-def _coded(raw: RawColumn, labels: _Labels) -> tuple[Array, list[Label]]:
-    """Each row's place among the sorted labels, or -1 where it has none; and those labels."""
-    for place, label in enumerate(labels.values):
-        if label in (np.inf, -np.inf) or (isinstance(label, int) and not -(2**63) <= label < 2**63):
-            raise raw.error(int(np.argmax(labels.places == place)), "is too large for a label. Send it as text.")
-    classes = sorted({label for label in labels.values if label is not None})
-    code_of = {label: code for code, label in enumerate(classes)}
-    return np.array([code_of.get(label, -1) for label in labels.values], np.int32)[labels.places], classes
+    if wanted_type is int and type(label) is float and label.is_integer():
+        return int(label)
+    return label
 
 
 def as_integer(text: str) -> int | None:
-    """The 64-bit integer that is written just so, if there is one."""
+    """Return the 64-bit integer that is written exactly as `text`, or None if there is none."""
     digits = text.removeprefix("-")
-    if digits.isascii() and digits.isdigit() and len(digits) <= 19 and str(int(text)) == text:
-        return int(text) if abs(int(text)) < 2**63 else None
-    return None
+    if not (digits.isascii() and digits.isdigit() and len(digits) <= _MAX_INT64_DIGITS):
+        return None
+    number = int(text)
+    return number if str(number) == text and abs(number) < 2**63 else None

@@ -1,4 +1,7 @@
-"""Ordering and sampling rows by their content, so that nothing depends on the order in which they came."""
+"""Hashing, shuffling and sampling rows.
+
+Rows are shuffled by the hashes of their contents, so that no result depends on the order in which they came.
+"""
 
 from typing import Any
 
@@ -8,92 +11,159 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.parallel import parallel_map
 
+# The tags of rows that have none. It has the type of real tags, so that one compiled kernel serves both.
 NO_TAGS = np.empty(0, np.int32)
+
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014), which the hashes use too.
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
+
+# A column's range is cut into this many bins, which start at this offset. Both are irrational, so that round values
+# do not lie on the edge of a bin, where a change of units could tip them over.
+_BIN_COUNT = np.pi * 2**22
+_BIN_OFFSET = np.euler_gamma
+
+# How many low bits of a row's shuffling key come from its exact values.
+_TIE_BREAK_BITS = 24
+_MIN_CELLS_FOR_THREADS = 100_000
 
 
 @inline
-def _mix(mixed: Any, word: Any) -> Any:
-    mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ (mixed >> np.uint64(29))
+def _xorshift(word: Any, bits: int) -> Any:
+    """Fold the high bits of a uint64 into its low bits, which a multiplication alone never does."""
+    return word ^ (word >> np.uint64(bits))
+
+
+@inline
+def _mix(running_hash: Any, word: Any) -> Any:
+    """Add one uint64 to a running hash."""
+    return _xorshift((running_hash ^ _xorshift(word, 32)) * _GOLDEN_GAMMA, 29)
 
 
 @inline
 def random_fraction(state: Array) -> float:
-    """Above 0, and at most 1: SplitMix64, on a state of one uint64."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    mixed = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11)) + 1) * 2.0**-53
+    """Draw a uniform number above 0 and at most 1, by SplitMix64. `state` is one uint64, which is advanced."""
+    state[0] += _GOLDEN_GAMMA
+    bits = _xorshift(state[0], 30) * _FIRST_MULTIPLIER
+    bits = _xorshift(bits, 27) * _SECOND_MULTIPLIER
+    top_53_bits = np.int64(_xorshift(bits, 31) >> np.uint64(11))
+    return (top_53_bits + 1) * 2.0**-53
 
 
 @inline
 def random_index(state: Array, stop: int) -> int:
+    """Draw a uniform integer from `range(stop)`."""
     return min(int(random_fraction(state) * stop), stop - 1)
 
 
 @kernel
-def _hashes(bits: Array, tags: Array, seed: Any) -> Array:
-    hashes = np.empty(len(bits), np.uint64)
-    for row in range(len(bits)):
-        mixed = _mix(seed, np.uint64(tags[row] + 1) if len(tags) else np.uint64(0))
-        for word in bits[row]:
-            mixed = _mix(mixed, word)
-        hashes[row] = mixed * np.uint64(0xBF58476D1CE4E5B9)
+def _hash_words(words: Array, tags: Array, seed: Any) -> Array:
+    """Return a uint64 hash of each row of `words`, which is uint64 of (rows, columns), and of the row's tag.
+
+    `tags` is int32 of (rows,), or `NO_TAGS`. A row's hash depends on no other row.
+    """
+    has_tags = len(tags) > 0
+    hashes = np.empty(len(words), np.uint64)
+    for row in range(len(words)):
+        tag = np.uint64(tags[row] + 1) if has_tags else np.uint64(0)
+        running_hash = _mix(seed, tag)
+        for word in words[row]:
+            running_hash = _mix(running_hash, word)
+        hashes[row] = running_hash * _FIRST_MULTIPLIER
     return hashes
 
 
 def row_hashes(values: Array, tags: Array = NO_TAGS, seed: int = 0) -> Array:
-    """Of each row's bits, with its int32 tag if there are any."""
-    return _hashes(values.view(np.uint64), tags, np.uint64(seed))
+    """Hash the exact bits of each row of a float64 matrix, with the row's int32 tag, such as its class."""
+    return _hash_words(values.view(np.uint64), tags, np.uint64(seed))
 
 
 @kernel
-def _unit_free_hashes(values: Array, hashes: Array) -> Array:
-    """Of each value's place within its column's range, rounded. The odd factors keep round data off the steps."""
-    lows, highs, hashes = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf), hashes.copy()
-    for row in range(len(values)):
-        for column in range(len(lows)):
+def _hash_bins(values: Array, initial_hashes: Array) -> Array:
+    """Continue each row's hash with the bin of each of its values, within the range of the value's column.
+
+    `values` is float64 of (rows, columns), and `initial_hashes` is uint64 of (rows,). Shifting a column, or scaling it
+    by a positive number, changes no hash. Bin 0 is for missing values.
+    """
+    rows, columns = values.shape
+    lows = np.full(columns, np.inf)
+    highs = np.full(columns, -np.inf)
+    for row in range(rows):
+        for column in range(columns):
+            # A comparison with NaN is false, so these skip missing values without a branch.
             value = values[row, column]
             lows[column] = value if value < lows[column] else lows[column]
             highs[column] = value if value > highs[column] else highs[column]
-    for column in range(len(lows)):
-        highs[column] = np.pi * 2**22 / max(highs[column] - lows[column], 1e-300)
-    for row in range(len(values)):
-        mixed = hashes[row]
-        for column in range(len(lows)):
-            place = (values[row, column] - lows[column]) * highs[column] + np.euler_gamma
-            mixed = _mix(mixed, np.uint64(np.int64(place + 1) if place == place else 0))
-        hashes[row] = mixed * np.uint64(0xBF58476D1CE4E5B9)
+    bins_per_unit = np.empty(columns)
+    for column in range(columns):
+        bins_per_unit[column] = _BIN_COUNT / max(highs[column] - lows[column], 1e-300)
+
+    hashes = np.empty(rows, np.uint64)
+    for row in range(rows):
+        running_hash = initial_hashes[row]
+        for column in range(columns):
+            position = (values[row, column] - lows[column]) * bins_per_unit[column] + _BIN_OFFSET
+            bin_number = 0 if np.isnan(position) else np.int64(position + 1)
+            running_hash = _mix(running_hash, np.uint64(bin_number))
+        hashes[row] = running_hash * _FIRST_MULTIPLIER
     return hashes
 
 
 def shuffled_order(values: Array, targets: Array, seed: int = 0) -> Array:
-    """A random order of the rows, which a change of units leaves as it is. Equal rows end up side by side."""
-    are_labels = targets.dtype == np.int32
+    """Return a random order of the rows, which a change of units leaves as it is. Equal rows end up side by side.
 
-    def rough() -> Array:
-        start = row_hashes(np.empty((len(values), 0)), targets if are_labels else NO_TAGS, seed)
-        return _unit_free_hashes(values, start if are_labels else _unit_free_hashes(targets[:, None].copy(), start))
+    `targets` is int32 class codes, float64 numbers, or `NO_TAGS`.
+    """
+    are_classes = targets.dtype == np.int32
 
-    def exact() -> Array:
-        return row_hashes(values) ^ np.uint64(0 if are_labels else row_hashes(targets[:, None].copy(), seed=1))
+    def hash_bins() -> Array:
+        no_columns = np.empty((len(values), 0))
+        if are_classes:
+            target_hashes = row_hashes(no_columns, targets, seed)
+        else:
+            target_hashes = _hash_bins(_as_one_column(targets), row_hashes(no_columns, seed=seed))
+        return _hash_bins(values, target_hashes)
 
-    # The exact values order only those rows that are nearly equal.
-    first, second = parallel_map(lambda work: work(), [rough, exact]) if values.size > 100_000 else (rough(), exact())
-    return np.argsort(first >> np.uint64(24) << np.uint64(24) | second >> np.uint64(40))
+    def hash_exact_values() -> Array:
+        if are_classes:
+            return row_hashes(values)
+        return row_hashes(values) ^ row_hashes(_as_one_column(targets), seed=1)
+
+    if values.size > _MIN_CELLS_FOR_THREADS:
+        bin_hashes, exact_hashes = parallel_map(lambda work: work(), [hash_bins, hash_exact_values])
+    else:
+        bin_hashes = hash_bins()
+        exact_hashes = hash_exact_values()
+    # The exact values only break ties, between rows that are nearly equal.
+    high_bits = (bin_hashes >> np.uint64(_TIE_BREAK_BITS)) << np.uint64(_TIE_BREAK_BITS)
+    low_bits = exact_hashes >> np.uint64(64 - _TIE_BREAK_BITS)
+    return np.argsort(high_bits | low_bits)
+
+
+def _as_one_column(numbers: Array) -> Array:
+    """Return a contiguous, writable matrix of (rows, 1), which is the layout that the kernels are compiled for."""
+    return numbers[:, None].copy()
 
 
 def sample_rows(count: int, rows: int, random: np.random.Generator) -> Array:
-    """All the rows, or a random `count` of them, in order."""
-    return np.arange(rows) if rows <= count else np.sort(random.choice(rows, count, replace=False))
+    """Return `count` of the indices below `rows`, drawn without replacement and sorted, or all if there are no more."""
+    if rows <= count:
+        return np.arange(rows)
+    return np.sort(random.choice(rows, count, replace=False))
 
 
 def rows_by_class(labels: Array, classes: int) -> list[Array]:
-    """The rows of each class, in order."""
+    """Return the sorted indices of each class's rows, from each row's class code."""
+    # NumPy sorts 16-bit integers by radix, which is quicker, and every class code fits in them.
     order = np.argsort(labels.astype(np.uint16), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=classes))[:-1])
+    class_ends = np.cumsum(np.bincount(labels, minlength=classes))
+    return np.split(order, class_ends[:-1])
 
 
 def evenly_spaced(order: Array, count: int) -> Array:
-    """At most `count` of `order`, evenly spaced."""
-    return order if count >= len(order) else order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    """Return a systematic sample: `count` evenly spaced elements of `order`, or all of them if there are no more."""
+    if count >= len(order):
+        return order
+    midpoints = (np.arange(count) + 0.5) * len(order) / count
+    return order[midpoints.astype(int)]

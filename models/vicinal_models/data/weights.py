@@ -1,4 +1,4 @@
-"""Row weights and class weights. A row of weight 3 counts as three such rows."""
+"""Row weights and class weights. They are frequency weights: a row of weight 3 counts as three such rows."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -11,74 +11,89 @@ from vicinal_models.core.errors import InputError, quote
 from vicinal_models.core.schema import Column
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification
+from vicinal_models.data import cells
+from vicinal_models.data.class_options import for_each_class
 from vicinal_models.data.encoding import encode_column
-from vicinal_models.data.labels import Outcomes, for_each_class
+from vicinal_models.data.outcomes import Outcomes
 from vicinal_models.data.raw_column import RawColumn
 
 ClassWeights = Literal["balanced"] | dict[str, float] | None
 
 MAX_WEIGHT = 1e15
 
-_ROUNDING = 1e-9
+# A weight below this fraction of the largest counts as 0.
+_NEGLIGIBLE_FRACTION = 1e-30
+_ROUNDING_TOLERANCE = 1e-9
 
 
 def with_row_weights(outcomes: Outcomes, raw: RawColumn, format: Format | None) -> Outcomes:
-    """Rows of weight 0 are left out, and so is a class that has no others."""
-    weights = encode_column(Column(name=raw.name, kind="numeric", format=format), raw)[outcomes.known]
+    """Add a column of weights to the outcomes. Rows of weight 0 are left out, and so is a class that has no others."""
+    rows = outcomes.known
+    weights = encode_column(Column(name=raw.name, kind="numeric", format=format), raw)[rows]
     is_valid = (weights >= 0) & (weights <= MAX_WEIGHT)
     if not is_valid.all():
-        raise raw.error(int(outcomes.known[~is_valid][0]), f"is no weight. Give a number from 0 to {MAX_WEIGHT:g}.")
+        row = int(rows[cells.first_true(~is_valid)])
+        raise raw.error(row, f"is no weight. Give a number from 0 to {MAX_WEIGHT:g}.")
     if not weights.any():
         raise InputError(f"Every weight in column {quote(raw.name)} is 0.", raw.name)
-    counted = np.flatnonzero((weights > 0) & (weights >= weights.max() * 1e-30))
-    target = outcomes.target._replace(weights=weights).take(counted)
-    if target.class_count and len(counted) < len(weights):
-        used, codes = np.unique(target.values, return_inverse=True)
-        labels = [target.labels[place] for place in used]
-        target = target._replace(values=codes.astype(np.int32), task=Classification(labels))
-    return outcomes._replace(target=target, known=outcomes.known[counted])
+
+    kept = np.flatnonzero((weights > 0) & (weights >= weights.max() * _NEGLIGIBLE_FRACTION))
+    target = outcomes.target._replace(weights=weights).take(kept)
+    if target.class_count and len(kept) < len(weights):
+        target = _without_empty_classes(target)
+    return outcomes._replace(target=target, known=rows[kept])
+
+
+def _without_empty_classes(target: Target) -> Target:
+    used_classes, new_codes = np.unique(target.values, return_inverse=True)
+    labels = [target.labels[code] for code in used_classes]
+    return target._replace(values=new_codes.astype(np.int32), task=Classification(labels))
 
 
 def scaled_up(target: Target) -> tuple[Target, float]:
-    """The target with weights that average at least 1; and the weight that now counts as one row.
+    """Scale the weights up to average at least 1. Return the new target, and the old weight that counts as one row.
 
     Penalties, smoothing and significance are in units of rows, so tiny weights would leave nothing to learn from.
     """
     if target.weights is None:
         return target, 1.0
-    if (largest := float(target.weights.max())) <= 1 and not np.ptp(target.weights):
+    largest = float(target.weights.max())
+    if largest <= 1 and np.ptp(target.weights) == 0:
         return target._replace(weights=None), largest
-    unit = float(target.weights.mean())
-    if unit > 1 - _ROUNDING:
+    mean = float(target.weights.mean())
+    if mean > 1 - _ROUNDING_TOLERANCE:
         return target, 1.0
-    return target._replace(weights=target.weights / unit), unit
+    return target._replace(weights=target.weights / mean), mean
 
 
 def in_training_units(target: Target, weight_unit: float) -> Target:
-    """Later rows' weights, scaled as the training's were."""
+    """Scale the weights of added rows as the training's were. `weight_unit` is the weight that counts as one row."""
     if weight_unit == 1:
         return target
-    if (largest := target.row_weights().max()) > MAX_WEIGHT * weight_unit:
+    weights = target.row_weights()
+    largest = weights.max()
+    if largest > MAX_WEIGHT * weight_unit:
         raise InputError(
             f"A weight of {largest:g} is too large for this model, in which {weight_unit:g} counts as one row."
         )
-    return target._replace(weights=target.row_weights() / weight_unit)
+    return target._replace(weights=weights / weight_unit)
 
 
 def with_class_weights(target: Target, wanted: ClassWeights) -> tuple[Target, Array | None]:
-    """The target with each row's weight multiplied by its class's; and the classes' weights."""
+    """Multiply each row's weight by that of its class. Return the new target, and the weight of each class."""
     if wanted is None:
         return target, None
     if not target.class_count:
         raise InputError("Class weights are for classification. For regression, give `weights` for the rows.")
     if isinstance(wanted, Mapping):
-        factors = for_each_class(wanted, target.labels, "The class weights", default=1)
-        if not (1 / MAX_WEIGHT <= factors.min() <= factors.max() <= MAX_WEIGHT):
+        class_weights = for_each_class(wanted, target.labels, "The class weights", default=1)
+        if class_weights.min() < 1 / MAX_WEIGHT or class_weights.max() > MAX_WEIGHT:
             raise InputError(
                 f"A class weight must be from {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}. "
                 "To ignore a class, leave its rows out."
             )
     else:
+        # "balanced" gives every class the same total weight.
         totals = target.class_totals()
-        factors = totals.mean() / totals
-    return target._replace(weights=target.row_weights() * factors[target.values]), factors
+        class_weights = totals.mean() / totals
+    return target._replace(weights=target.row_weights() * class_weights[target.values]), class_weights

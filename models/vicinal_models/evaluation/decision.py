@@ -13,7 +13,7 @@ from vicinal_models.core.errors import InputError, quote
 from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.target import Estimate
 from vicinal_models.core.task import Label
-from vicinal_models.data.labels import LabelFinder, for_each_class
+from vicinal_models.data.class_options import LabelFinder, for_each_class
 
 REJECTED = -1
 MAX_CLASSES_WITH_COSTS = 2000

@@ -21,7 +21,7 @@ from vicinal_models.core.schema import LARGEST, Column
 from vicinal_models.core.state import State, stored_indexes, stored_level, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.data.encoding import decode_column
+from vicinal_models.data.decoding import decode_column
 from vicinal_models.features.moments import Moments
 from vicinal_models.features.scaling import Scale
 from vicinal_models.features.sparse_rows import SparseRows

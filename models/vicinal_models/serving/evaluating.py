@@ -12,8 +12,10 @@ from vicinal_models.core.schema import match_names
 from vicinal_models.core.table import RawTable
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Classification, SupervisedTask
-from vicinal_models.data.labels import MAX_CLASSES, NoTargets, read_known_target
+from vicinal_models.data.labels import MAX_CLASSES
+from vicinal_models.data.outcomes import NoTargets
 from vicinal_models.data.raw_column import RawColumn
+from vicinal_models.data.targets import read_known_target
 from vicinal_models.evaluation.baseline import against_baseline
 from vicinal_models.evaluation.decision import DecisionPolicy
 from vicinal_models.evaluation.metrics import Assessment, assess

@@ -14,7 +14,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import RawTable, Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification, Clustering
-from vicinal_models.data.encoding import decode_column
+from vicinal_models.data.decoding import decode_column
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.predicting import class_probabilities, predict_rows
 

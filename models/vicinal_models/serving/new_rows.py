@@ -15,8 +15,10 @@ from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification, Label
 from vicinal_models.data import cells
 from vicinal_models.data.encoding import Encoder
-from vicinal_models.data.labels import MAX_CLASSES, Outcomes, no_target, read_known_target, rows_left_out
+from vicinal_models.data.labels import MAX_CLASSES
+from vicinal_models.data.outcomes import Outcomes, no_target, rows_left_out
 from vicinal_models.data.raw_column import RawColumn
+from vicinal_models.data.targets import read_known_target
 from vicinal_models.data.weights import with_row_weights
 from vicinal_models.evaluation.decision import MAX_CLASSES_WITH_COSTS
 from vicinal_models.serving.model import Model

@@ -10,7 +10,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import DataWarning, InputError
 from vicinal_models.core.table import RawTable
 from vicinal_models.data.batches import Batch
-from vicinal_models.data.encoding import decode_column
+from vicinal_models.data.decoding import decode_column
 from vicinal_models.serving.model import Model
 
 # The most rows that a radius query gets, unless it gives a k.

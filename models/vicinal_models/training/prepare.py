@@ -19,10 +19,11 @@ from vicinal_models.data.column_formats import TableMarks, number_format, table_
 from vicinal_models.data.copies import with_copies
 from vicinal_models.data.encoding import Encoder
 from vicinal_models.data.groups import with_structure
-from vicinal_models.data.labels import Outcomes, no_target, read_target, rows_left_out
+from vicinal_models.data.outcomes import Outcomes, no_target, rows_left_out
 from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.data.row_metadata import read_ids, read_kept
-from vicinal_models.data.type_inference import infer_columns
+from vicinal_models.data.targets import read_target
+from vicinal_models.data.type_detection import infer_columns
 from vicinal_models.data.weights import scaled_up, with_class_weights, with_row_weights
 from vicinal_models.evaluation.objective import training_objective
 from vicinal_models.training.spec import TrainingSpec

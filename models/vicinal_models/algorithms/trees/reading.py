@@ -15,7 +15,7 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.errors import quote_all
 from vicinal_models.core.schema import Column
 from vicinal_models.core.target import Target
-from vicinal_models.data.encoding import decode_column
+from vicinal_models.data.decoding import decode_column
 
 MAX_RULES = 500
 _MOST_LEVELS = 100
