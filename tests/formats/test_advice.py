@@ -1,10 +1,11 @@
-"""Where a value is ambiguous, the message names the cause and a remedy; and the remedy works."""
+"""When a value is ambiguous, the error names the cause and a remedy, and the remedy works."""
 
 import pytest
 
 import vicinal
-from tests.support.reading import EXACT, as_dates, column_file, read_as, stored
+from tests.support.reading import EXACT, as_dates, column_file, stored, values_read
 
+# Each case has the cells, the option that resolves them, and their values under each setting of that option.
 AMBIGUOUS = [
     (["1,234", "5,678"], "decimal", {".": [1234, 5678], ",": [1.234, 5.678]}),
     (["$1,200", "$900"], "decimal", {".": [1200, 900], ",": [1.2, 900]}),
@@ -26,23 +27,28 @@ AMBIGUOUS = [
 
 
 @pytest.mark.parametrize(("texts", "option", "readings"), AMBIGUOUS, ids=lambda each: str(each)[:16])
-def test_the_option_that_a_training_asks_for_settles_it_for_good(local, name, file, texts, option, readings):
-    path, table = column_file(file, texts), {"x": texts, "y": [f"c{row}" for row in range(len(texts))]}
+def test_the_option_that_training_asks_for_also_holds_for_later_calls(local, name, file, texts, option, readings):
+    path = column_file(file, texts)
+    table = {"x": texts, "y": [f"c{row}" for row in range(len(texts))]}
     for data in (path, table):
         with pytest.raises(vicinal.InvalidArgument, match=f"'x', row .*`{option}` .--{option.replace('_', '-')}"):
             local.train(name, data, "y")
-    for value, expected in readings.items():
-        by_file = local.train(name, vicinal.File(path, **{option: value}), "y", params=EXACT)
-        by_table = local.train(name, table, "y", params=EXACT, **{option: value})
-        found = stored(local, by_file)
-        assert (as_dates(found) if option == "date_order" else found) == expected
-        assert (by_table.data_hash, by_table.schema["x"].format[option]) == (by_file.data_hash, value)
-        assert not any(local.neighbors(by_file, {"x": text}, k=1).distances.any() for text in texts)
+    for setting, expected in readings.items():
+        from_file = local.train(name, vicinal.File(path, **{option: setting}), "y", params=EXACT)
+        from_table = local.train(name, table, "y", params=EXACT, **{option: setting})
+        values = stored(local, from_file)
+        if option == "date_order":
+            values = as_dates(values)
+        assert values == expected
+        assert from_table.data_hash == from_file.data_hash
+        assert from_table.schema["x"].format[option] == setting
+        for text in texts:
+            assert not local.neighbors(from_file, {"x": text}, k=1).distances.any()
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])
-def test_thousands_points_beside_decimal_commas(local, name, file, separator):
-    """Only semicolons make that sure enough. With tabs, the commas could be a list."""
+def test_points_beside_decimal_commas_separate_thousands_only_among_semicolons(local, name, file, separator):
+    """With tabs, a cell such as 1,5 could be a list, so the caller is asked."""
     path = file("x;z;y\n2.400;1,5;a\n3.100;2,5;b\n".replace(";", separator))
     if separator == "\t":
         with pytest.raises(vicinal.InvalidArgument, match="--decimal"):
@@ -58,15 +64,16 @@ def test_thousands_points_beside_decimal_commas(local, name, file, separator):
         (["2026-01-01", "2026-02-01"], "03/04/2026", {"date_order": "dmy"}, "2026-04-03"),
     ],
 )
-def test_what_a_prediction_asks_for_works(local, name, file, typed, text, options, rewritten):
-    table = {"x": typed, "y": list("ab")}
-    with pytest.raises(
-        vicinal.InvalidArgument, match=f"For a file or a training, set `{next(iter(options))}`.*Otherwise"
-    ):
-        local.predict(local.train(name, table, "y"), {"x": text})
-    expected = read_as(local, local.train(name, table, "y"), {"x": rewritten, "y": "a"})
-    assert read_as(local, local.train(name, table, "y"), vicinal.File(column_file(file, [text]), **options)) == expected
-    assert read_as(local, local.train(name, table, "y", **options), {"x": text, "y": "a"}) == expected
+def test_both_remedies_that_a_prediction_suggests_work(local, name, file, typed, text, options, rewritten):
+    def train(**reading_options):
+        return local.train(name, {"x": typed, "y": list("ab")}, "y", **reading_options)
+
+    (option,) = options
+    with pytest.raises(vicinal.InvalidArgument, match=f"For a file or a training, set `{option}`.*Otherwise"):
+        local.predict(train(), {"x": text})
+    expected = values_read(local, train(), {"x": rewritten, "y": "a"})
+    assert values_read(local, train(), vicinal.File(column_file(file, [text]), **options)) == expected
+    assert values_read(local, train(**options), {"x": text, "y": "a"}) == expected
 
 
 @pytest.mark.parametrize(
@@ -88,17 +95,19 @@ def test_declaring_a_column_categorical_keeps_its_spellings_apart(local, name):
 
 
 @pytest.mark.parametrize(
-    ("texts", "words", "mended"),
+    ("texts", "message", "corrected"),
     [(["5%", "7%", "9"], "Add the sign", ["5%", "7%", "9%"]), (["5", "7", "9%"], "with no %", ["5", "7", "9"])],
 )
-def test_per_cent_on_only_some_numbers(local, name, file, texts, words, mended):
-    with pytest.raises(vicinal.InvalidArgument, match=f"row 2 .*{words}"):
+def test_a_per_cent_sign_on_only_some_numbers_is_refused(local, name, file, texts, message, corrected):
+    with pytest.raises(vicinal.InvalidArgument, match=f"row 2 .*{message}"):
         local.train(name, column_file(file, texts), "y")
-    assert local.train(name, column_file(file, mended), "y").schema["x"].type == "numeric"
+    assert local.train(name, column_file(file, corrected), "y").schema["x"].type == "numeric"
 
 
 @pytest.mark.parametrize("options", [{"decimal": ";"}, {"date_order": "dym"}, {"missing": range(101)}], ids=str)
-def test_a_bad_option_is_named(local, name, options):
-    for wrong in (lambda: vicinal.File("any", **options), lambda: local.train(name, [[1, "a"]], 1, **options)):
-        with pytest.raises(vicinal.InvalidArgument, match=f"`{next(iter(options))}`"):
-            wrong()
+def test_the_error_for_a_bad_option_names_it(local, name, options):
+    (option,) = options
+    with pytest.raises(vicinal.InvalidArgument, match=f"`{option}`"):
+        vicinal.File("any", **options)
+    with pytest.raises(vicinal.InvalidArgument, match=f"`{option}`"):
+        local.train(name, [[1, "a"]], 1, **options)

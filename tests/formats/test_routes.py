@@ -1,9 +1,10 @@
-"""One table, in any format, locale and form, whole or a row at a time, gives one model and the same answers.
+"""One table gives one model and the same answers by every route: in any file format, locale or in-memory form.
 
 Babel, pandas, openpyxl and Arrow write the files, so that nothing here shares the reader's idea of a format.
 """
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from babel import dates, numbers
 import vicinal
 from tests.support.data import SHARED, written
 
-# Each with the separator that its spreadsheets use, and its currency.
+# For each locale: the separator that its spreadsheets use, and its currency.
 LOCALES = {
     "en_US": (",", "USD"),
     "en_GB": ("\t", "GBP"),
@@ -35,9 +36,9 @@ ROWS = 24
 
 
 def random_table(rng):
-    """Columns of Python values. The first row shows each column's format beyond doubt, and has no gaps."""
+    """Make columns of Python values. The first row has no missing value, and shows each format unambiguously."""
 
-    def with_gaps(first, values):
+    def with_missing(first, values):
         return [first, *(None if rng.random() < 0.15 else value for value in values[1:])]
 
     def rounded(scale, digits):
@@ -45,56 +46,62 @@ def random_table(rng):
 
     start = datetime(1990, 1, 1)
     return {
-        "size": with_gaps(0.25, rounded(10.0 ** rng.integers(0, 4), 3)),
-        "count": with_gaps(12_345_678, rng.integers(0, 50_000, ROWS).tolist()),
-        "price": with_gaps(1234.56, rounded(5000, 2)),
-        "share": with_gaps(0.125, rounded(0.3, 3)),
-        "when": with_gaps(
+        "size": with_missing(0.25, rounded(10.0 ** rng.integers(0, 4), 3)),
+        "count": with_missing(12_345_678, rng.integers(0, 50_000, ROWS).tolist()),
+        "price": with_missing(1234.56, rounded(5000, 2)),
+        "rate": with_missing(0.125, rounded(0.3, 3)),
+        "when": with_missing(
             datetime(1999, 12, 25, 13), [start + timedelta(minutes=n) for n in rng.integers(0, 2e7, ROWS).tolist()]
         ),
-        "paid": with_gaps(True, (rng.random(ROWS) < 0.5).tolist()),
-        "place": with_gaps("north", rng.choice(WORDS, ROWS).tolist()),
-        "y": with_gaps("yes", rng.choice(["yes", "no", "maybe"], ROWS).tolist()),
+        "paid": with_missing(True, (rng.random(ROWS) < 0.5).tolist()),
+        "place": with_missing("north", rng.choice(WORDS, ROWS).tolist()),
+        "y": with_missing("yes", rng.choice(["yes", "no", "maybe"], ROWS).tolist()),
     }
 
 
-def as_text(table, locale, gap):
-    def moment(value):
+def as_text(table, locale, missing_mark):
+    """Write every cell of a table as the locale does."""
+    _, currency = LOCALES[locale]
+
+    def write_timestamp(value):
         day = dates.format_skeleton("yMd", value, locale=locale)
         return f"{day} {value:%I:%M %p}" if locale == "en_US" else f"{day} {value:%H:%M}"
 
-    spell = {
-        "size": lambda value: numbers.format_decimal(value, locale=locale),
-        "count": lambda value: numbers.format_decimal(value, locale=locale),
-        "price": lambda value: numbers.format_currency(
-            value, LOCALES[locale][1], locale=locale, format_type="accounting"
-        ),
-        "share": lambda value: numbers.format_percent(value, locale=locale, decimal_quantization=False),
-        "when": moment,
+    writers = {
+        "size": partial(numbers.format_decimal, locale=locale),
+        "count": partial(numbers.format_decimal, locale=locale),
+        "price": partial(numbers.format_currency, currency=currency, locale=locale, format_type="accounting"),
+        "rate": partial(numbers.format_percent, locale=locale, decimal_quantization=False),
+        "when": write_timestamp,
     }
-    return {
-        name: [gap if value is None else spell.get(name, str)(value) for value in own] for name, own in table.items()
-    }
+    texts = {}
+    for name, values in table.items():
+        write = writers.get(name, str)
+        texts[name] = [missing_mark if value is None else write(value) for value in values]
+    return texts
 
 
-def rows_of(table):
+def as_records(table):
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
 def write_arff(table, path):
-    def cell(value):
+    def write_cell(value):
         if value is None:
             return "?"
-        return str(value) if type(value) in (int, float) else "'" + str(value).replace("\n", "\\n") + "'"
+        if type(value) in (int, float):
+            return str(value)
+        escaped = str(value).replace("\n", "\\n")
+        return f"'{escaped}'"
 
-    kinds = {"when": "date 'yyyy-MM-dd HH:mm:ss'", "paid": "string", "place": "string", "y": "{yes, no, maybe}"}
-    header = "".join(f"@attribute {name} {kinds.get(name, 'numeric')}\n" for name in table)
-    lines = "".join(",".join(map(cell, row.values())) + "\n" for row in rows_of(table))
+    types = {"when": "date 'yyyy-MM-dd HH:mm:ss'", "paid": "string", "place": "string", "y": "{yes, no, maybe}"}
+    header = "".join(f"@attribute {name} {types.get(name, 'numeric')}\n" for name in table)
+    lines = "".join(",".join(map(write_cell, row.values())) + "\n" for row in as_records(table))
     path.write_text(f"@relation r\n{header}@data\n{lines}")
 
 
-FORMS = [pd.DataFrame, pl.DataFrame, pa.table, rows_of, dict]
-WRITERS = {
+IN_MEMORY_FORMS = [pd.DataFrame, pl.DataFrame, pa.table, as_records, dict]
+WRITERS_BY_SUFFIX = {
     "parquet": lambda table, path: pyarrow.parquet.write_table(pa.table(table), path),
     "csv": lambda table, path: pd.DataFrame(table).to_csv(path, index=False),
     "quoted.csv": lambda table, path: pyarrow.csv.write_csv(pa.table(table), path),
@@ -104,52 +111,53 @@ WRITERS = {
 }
 
 
-def sources(typed, text, separator, folder):
-    """Functions that each give some of the rows in one form. Those that give text come first."""
+def as_file(suffix, folder, table):
+    path = folder / f"table.{suffix}"
+    WRITERS_BY_SUFFIX[suffix](table, path)
+    # These CSV files may be in another locale than the model was trained in.
+    return vicinal.File(path, decimal="." if suffix.endswith("csv") else None)
 
-    def part(table, rows):
-        return {name: own[rows] for name, own in table.items()}
 
-    def as_file(rows):
-        own = part(text, rows)
-        (folder / "local.csv").write_text(written([list(own), *zip(*own.values(), strict=True)], delimiter=separator))
-        return folder / "local.csv"
+def as_locale_csv(separator, folder, table):
+    path = folder / "local.csv"
+    path.write_text(written([list(table), *zip(*table.values(), strict=True)], delimiter=separator))
+    return path
 
-    def in_file(suffix, table):
-        def write(rows):
-            WRITERS[suffix](part(table, rows), folder / f"table.{suffix}")
-            # These CSV files are in another locale than the model may have been trained in.
-            return vicinal.File(folder / f"table.{suffix}", decimal="." if suffix.endswith("csv") else None)
 
-        return write
-
-    in_text = [as_file, in_file("xlsx", text), *(lambda rows, form=form: form(part(text, rows)) for form in FORMS)]
-    in_types = [in_file(suffix, typed) for suffix in WRITERS]
-    return in_text, [*in_types, *(lambda rows, form=form: form(part(typed, rows)) for form in FORMS)]
+def make_routes(typed, text, separator, folder):
+    """Return pairs of a table and a function that puts it in one form. The routes of text come last."""
+    typed_forms = [*(partial(as_file, suffix, folder) for suffix in WRITERS_BY_SUFFIX), *IN_MEMORY_FORMS]
+    text_forms = [partial(as_locale_csv, separator, folder), partial(as_file, "xlsx", folder), *IN_MEMORY_FORMS]
+    return [(typed, form) for form in typed_forms] + [(text, form) for form in text_forms]
 
 
 @pytest.mark.parametrize("seed", range(2 * len(LOCALES)))
 def test_every_route_gives_one_model_and_the_same_answers(local, name, tmp_path, seed):
-    rng, locale = np.random.default_rng(seed), list(LOCALES)[seed % len(LOCALES)]
+    rng = np.random.default_rng(seed)
+    locale = list(LOCALES)[seed % len(LOCALES)]
+    separator, _ = LOCALES[locale]
     typed = random_table(rng)
-    text = as_text(typed, locale, str(rng.choice(["", "NA", "null", "#N/A"])))
-    in_text, in_types = sources(typed, text, LOCALES[locale][0], tmp_path)
+    text = as_text(typed, locale, missing_mark=str(rng.choice(["", "NA", "null", "#N/A"])))
+    routes = make_routes(typed, text, separator, tmp_path)
 
     reference = local.train(name, typed, "y", validation=None)
-    for source in in_types + in_text:
-        model = local.train(name, source(slice(None)), "y", validation=None)
+    for table, to_form in routes:
+        model = local.train(name, to_form(table), "y", validation=None)
         assert (model.schema, model.data_hash) == (reference.schema, reference.data_hash)
         assert (model.rows_read, model.rows) == (ROWS, ROWS - typed["y"].count(None))
 
     # The last model was trained on text, so it knows the locale.
     expected = local.neighbors(reference, typed, k=5).distances
-    for source in in_types + in_text:
-        assert np.array_equal(local.neighbors(model, source(slice(None)), k=5).distances, expected)
-        for row in range(ROWS) if source is in_text[-2] else rng.choice(ROWS, 3).tolist():
-            assert np.array_equal(local.neighbors(model, source(slice(row, row + 1)), k=5).distances, expected[[row]])
+    for table, to_form in routes:
+        assert np.array_equal(local.neighbors(model, to_form(table), k=5).distances, expected)
+        # Records of text are read cell by cell and are quick to send, so each of their rows is tried alone.
+        is_text_records = table is text and to_form is as_records
+        for row in range(ROWS) if is_text_records else rng.choice(ROWS, 3).tolist():
+            one_row = {column: values[row : row + 1] for column, values in table.items()}
+            assert np.array_equal(local.neighbors(model, to_form(one_row), k=5).distances, expected[[row]])
 
 
-SUITE = [
+REAL_TABLES = [
     *("amazon_access", "bike_hourly", "card_default", "concrete", "credit_scoring", "diamonds", "fetal_state"),
     *("game_sales", "house_prices", "injury_claims", "insurance_lapse", "leaf_species", "loan_default"),
     *("midwest_survey", "open_payments"),
@@ -159,10 +167,11 @@ SUITE = [
 ]
 
 
-@pytest.mark.parametrize("table", SUITE)
+@pytest.mark.parametrize("table", REAL_TABLES)
 def test_real_tables_train_from_parquet_and_from_csv(local, name, public, tmp_path, table):
     frame = public(f"suite/{table}").to_pandas()
-    frame.to_csv(path := tmp_path / "table.csv", index=False)
+    path = tmp_path / "table.csv"
+    frame.to_csv(path, index=False)
     task = "regression" if frame.target.dtype.kind == "f" else "classification"
     from_parquet = local.train(name, SHARED / "suite" / f"{table}.parquet", "target", task=task, validation=None)
     from_csv = local.train(name, path, "target", task=task, validation=None)

@@ -14,20 +14,21 @@ from vicinal_models.training.spec import TrainingSpec
 
 
 def noise(rows=300, seed=0, classify=True):
-    """Nothing but a copy of a row tells its target."""
+    """Make rows whose target is independent of the features, so that only a copy of a row can predict it."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
     return frame.assign(y=rng.integers(0, 2, rows) if classify else rng.normal(size=rows))
 
 
 def repeated(frame, times):
+    """Repeat each row, and shuffle them all."""
     return frame.loc[frame.index.repeat(times)].sample(frac=1, random_state=0).reset_index(drop=True)
 
 
-def prepared(frame, target="y", **recipe):
-    spec = TrainingSpec(target, **recipe)
-    data = prepare_data(spec, spec.check(), training_table(frame, target, None)[0])
-    return data.table, data.target
+def prepare(frame, target="y", **options):
+    spec = TrainingSpec(target, **options)
+    table, *_ = training_table(frame, target, None)
+    return prepare_data(spec, spec.check(), table)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def prepared(frame, target="y", **recipe):
     ids=str,
 )
 @pytest.mark.parametrize("times", [2, 1 + np.arange(300) % 4], ids=["twice", "unevenly"])
-def test_copied_coin_flips_score_as_chance_does(options, times):
+def test_copied_coin_flips_score_at_chance(options, times):
     record = fit(repeated(noise(), times), "y", **{"validation": "auto", **options}).record
     assert record.metrics["accuracy"] == pytest.approx(0.5, abs=0.1)
     assert min(record.details.get("k_curve", {"error": [1]})["error"]) > 0.4
@@ -55,18 +56,19 @@ def test_copies_may_differ_in_an_id():
     frame = repeated(noise(), 2).assign(customer_id=range(600))
     for options in ({}, {"id_column": "customer_id"}):
         record = fit(frame, "y", algorithm="random_forest", validation="auto", **options).record
-        assert record.metrics["accuracy"] < 0.6 and "out of bag" in record.validation
+        assert record.metrics["accuracy"] < 0.6
+        assert "out of bag" in record.validation
 
 
 @pytest.mark.parametrize("algorithm", ["random_forest", "knn", "cart", "boosting"])
-def test_an_interval_holds_its_share_of_new_rows(algorithm):
+def test_an_interval_from_copied_rows_covers_new_rows_at_its_level(algorithm):
     model = fit(repeated(noise(classify=False), 3), "y", algorithm=algorithm, validation="auto")
     new = noise(4000, seed=1, classify=False)
     bounds = predict_rows(model, raw(new), False, interval=0.9).extras
     assert np.mean((bounds["lower"] <= new.y) & (new.y <= bounds["upper"])) == pytest.approx(0.9, abs=0.04)
 
 
-def test_calibration_learns_that_noise_tells_nothing():
+def test_calibration_on_copied_noise_gives_no_confident_probabilities():
     model = fit(repeated(noise(), 3), "y", params={"k": 1}, calibrate=True)
     assert predict_rows(model, raw(noise(seed=1)), True).estimate.probabilities.max() < 0.65
 
@@ -75,32 +77,38 @@ def test_a_model_tree_grows_no_branches_on_copied_noise():
     assert fit(repeated(noise(classify=False), 20), "y", algorithm="model_tree").record.details["leaves"] == 1
 
 
-def test_copies_make_no_column_look_like_a_leak():
+def test_copies_do_not_make_a_column_look_like_a_leak():
     assert not fit(repeated(noise(60, classify=False), 16), "y").record.warnings
 
 
 @pytest.mark.parametrize("classify", [True, False])
-def test_leaving_one_out_leaves_out_its_copies(classify):
+def test_leave_one_out_also_leaves_out_the_rows_copies(classify):
     frame = noise(40, classify=classify)
     records = np.repeat(np.arange(40), [50, *(1 + np.arange(39) % 5)])
-    points, targets = frame.to_numpy()[records, :4], frame.y.to_numpy()[records]
+    points = frame.to_numpy()[records, :4]
+    targets = frame.y.to_numpy()[records]
     curve = fit(points, targets, params={"k": "auto", "scale": "none"}).record.details["k_curve"]
+    combine = brute_force.winner if classify else brute_force.mean
     for k in (1, 4, 30):
         answers = []
         for record, point in zip(records, points, strict=True):
-            distances, others = brute_force.distances(points, point)[records != record], targets[records != record]
-            answers.append((brute_force.winner if classify else brute_force.mean)(distances, others.tolist(), k, False))
+            is_other = records != record
+            distances = brute_force.distances(points, point)[is_other]
+            answers.append(combine(distances, targets[is_other].tolist(), k, False))
         expected = np.mean(answers != targets) if classify else np.sqrt(np.mean((answers - targets) ** 2))
         assert curve["error"][k - 1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("structure", [{}, {"group_column": "other"}, {"time_column": "other"}], ids=str)
-def test_no_split_parts_a_record_even_across_groups_or_times(structure):
+def test_no_split_separates_copies_even_across_groups_or_times(structure):
     frame = repeated(noise(), 2).assign(other=np.random.default_rng(0).integers(0, 50, 600))
-    table, target = prepared(frame, features=list("abcd"), **structure)
+    data = prepare(frame, features=list("abcd"), **structure)
+    table = data.table
+    target = data.target
     splits = [(training_rows(target, part), part) for part in held_out_folds(table, target, 5, 0)[0]]
     for rest, part in [*splits, early_stopping_split(table, target, 0)]:
-        assert len(rest) > 50 and not set(frame.a[rest]) & set(frame.a[part])
+        assert len(rest) > 50
+        assert not set(frame.a[rest]) & set(frame.a[part])
         if "group_column" in structure:
             assert not set(frame.other[rest]) & set(frame.other[part])
         if "time_column" in structure:
@@ -118,28 +126,30 @@ def test_successive_exports_of_one_table_can_be_validated(option, sizes):
 
 def test_the_folds_ignore_the_order_of_copies_and_their_units():
     frame = repeated(noise(), 1 + np.arange(300) % 3)
-    one, other = (fit(each, "y", validation=5).record for each in (frame, frame[::-1].assign(a=frame.a * 1000)))
-    assert one.metrics == other.metrics and one.validation == "5-fold cross-validation, with copies kept together"
+    original = fit(frame, "y", validation=5).record
+    changed = fit(frame[::-1].assign(a=frame.a * 1000), "y", validation=5).record
+    assert changed.metrics == original.metrics
+    assert original.validation == "5-fold cross-validation, with copies kept together"
 
 
-def test_an_oversampled_class_is_noticed():
+def test_the_rows_of_an_oversampled_class_are_copies():
     frame = noise()
     frame["y"] = frame.index < 20
-    assert prepared(repeated(frame, np.where(frame.y, 14, 1)))[1].record_count() == 300
+    assert prepare(repeated(frame, np.where(frame.y, 14, 1))).target.record_count() == 300
 
 
-def test_a_coarse_table_that_was_repeated_has_its_own_number_of_records():
+def test_a_coarse_table_that_was_repeated_keeps_its_original_number_of_records():
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (300, 9)), columns=list("abcdefghy"))
-    assert prepared(frame)[1].records is None
-    assert prepared(repeated(frame, 3))[1].record_count() == 300
+    assert prepare(frame).target.records is None
+    assert prepare(repeated(frame, 3)).target.record_count() == 300
 
 
 def test_the_replicates_of_a_design_are_not_copies():
     row = np.arange(600)
     grid = pd.DataFrame({"a": row % 3, "b": row % 4, "c": row % 5})
-    shops = pd.DataFrame({"shop": [f"s{each % 75}" for each in row], "y": np.sin(row % 75)})
+    shops = pd.DataFrame({"shop": [f"s{index % 75}" for index in row], "y": np.sin(row % 75)})
     for frame in (grid.assign(y=grid.sum(axis=1) % 2), grid.assign(y=np.sin(row % 60)), shops):
-        assert prepared(frame)[1].records is None
+        assert prepare(frame).target.records is None
 
 
 @pytest.mark.parametrize(
@@ -155,7 +165,7 @@ def test_the_replicates_of_a_design_are_not_copies():
 def test_rows_that_coincide_in_coarse_columns_are_not_copies(public, data, columns):
     frame = public(data).to_pandas()
     features = list(frame)[columns] if isinstance(columns, slice) else columns or ()
-    assert prepared(frame, "target", features=features)[1].records is None
+    assert prepare(frame, "target", features=features).target.records is None
 
 
 def test_least_squares_counts_records_for_its_penalty_and_its_intervals():
