@@ -17,7 +17,7 @@ from vicinal_models.core.errors import InputError, quote
 from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.target import Estimate
 from vicinal_models.core.task import Label
-from vicinal_models.data.labels import LabelFinder, for_each_class
+from vicinal_models.data.class_options import LabelFinder, for_each_class
 
 # The decision for a rejected row, in place of a class's index.
 REJECTED = -1
