@@ -55,7 +55,7 @@ def table_rows(codes: Array, size: int) -> Array:
 def fit_encoding(table: Table, target: Target, places: Sequence[int], design: Design) -> Encoding:
     """For the columns at `places`."""
     sizes = [len(table.columns[place].categories) + RESERVED_ROWS for place in places]
-    if np.ptp(target.values) == 0:
+    if np.ptp(target.stored_values()) == 0:
         effects = [_random_codes(size, place) for size, place in zip(sizes, places, strict=True)]
         return Encoding(effects, np.zeros(len(table.values), np.intp))
     codes = [table_rows(table.values[:, place], size) for place, size in zip(places, sizes, strict=True)]

@@ -163,3 +163,9 @@ def test_shops_are_learned_when_validation_holds_out_whole_regions():
     frame, effects = shops(2400, 400)
     frame = frame.assign(region=frame["shop"].str[-1], y=effects > 0)
     assert quality(fit(frame, "y", algorithm="svm", group_column="region"), frame, frame["y"]) > 0.98
+
+
+def test_clustering_takes_many_categories_without_a_target():
+    frame, _ = shops(600, 300)
+    model = fit(frame, None, algorithm="support_vector_clustering")
+    assert len(predict(model, frame)) == len(frame)
