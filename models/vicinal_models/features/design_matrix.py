@@ -108,7 +108,8 @@ class DesignMatrix:
             scale, deviations
         )
         factors = np.divide(1.0, units, out=np.zeros(len(units)), where=units > 0)
-        centres = means if centred or scale not in ("none", "minmax") else lows * varies * (scale == "minmax")
+        origins = np.where(varies, lows, means) if scale == "minmax" else np.zeros(len(means))
+        centres = means if centred or scale not in ("none", "minmax") else origins
         centres = np.full(len(means), centres.mean()) if as_image and scale == "shared" else centres
         fills, widths = (means - centres) * factors, np.ones(len(means), np.int32)
         for place in np.flatnonzero(is_category).tolist():
