@@ -1,4 +1,4 @@
-"""What the generative classifiers share: their likelihoods, and the evidence."""
+"""The base of the generative classifiers: class priors, likelihoods, and the evidence p(row)."""
 
 from typing import Any
 
@@ -20,37 +20,45 @@ _ROWS_FOR_EVIDENCE = 1000
 
 
 class GenerativeClassifier(TiledPredictor[P], Generative, AcceptsWeights):
-    """Its score is log p(row, class). Its state has `totals`, the weight of each class."""
+    """A classifier whose score is log p(row, class).
+
+    A subclass stores each class's total weight as `totals` in its state, and its constructor calls `_load_priors`.
+    """
 
     tasks = ("classification",)
 
-    def _read_priors(self, state: State, classes: int) -> None:
-        self.totals = stored_numbers(state, "totals", classes)
-        require(self.totals.min() >= 0 and 0 < self.totals.sum() < np.inf, "totals")
-        self.log_priors = log_of(self.totals / self.totals.sum())
+    def _load_priors(self, state: State, classes: int) -> None:
+        self.class_totals = stored_numbers(state, "totals", classes)
+        require(self.class_totals.min() >= 0 and 0 < self.class_totals.sum() < np.inf, "totals")
+        self._priors = self.class_totals / self.class_totals.sum()
+        self.log_priors = _log_allowing_zero(self._priors)
 
-    def joint(self, table: Table) -> Array:
-        """As `score`, which may skip what is the same for every class."""
+    def log_joint(self, table: Table) -> Array:
+        """Return tiles of log p(row, class). Override it if `score` leaves out terms that all classes share."""
         return self.score(table)
 
     def log_likelihoods(self, table: Table) -> Array:
-        logs = self.in_chunks(self.joint, table, self.task.class_count) - np.maximum(self.log_priors, -HUGE)
+        log_joints = self.in_chunks(self.log_joint, table, self.task.class_count)
+        # A class with no rows has a log prior of minus infinity, which cannot be subtracted.
+        logs = log_joints - np.maximum(self.log_priors, -HUGE)
         return np.fmax(logs, -HUGE)
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
-        """The evidence of training rows, against which a new row's can be read."""
+        """Summarise the evidence of the training rows, which shows how unusual a new row's evidence is."""
         predictor = cls.predictor(fitted, table, target)
-        rows = sample_rows(_ROWS_FOR_EVIDENCE, len(table.values), np.random.default_rng(0))
-        evidence = log_evidence(predictor.log_likelihoods(table.take(rows)), predictor.totals / predictor.totals.sum())
-        lowest, low, median = np.quantile(evidence, [0, 0.01, 0.5]).tolist()
-        return {"log_evidence": {"lowest": lowest, "percentile_1": low, "median": median}}
-
-
-def log_of(numbers: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log(numbers)
+        sample = table.take(sample_rows(_ROWS_FOR_EVIDENCE, len(table), np.random.default_rng(0)))
+        evidence = log_evidence(predictor.log_likelihoods(sample), predictor._priors)
+        lowest, first_percentile, median = np.quantile(evidence, [0, 0.01, 0.5]).tolist()
+        return {"log_evidence": {"lowest": lowest, "percentile_1": first_percentile, "median": median}}
 
 
 def log_evidence(log_likelihoods: Array, priors: Array) -> Array:
-    return np.logaddexp.reduce(log_likelihoods + log_of(priors), axis=1)
+    """Return log p(row) for each row, from log p(row | class) of (rows, classes)."""
+    return np.logaddexp.reduce(log_likelihoods + _log_allowing_zero(priors), axis=1)
+
+
+def _log_allowing_zero(numbers: Array) -> Array:
+    """Return logarithms, with minus infinity for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(numbers)

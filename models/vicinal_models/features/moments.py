@@ -1,4 +1,4 @@
-"""Each column's weight, mean, spread and range within each class, over the values that are present."""
+"""Each column's weight, mean, variance and range within each class, over the values that are present."""
 
 from functools import reduce
 from typing import NamedTuple, Self
@@ -13,30 +13,45 @@ from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.target import Target
 
-_NO_LABELS, _NO_WEIGHTS = np.empty(0, np.int32), np.empty(0)
+_CELLS_PER_CHUNK = 2**17
+# Merging two chunks' results has a cost for each class, which so many rows make up for.
+_FEWEST_CHUNK_ROWS = 2048
+_FEWEST_CHUNK_ROWS_PER_CLASS = 256
+# A smaller variance is too near underflow to divide by.
+_SMALLEST_VARIANCE = 1e-290
+_SMALLEST_RELATIVE_VARIANCE = 1e-18
 
 
 class Moments(NamedTuple):
-    """Arrays of (classes, columns). `squares` is the weighted sum of squared deviations from the mean."""
+    """Weighted statistics, each of (classes, columns). The fields' names are the keys of its stored state."""
 
+    # The total weight of the rows in which the value is present.
     weights: Array
     means: Array
+    # The weighted sum of squared deviations from the mean.
     squares: Array
+    # The minimum and maximum, or LARGEST and -LARGEST where there is no value.
     lows: Array
     highs: Array
 
     @classmethod
     def of(cls, values: Array, target: Target | None = None, *, by_class: bool = True) -> "Moments":
-        classes = target.class_count if target and by_class else 0
-        check_size(5 * classes * values.shape[1], "The classes' statistics", "Use fewer columns.")
-        labels = target.values if target and classes else _NO_LABELS
-        weights = _NO_WEIGHTS if target is None or target.weights is None else target.weights
+        """Summarise a matrix, with the target's weights. Without classes or `by_class`, all rows are one class."""
+        rows, width = values.shape
+        classes = target.class_count if target is not None and by_class else 0
+        check_size(len(cls._fields) * classes * width, "The classes' statistics", "Use fewer columns.")
+        chunk_rows = max(_CELLS_PER_CHUNK // max(width, 1), _FEWEST_CHUNK_ROWS_PER_CLASS * classes, _FEWEST_CHUNK_ROWS)
+        labels = target.values if target is not None and classes else None
+        weights = None if target is None else target.weights
+        one_class = np.zeros(min(rows, chunk_rows), np.int32)
+        unit_weights = np.ones(min(rows, chunk_rows))
 
-        def some(start: int, stop: int) -> Moments:
-            return cls(*_moments(values[start:stop], labels[start:stop], weights[start:stop], max(classes, 1)))
+        def of_chunk(start: int, stop: int) -> Moments:
+            chunk_labels = one_class if labels is None else labels[start:stop]
+            chunk_weights = unit_weights if weights is None else weights[start:stop]
+            return cls(*_moments(values[start:stop], chunk_labels, chunk_weights, max(classes, 1)))
 
-        piece = max(2**17 // max(values.shape[1], 1), 256 * classes, 2048)
-        return reduce(Moments.merged, map_chunks(some, len(values), piece))
+        return reduce(Moments.merged, map_chunks(of_chunk, rows, chunk_rows))
 
     @classmethod
     def load(cls, state: State, classes: int, width: int) -> Self:
@@ -44,65 +59,98 @@ class Moments(NamedTuple):
         require((moments.weights >= 0).all() and (moments.squares >= 0).all(), "statistics")
         return moments
 
+    @property
+    def variances(self) -> Array:
+        return _per_weight(self.squares, self.weights)
+
+    @property
+    def varies(self) -> Array:
+        """Whether each class has more than one value in each column."""
+        return (self.lows < self.highs) & (self.variances > _SMALLEST_VARIANCE)
+
     def merged(self, other: "Moments") -> "Moments":
-        """Chan, Golub and LeVeque (1979)."""
-        weights, gaps = self.weights + other.weights, other.means - self.means
-        share = np.divide(other.weights, weights, out=np.zeros(weights.shape), where=weights > 0)
-        squares = self.squares + other.squares + gaps**2 * self.weights * share
-        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        return Moments(weights, self.means + gaps * share, squares, lows, highs)
+        """Return the moments of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
+        weights = self.weights + other.weights
+        differences = other.means - self.means
+        other_fraction = _per_weight(other.weights, weights)
+        return Moments(
+            weights,
+            means=self.means + differences * other_fraction,
+            squares=self.squares + other.squares + differences**2 * self.weights * other_fraction,
+            lows=np.minimum(self.lows, other.lows),
+            highs=np.maximum(self.highs, other.highs),
+        )
 
     def pooled(self) -> "Moments":
-        """Of all the classes as one."""
+        """Return the moments of all the classes as one, as (1, columns)."""
         weights = self.weights.sum(axis=0, keepdims=True)
-        shares = np.divide(self.weights, weights, out=np.zeros(self.weights.shape), where=weights > 0)
-        lows, highs = self.lows.min(axis=0, keepdims=True), self.highs.max(axis=0, keepdims=True)
-        means = np.where(lows == highs, lows, (shares * self.means).sum(axis=0, keepdims=True))
+        lows = self.lows.min(axis=0, keepdims=True)
+        highs = self.highs.max(axis=0, keepdims=True)
+        means = (_per_weight(self.weights, weights) * self.means).sum(axis=0, keepdims=True)
+        # Rounding must not move the mean of a constant column.
+        means = np.where(lows == highs, lows, means)
         squares = (self.squares + self.weights * (self.means - means) ** 2).sum(axis=0, keepdims=True)
         return Moments(weights, means, squares, lows, highs)
 
-    def among(self, class_places: Array, classes: int) -> "Moments":
-        """With room for new classes."""
-        grown = Moments(*_moments(np.empty((0, self.means.shape[1])), _NO_LABELS, _NO_WEIGHTS, classes))
-        for array, old in zip(grown, self, strict=True):
-            array[class_places] = old
+    def with_new_classes(self, old_class_indices: Array, classes: int) -> "Moments":
+        """Return moments for so many classes, of which the present ones have these indices and the rest no rows."""
+        shape = (classes, self.means.shape[1])
+        grown = Moments(
+            weights=np.zeros(shape),
+            means=np.zeros(shape),
+            squares=np.zeros(shape),
+            lows=np.full(shape, LARGEST),
+            highs=np.full(shape, -LARGEST),
+        )
+        for new, old in zip(grown, self, strict=True):
+            new[old_class_indices] = old
         return grown
 
     def select(self, columns: Array | list[int] | slice) -> "Moments":
         return Moments(*(np.ascontiguousarray(array[:, columns]) for array in self))
 
-    @property
-    def variances(self) -> Array:
-        return np.divide(self.squares, self.weights, out=np.zeros(self.squares.shape), where=self.weights > 0)
+    def regularised(self) -> "Moments":
+        """Return moments in which every class has a mean and a positive variance, in the columns that vary at all.
 
-    @property
-    def varies(self) -> Array:
-        return (self.lows < self.highs) & (self.variances > 1e-290)
-
-    def usable(self) -> "Moments":
-        """With a mean and a positive variance for every class, in the columns that vary at all.
-
-        A class with no value takes the column's own. One that is constant gets the column's variance over its
-        weight plus one, as if it had one more row from anywhere. No variance is under 1e-18 of the column's.
+        A class with no value takes the whole column's moments. A constant class gets the column's variance divided by
+        its weight plus one, as if it had one more row from anywhere. No variance is under 1e-18 of the column's.
         """
-        whole = self.pooled()
-        filled = Moments(*(np.where(self.weights > 0, own, pool) for own, pool in zip(self, whole, strict=True)))
-        variances = np.where(filled.varies, filled.variances, whole.variances / (filled.weights + 1))
-        return filled._replace(squares=np.maximum(variances, 1e-18 * whole.variances) * filled.weights)
+        pooled = self.pooled()
+        has_values = self.weights > 0
+        filled = Moments(*(np.where(has_values, own, whole) for own, whole in zip(self, pooled, strict=True)))
+        variances = np.where(filled.varies, filled.variances, pooled.variances / (filled.weights + 1))
+        variances = np.maximum(variances, _SMALLEST_RELATIVE_VARIANCE * pooled.variances)
+        return filled._replace(squares=variances * filled.weights)
+
+
+def _per_weight(sums: Array, weights: Array) -> Array:
+    """Divide by the weights, with 0 where there is no weight."""
+    return np.divide(sums, weights, out=np.zeros(sums.shape), where=weights > 0)
 
 
 @kernel
 def _moments(values: Array, labels: Array, weights: Array, classes: int) -> tuple[Array, ...]:
+    """Return the fields of `Moments`, each of (classes, columns), by one pass for the means and one for the squares.
+
+    `values` is (rows, columns), with NaN for missing values. `labels` and `weights` have an entry for each row, and
+    any further ones are ignored. Each mean lies within its range, so a constant column's squares are exactly 0.
+    """
     width = values.shape[1]
-    totals, means, squares = np.zeros((classes, width)), np.zeros((classes, width)), np.zeros((classes, width))
-    lows, highs = np.full((classes, width), LARGEST), np.full((classes, width), -LARGEST)
+    totals = np.zeros((classes, width))
+    means = np.zeros((classes, width))
+    squares = np.zeros((classes, width))
+    lows = np.full((classes, width), LARGEST)
+    highs = np.full((classes, width), -LARGEST)
     for row in range(len(values)):
-        label, weight = np.uint64(labels[row] if len(labels) else 0), weights[row] if len(weights) else 1.0
+        # An unsigned index needs no check for wrapping round.
+        label = np.uint64(labels[row])
+        weight = weights[row]
         for column in range(width):
             value = values[row, column]
-            totals[label, column] += weight if value == value else 0.0
-            means[label, column] += weight * value if value == value else 0.0
+            totals[label, column] += 0.0 if np.isnan(value) else weight
+            means[label, column] += 0.0 if np.isnan(value) else weight * value
         for column in range(width):
+            # Comparisons with NaN are false, so a missing value changes neither.
             value = values[row, column]
             lows[label, column] = value if value < lows[label, column] else lows[label, column]
             highs[label, column] = value if value > highs[label, column] else highs[label, column]
@@ -112,8 +160,9 @@ def _moments(values: Array, labels: Array, weights: Array, classes: int) -> tupl
                 mean = means[group, column] / totals[group, column]
                 means[group, column] = max(lows[group, column], min(mean, highs[group, column]))
     for row in range(len(values)):
-        label, weight = np.uint64(labels[row] if len(labels) else 0), weights[row] if len(weights) else 1.0
+        label = np.uint64(labels[row])
+        weight = weights[row]
         for column in range(width):
-            gap = values[row, column] - means[label, column]
-            squares[label, column] += weight * gap * gap if gap == gap else 0.0
+            deviation = values[row, column] - means[label, column]
+            squares[label, column] += 0.0 if np.isnan(deviation) else weight * deviation * deviation
     return totals, means, squares, lows, highs

@@ -1,104 +1,139 @@
-"""Each column's scale, and the value that stands in where one is missing."""
+"""The scaler, which makes numeric columns comparable. The design matrix and distances both use it."""
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import inline, kernel
+from vicinal_models.compute.jit import kernel
 from vicinal_models.compute.parallel import parallel_for
-from vicinal_models.core.errors import require
-from vicinal_models.core.schema import LARGEST
-from vicinal_models.core.state import State, stored_array
-from vicinal_models.core.table import Table
+from vicinal_models.core.schema import Column
+from vicinal_models.core.target import Target
+from vicinal_models.features.moments import Moments
+from vicinal_models.features.summation import order_free_sum
 
 Scale = Literal["auto", "standard", "minmax", "shared", "none"]
+ScaleParameter = Annotated[Scale, Field(description="How numeric columns are made comparable. Auto is standard.")]
 
-_MISSING_CATEGORY = -2.0
-_WORD = 2.0**31
+_CELLS_PER_CHUNK = 200_000
+# A column with less spread than this counts as constant.
+_SMALLEST_SPREAD = 1e-200
 
 
-class Scaling(NamedTuple):
-    """`fills` replaces missing values. A difference of raw values, times `weights`, is in scaled units.
+def categorical_mask(columns: Sequence[Column]) -> Array:
+    """Return whether each column is categorical. Booleans and ordinals are scaled like numbers."""
+    return np.array([column.kind == "categorical" for column in columns])
 
-    A missing number becomes the mean, and a missing category is a category of its own.
+
+class ColumnStatistics(NamedTuple):
+    """What a scaler is fitted from, over the values that are present. A column with none has zeros."""
+
+    means: Array
+    deviations: Array
+    minimums: Array
+    ranges: Array
+
+    @classmethod
+    def weighted(cls, values: Array, target: Target | None = None) -> Self:
+        """Summarise the columns of a matrix, with the target's row weights. The last bits depend on the row order."""
+        moments = Moments.of(values, target, by_class=False)
+        means = moments.means[0]
+        varies = moments.varies[0]
+        return cls(
+            means,
+            deviations=np.where(varies, np.sqrt(moments.variances[0]), 0.0),
+            minimums=np.where(varies, moments.lows[0], means),
+            ranges=np.where(varies, moments.highs[0] - moments.lows[0], 0.0),
+        )
+
+    @classmethod
+    def order_free(cls, values: Array) -> Self:
+        """Summarise the columns without weights, in a slower way that gives the same bits for any order of the rows.
+
+        Neighbour search needs that, since a last bit can decide which of two equally near rows comes first.
+        """
+        rows, width = values.shape
+        statistics = np.empty((len(cls._fields), width))
+
+        def summarise(start: int, stop: int) -> None:
+            _order_free_statistics(values, start, stop, statistics)
+
+        parallel_for(summarise, width, max(1, _CELLS_PER_CHUNK // rows))
+        return cls(*statistics)
+
+
+class Scaler(NamedTuple):
+    """A value is scaled as (value - centre) * factor. A column with no spread to divide by has a factor of 0."""
+
+    centres: Array
+    factors: Array
+
+    @classmethod
+    def fit(cls, statistics: ColumnStatistics, is_category: Array, scale: Scale, *, centred: bool = False) -> Self:
+        """Fit one kind of scaling. What it gives for categorical columns has no meaning.
+
+        `standard` and `shared` subtract the mean, `minmax` the minimum, and `none` nothing. With `centred`, all of
+        them subtract the mean.
+        """
+        spreads = _spreads(statistics, is_category, scale)
+        factors = np.divide(1.0, spreads, out=np.zeros(len(spreads)), where=spreads > _SMALLEST_SPREAD)
+        if scale == "minmax" and not centred:
+            return cls(statistics.minimums, factors)
+        if scale == "none" and not centred:
+            return cls(np.zeros(len(factors)), factors)
+        return cls(statistics.means, factors)
+
+    def transform(self, values: Array) -> Array:
+        return (values - self.centres) * self.factors
+
+
+def _spreads(statistics: ColumnStatistics, is_category: Array, scale: Scale) -> Array:
+    """Return the difference in each column that scaling turns into 1."""
+    deviations = np.where(is_category, 0.0, statistics.deviations)
+    if scale == "minmax":
+        return statistics.ranges
+    if scale == "shared":
+        return np.full(len(deviations), np.sqrt(np.mean(deviations**2)))
+    if scale == "none":
+        return np.ones(len(deviations))
+    return deviations
+
+
+@kernel
+def _order_free_statistics(values: Array, start: int, stop: int, statistics: Array) -> None:
+    """Summarise the columns from `start` to `stop` of `values`, which is (rows, columns) with NaN for missing values.
+
+    `statistics` is (4, columns), in the order of `ColumnStatistics`. No result depends on the order of the rows.
     """
-
-    fills: Array
-    weights: Array
-
-    @classmethod
-    def fit(cls, table: Table, scale: Scale) -> "Scaling":
-        moments = np.empty((len(table.columns), 3))
-        piece = max(1, 200_000 // len(table.values))
-        parallel_for(lambda start, stop: _moments(table.values, start, stop, moments), len(moments), piece)
-        means, deviations, ranges = moments.T
-        categorical = np.array([column.kind == "categorical" for column in table.columns])
-        shared = np.full(len(means), np.sqrt(np.mean(np.where(categorical, 0, deviations) ** 2)))
-        widths = {"standard": deviations, "minmax": ranges, "shared": shared, "none": np.ones(len(means))}[scale]
-        # A constant column has no unit of its own, and says nothing about who is nearest.
-        weights = np.divide(1.0, widths, out=np.zeros(len(widths)), where=widths > 1e-200)
-        return cls(np.where(categorical, _MISSING_CATEGORY, means), np.where(categorical, 1.0, weights))
-
-    @classmethod
-    def load(cls, state: State, width: int) -> "Scaling":
-        fills, weights = (stored_array(state, name, np.float64, width) for name in cls._fields)
-        require((np.abs(fills) <= LARGEST).all() and (np.isfinite(weights) & (weights >= 0)).all(), "scales")
-        return cls(fills, weights)
-
-    def fill(self, values: Array) -> Array:
-        """`values` with nothing missing: the same array if nothing was."""
-        return _filled(values, self.fills)
-
-
-@inline
-def order_free_sum(values: Array) -> float:
-    """A sum that is the same in any order: taken in 62-bit fixed point, where addition is exact."""
-    largest = 0.0
-    for value in values:
-        largest = max(largest, abs(value))
-    unit = math.ldexp(1.0, max(math.frexp(largest)[1], -900) - 31)
-    high = low = 0
-    for value in values:
-        units = value * (1 / unit)
-        high += int(units)
-        low += int((units - int(units)) * _WORD)
-    return (high + low / _WORD) * unit
-
-
-@kernel
-def _moments(values: Array, start: int, stop: int, moments: Array) -> None:
-    """The mean, standard deviation and range of the values present in some columns."""
-    room = np.empty(len(values))
+    present = np.empty(len(values))
     for column in range(start, stop):
-        count, low, high = 0, np.inf, -np.inf
+        count = 0
+        low = np.inf
+        high = -np.inf
         for value in values[:, column]:
-            if value == value:
-                room[count] = value
-                count, low, high = count + 1, min(low, value), max(high, value)
-        mean, deviation, extent = low if count else 0.0, 0.0, 0.0
-        if low < high:
-            extent = high - low
-            for at in range(count):
-                room[at] -= low
-            offset = order_free_sum(room[:count]) / count
-            for at in range(count):
-                room[at] = ((room[at] - offset) / extent) ** 2
-            mean, deviation = low + offset, extent * math.sqrt(order_free_sum(room[:count]) / count)
-        moments[column, 0], moments[column, 1], moments[column, 2] = mean, deviation, extent
-
-
-@kernel
-def _filled(values: Array, fills: Array) -> Array:
-    missing = False
-    for value in values.reshape(-1):
-        missing |= value != value
-    if not missing:
-        return values
-    filled = np.empty_like(values)
-    for row in range(len(values)):
-        for column in range(len(fills)):
-            value = values[row, column]
-            filled[row, column] = value if value == value else fills[column]
-    return filled
+            if not np.isnan(value):
+                present[count] = value
+                count += 1
+                low = min(low, value)
+                high = max(high, value)
+        if count == 0:
+            low = high = 0.0
+        extent = high - low
+        mean = low
+        deviation = 0.0
+        if extent > 0:
+            # Values are measured from the minimum and in units of the range, so that the fixed point loses little.
+            for index in range(count):
+                present[index] -= low
+            offset = order_free_sum(present[:count]) / count
+            for index in range(count):
+                present[index] = ((present[index] - offset) / extent) ** 2
+            mean = low + offset
+            deviation = extent * math.sqrt(order_free_sum(present[:count]) / count)
+        statistics[0, column] = mean
+        statistics[1, column] = deviation
+        statistics[2, column] = low
+        statistics[3, column] = extent

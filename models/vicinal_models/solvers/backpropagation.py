@@ -1,240 +1,185 @@
-"""One pass of gradient descent over the rows, in float32: in batches through any layers, or row by row through one."""
+"""Backpropagation through fully connected layers, in float32, and an epoch of mini-batches built on it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy import float32
 
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import inline, inline_fastmath, kernel
-from vicinal_models.compute.tiles import dot
-from vicinal_models.solvers.layers import RELU, TANH
+from vicinal_models.compute.jit import inline_fastmath, kernel
+from vicinal_models.solvers.descent_settings import DescentSettings, TrainingRows
+from vicinal_models.solvers.layers import IDENTITY, RELU, SIGMOID, TANH, Layers, parameter_count
+from vicinal_models.solvers.losses import loss_and_gradient
+from vicinal_models.solvers.optimisers import take_step
 
-LOG_LOSS, SQUARES, PERCEPTRON = range(3)
-PLAIN, MOMENTUM, ADAM = range(3)
-
-_F = np.float32
-_ROWS_AT_ONCE = 512
-# Smaller numbers would decay into subnormal ones, which are very slow.
-_NEGLIGIBLE = _F(1e-18)
+# A larger batch goes through the network in chunks of so many rows.
+_CHUNK_ROWS = 512
+_PREFETCHED_ROWS = 2
 
 
-class StepSettings(NamedTuple):
-    loss: int
-    is_numeric: bool
-    activation: int
-    optimiser: int
-    batch_size: int
-    decay: float  # the penalty, for each row
+class FlatNetwork(NamedTuple):
+    """`Layers` as kernels take it."""
+
+    parameters: Array
+    # Both are (layers + 1,). Layer i has `sizes[i]` inputs, and its parameters begin at `starts[i]`.
+    sizes: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, layers: Layers) -> Self:
+        """Make a view that shares the layers' parameters."""
+        starts = [parameter_count(layers.sizes[: layer + 1]) for layer in range(len(layers.sizes))]
+        return cls(layers.parameters, np.array(layers.sizes), np.array(starts))
 
 
-@inline
-def to_errors(outputs: Array, target: float, weight: float, setting: StepSettings) -> float:
-    """Turn one row's outputs into the loss's slopes, and return the loss. A perceptron's counts mistakes."""
-    label, count, loss = int(target), len(outputs), 0.0
-    sign = 2 * label - 1
-    if setting.loss == SQUARES:
-        for at in range(count):
-            wanted = target if setting.is_numeric else sign if count == 1 else 2 * (at == label) - 1
-            loss, outputs[at] = loss + (outputs[at] - wanted) ** 2 / 2, (outputs[at] - wanted) * weight
-    elif setting.loss == PERCEPTRON and count == 1:
-        loss = 0.0 if sign * outputs[0] > 0 else 1.0
-        outputs[0] = -sign * weight * loss
-    elif setting.loss == PERCEPTRON:
-        rival = int(label == 0)
-        for at in range(count):
-            rival = at if at != label and outputs[at] > outputs[rival] else rival
-        loss = 0.0 if outputs[label] > outputs[rival] else 1.0
-        for at in range(count):
-            outputs[at] = weight * loss * ((at == rival) - np.int64(at == label))
-    elif count == 1:
-        lead = sign * outputs[0]
-        small = math.exp(-min(abs(lead), 40.0))
-        loss, outputs[0] = math.log1p(small) + max(-lead, 0), -sign * weight * (small if lead > 0 else 1) / (1 + small)
-    else:
-        top, total = outputs[0], 0.0
-        for at in range(count):
-            top = max(top, outputs[at])
-        loss = top - outputs[label]
-        for at in range(count):
-            outputs[at] = math.exp(max(outputs[at] - top, _F(-30)))
-            total += outputs[at]
-        for at in range(count):
-            outputs[at] = (outputs[at] / total - (at == label)) * weight
-        loss += math.log(total)
-    return loss * weight
+class NetworkWorkspace(NamedTuple):
+    """Scratch space for one chunk of rows. It serves one thread at a time."""
+
+    # From `starts[i]` on, these two have a matrix of (rows, sizes[i]): layer i's inputs, and the gradient by them.
+    # The last matrix is the network's outputs.
+    activations: Array
+    deltas: Array
+    starts: Array
+    # One chunk's gradient by the parameters, where a batch has several chunks.
+    chunk_gradient: Array
+
+    @classmethod
+    def make(cls, network: FlatNetwork, most_rows: int) -> Self:
+        """Make the space for batches of up to so many rows."""
+        starts = np.cumsum([0, *network.sizes]) * min(most_rows, _CHUNK_ROWS)
+        return cls(
+            activations=np.empty(starts[-1], np.float32),
+            deltas=np.empty(starts[-1], np.float32),
+            starts=starts,
+            chunk_gradient=np.empty(len(network.parameters) if most_rows > _CHUNK_ROWS else 0, np.float32),
+        )
 
 
 @kernel
-def row_by_row(
-    matrix: Array,
-    targets: Array,
-    weights: Array,
+def minibatch_epoch(
+    rows: TrainingRows,
     order: Array,
-    flat: Array,
-    lags: Array,
+    network: FlatNetwork,
+    workspace: NetworkWorkspace,
+    optimiser_state: Array,
     steps: float,
     rate: float,
-    is_capped: bool,
-    setting: StepSettings,
+    settings: DescentSettings,
 ) -> float:
-    """Plain descent on one layer. If `is_capped`, no step overshoots its own row.
+    """Take a step for each batch of the rows whose indices are in `order`, after `steps` earlier steps.
 
-    Unless `lags` is empty, it sums each change times the steps before it, from which the mean weights follow.
+    The last batch may be short. Returns the sum of the rows' losses, each from before its own step.
     """
-    width = matrix.shape[1]
-    outputs, loss = np.empty(len(flat) // (width + 1), _F), 0.0
-    biases = len(outputs) * width
-    for turn in range(len(order)):
-        simd.prefetch_whole(matrix[order[min(turn + 4, len(order) - 1)]])
-        row = matrix[order[turn]]
-        for at in range(len(outputs)):
-            outputs[at] = dot(row, flat[at * width :]) + flat[biases + at]
-        loss += to_errors(outputs, targets[order[turn]], weights[order[turn]], setting)
-        own = min(rate, 1 / (weights[order[turn]] * (1 + dot(row, row)))) if is_capped else rate
-        # The penalty is paid every few rows, since float32 would lose one row's share.
-        keep = _F(max(1 - 32 * rate * setting.decay, 0) if turn % 32 == 31 else 1)
-        for at in range(len(outputs)):
-            change, line = _F(-own * outputs[at]), flat[at * width :]
-            if change or keep < 1:
-                for column in range(width):
-                    line[column] = keep * line[column] + change * row[column]
-                flat[biases + at] += change
-                for column in range(width if len(lags) else 0):
-                    lags[at * width + column] += (steps + turn) * change * row[column]
-                if len(lags):
-                    lags[biases + at] += (steps + turn) * change
+    gradient = np.empty_like(network.parameters)
+    # For a literal True, Numba would compile `batch_loss` a second time.
+    with_gradient = np.bool_(True)
+    loss = 0.0
+    for start in range(0, len(order), settings.batch_size):
+        batch = order[start : start + settings.batch_size]
+        steps += 1
+        loss += batch_loss(rows, batch, network, workspace, settings, with_gradient, gradient)
+        take_step(network.parameters, network.sizes, gradient, len(batch), optimiser_state, steps, rate, settings)
     return loss
 
 
-@inline_fastmath
-def _add_and_activate(sums: Array, biases: Array, activation: int) -> None:
-    for row in range(len(sums)):
-        for at in range(len(biases)):
-            total = sums[row, at] + biases[at]
-            sums[row, at] = max(total, _F(0)) if activation == RELU else total
-        for at in range(len(biases) if activation > RELU else 0):
-            total = sums[row, at]
-            sums[row, at] = math.tanh(total) if activation == TANH else _F(0.5) + math.tanh(total / _F(2)) / _F(2)
-
-
-@inline_fastmath
-def _through_activation(errors: Array, outputs: Array, activation: int) -> None:
-    for at in range(len(errors)):
-        own = outputs[at]
-        slope = _F(own > 0) if activation == RELU else _F(1) - own * own if activation == TANH else own * (_F(1) - own)
-        errors[at] *= slope
-
-
-@inline_fastmath
-def _move(
-    flat: Array, slopes: Array, means: Array, squares: Array, share: Any, decay: Any, rate: Any, kind: int
-) -> None:
-    """Adam's (Kingma and Ba, 2015) corrections for its start are in `rate`."""
-    share, decay, rate = _F(share), _F(decay), _F(rate)
-    for at in range(len(flat)):
-        slope = slopes[at] * share + decay * flat[at]
-        slope = slope if abs(slope) > _NEGLIGIBLE else _NEGLIGIBLE
-        if kind == ADAM:
-            means[at] = _F(0.9) * means[at] + _F(0.1) * slope
-            squares[at] = _F(0.999) * squares[at] + _F(0.001) * slope * slope
-            slope = means[at] / (math.sqrt(squares[at]) + _F(1e-8))
-        elif kind == MOMENTUM:
-            means[at] = _F(0.9) * means[at] + slope
-            slope += _F(0.9) * means[at]
-        flat[at] -= rate * slope
-
-
 @kernel
-def find_slopes(
-    matrix: Array,
-    targets: Array,
-    weights: Array,
-    rows: Array,
-    flat: Array,
-    sizes: Array,
-    setting: StepSettings,
-    slopes: Array,
+def batch_loss(
+    rows: TrainingRows,
+    batch: Array,
+    network: FlatNetwork,
+    workspace: NetworkWorkspace,
+    settings: DescentSettings,
+    with_gradient: bool,
+    gradient: Array,
 ) -> float:
-    """The rows' summed loss; and, unless `slopes` is empty, its gradient, by backpropagation."""
-    depth, room, loss = len(sizes) - 1, min(len(rows), _ROWS_AT_ONCE), 0.0
-    # Where each layer's weights start in `flat`, and its inputs in `signals` and `errors`.
-    starts, firsts = np.zeros(depth + 1, np.int64), np.zeros(depth + 2, np.int64)
-    for layer in range(depth + 1):
-        firsts[layer + 1] = firsts[layer] + room * sizes[layer]
-        starts[layer] = starts[layer - 1] + (sizes[layer - 1] + 1) * sizes[layer] if layer else 0
-    signals, errors = np.empty(firsts[-1], _F), np.empty(firsts[-1], _F)
-    further = np.empty(len(slopes) * (len(rows) > room), _F)
-    for start in range(0, len(rows), max(room, 1)):
-        count, found = min(room, len(rows) - start), further if start else slopes
-        outputs = _part(signals, 0, count, sizes[0])
-        for at in range(count):
-            simd.prefetch_whole(matrix[rows[start + min(at + 2, count - 1)]])
-            source, copy = matrix[rows[start + at]], outputs[at]
+    """Return the summed loss of the rows whose indices are in `batch`. The workspace must be for at least so many.
+
+    If `with_gradient`, that loss's gradient overwrites `gradient`, which has the shape of the network's parameters.
+    Otherwise `gradient` is not touched.
+    """
+    matrix, targets, row_weights = rows
+    parameters, sizes, parameter_starts = network
+    activations, deltas, starts, chunk_gradient = workspace
+    depth = len(sizes) - 1
+    loss = 0.0
+    for start in range(0, len(batch), _CHUNK_ROWS):
+        count = min(_CHUNK_ROWS, len(batch) - start)
+
+        # Gather the chunk's rows.
+        outputs = _matrix_at(activations, starts[0], count, sizes[0])
+        for row in range(count):
+            simd.prefetch_whole(matrix[batch[start + min(row + _PREFETCHED_ROWS, count - 1)]])
+            source = matrix[batch[start + row]]
+            copy = outputs[row]
             for column in range(len(source)):
                 copy[column] = source[column]
+
+        # The forward pass.
         for layer in range(depth):
-            own = _part(flat, starts[layer], sizes[layer + 1], sizes[layer])
-            outputs = np.dot(outputs, own.T, _part(signals, firsts[layer + 1], count, sizes[layer + 1]))
-            biases = flat[starts[layer] + own.size : starts[layer + 1]]
-            _add_and_activate(outputs, biases, setting.activation if layer + 1 < depth else -1)
-        for at in range(count):
-            loss += to_errors(outputs[at], targets[rows[start + at]], weights[rows[start + at]], setting)
-        above = outputs
-        for layer in range(depth - 1 if len(slopes) else -1, -1, -1):
-            inputs, shape = _part(signals, firsts[layer], count, sizes[layer]), (sizes[layer + 1], sizes[layer])
-            np.dot(above.T, inputs, _part(found, starts[layer], *shape))
-            for_biases = found[starts[layer + 1] - sizes[layer + 1] : starts[layer + 1]]
-            for_biases[:] = 0
-            for at in range(count):
-                for unit in range(len(for_biases)):
-                    for_biases[unit] += above[at, unit]
-            if layer:
-                above = np.dot(
-                    above, _part(flat, starts[layer], *shape), _part(errors, firsts[layer], count, sizes[layer])
-                )
-                _through_activation(above.reshape(-1), inputs.reshape(-1), setting.activation)
-        if start:
-            slopes += further
+            weights = _matrix_at(parameters, parameter_starts[layer], sizes[layer + 1], sizes[layer])
+            biases = parameters[parameter_starts[layer] + weights.size : parameter_starts[layer + 1]]
+            outputs = np.dot(outputs, weights.T, _matrix_at(activations, starts[layer + 1], count, sizes[layer + 1]))
+            _add_biases_and_activate(outputs, biases, settings.activation if layer + 1 < depth else IDENTITY)
+        for row in range(count):
+            index = batch[start + row]
+            loss += loss_and_gradient(outputs[row], targets[index], row_weights[index], settings)
+        if not with_gradient:
+            continue
+
+        # The backward pass. `delta` is the gradient by the current layer's sums.
+        destination = gradient if start == 0 else chunk_gradient
+        delta = outputs
+        for layer in range(depth - 1, -1, -1):
+            first = parameter_starts[layer]
+            inputs = _matrix_at(activations, starts[layer], count, sizes[layer])
+            weight_gradient = _matrix_at(destination, first, sizes[layer + 1], sizes[layer])
+            np.dot(delta.T, inputs, weight_gradient)
+            bias_gradient = destination[first + weight_gradient.size : parameter_starts[layer + 1]]
+            bias_gradient[:] = 0
+            for row in range(count):
+                for unit in range(len(bias_gradient)):
+                    bias_gradient[unit] += delta[row, unit]
+            if layer > 0:
+                weights = _matrix_at(parameters, first, sizes[layer + 1], sizes[layer])
+                delta = np.dot(delta, weights, _matrix_at(deltas, starts[layer], count, sizes[layer]))
+                _multiply_by_derivative(delta.reshape(-1), inputs.reshape(-1), settings.activation)
+        if start > 0:
+            gradient += chunk_gradient
     return loss
 
 
 @kernel
-def _part(cells: Array, start: int, rows: int, columns: int) -> Array:
+def _matrix_at(cells: Array, start: int, rows: int, columns: int) -> Array:
+    """Return a view of (rows, columns) into the flat `cells`, from `start` on."""
     return cells[start : start + rows * columns].reshape(rows, columns)
 
 
-@kernel
-def take_step(
-    flat: Array, sizes: Array, slopes: Array, rows: int, memory: Array, steps: float, rate: float, setting: StepSettings
-) -> None:
-    """`slopes` are summed over `rows`. `memory` is the optimiser's, of (2, weights). Biases pay no penalty."""
-    rate *= math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps) if setting.optimiser == ADAM else 1
-    first = 0
-    for layer in range(len(sizes) - 1):
-        for count, decay in ((sizes[layer] * sizes[layer + 1], setting.decay), (sizes[layer + 1], 0.0)):
-            own = slice(first, first + count)
-            _move(flat[own], slopes[own], memory[0][own], memory[1][own], 1 / rows, decay, rate, setting.optimiser)
-            first += count
+@inline_fastmath
+def _add_biases_and_activate(sums: Array, biases: Array, activation: int) -> None:
+    """Turn a layer's weighted sums, of (rows, units), into its outputs, in place."""
+    for row in range(len(sums)):
+        for unit in range(len(biases)):
+            total = sums[row, unit] + biases[unit]
+            sums[row, unit] = max(total, float32(0)) if activation == RELU else total
+        if activation == TANH:
+            for unit in range(len(biases)):
+                sums[row, unit] = math.tanh(sums[row, unit])
+        elif activation == SIGMOID:
+            for unit in range(len(biases)):
+                sums[row, unit] = float32(0.5) + math.tanh(sums[row, unit] / float32(2)) / float32(2)
 
 
-@kernel
-def in_batches(
-    matrix: Array,
-    targets: Array,
-    weights: Array,
-    order: Array,
-    flat: Array,
-    sizes: Array,
-    memory: Array,
-    steps: float,
-    rate: float,
-    setting: StepSettings,
-) -> float:
-    slopes, loss = np.empty_like(flat), 0.0
-    for start in range(0, len(order), setting.batch_size):
-        rows, steps = order[start : start + setting.batch_size], steps + 1
-        loss += find_slopes(matrix, targets, weights, rows, flat, sizes, setting, slopes)
-        take_step(flat, sizes, slopes, len(rows), memory, steps, rate, setting)
-    return loss
+@inline_fastmath
+def _multiply_by_derivative(deltas: Array, outputs: Array, activation: int) -> None:
+    """Apply the chain rule in place, with the derivative worked out from the activation's outputs. Both are flat."""
+    for index in range(len(deltas)):
+        output = outputs[index]
+        if activation == RELU:
+            derivative = float32(output > 0)
+        elif activation == TANH:
+            derivative = float32(1) - output * output
+        else:
+            derivative = output * (float32(1) - output)
+        deltas[index] *= derivative

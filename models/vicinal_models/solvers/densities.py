@@ -1,57 +1,86 @@
-"""Kernels that add columns' log likelihoods, for each class or component, to tiles. A missing value adds nothing."""
+"""The log densities of independent columns, which naive Bayes and mixtures add up.
+
+Each `add_` kernel adds to `logs`, of (tiles, classes, 16), where a class may also be a mixture's component. A missing
+value adds nothing, which marginalises its column out.
+"""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
+from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.simd import WIDTH
 from vicinal_models.compute.tiles import load_column, store_column
 from vicinal_models.features.binning import Bins, count_below
 
-HALF_LOG_TAU = math.log(math.tau) / 2
+HALF_LOG_2PI = math.log(math.tau) / 2
+
+# Exponents stop here, so that the difference of two is never NaN.
+_LARGEST_EXPONENT = 1e290
+# A term of a density estimate is dropped once its logarithm is so far below that of the largest.
+_NEGLIGIBLE_EXPONENT = 30
 
 
-def gaussian_terms(means: Array, variances: Array) -> tuple[Array, Array, Array]:
-    """What `add_gaussians` takes, from arrays of (classes, columns)."""
-    return (
-        np.ascontiguousarray(means),
-        np.sqrt(0.5 / variances, order="C"),
-        np.log(variances, order="C") / 2 + HALF_LOG_TAU,
-    )
+class GaussianTerms(NamedTuple):
+    """Gaussians, each of whose log densities is -((value - mean) * inverse_width)^2 - log_normaliser."""
+
+    # All are (classes, columns).
+    means: Array
+    inverse_widths: Array
+    log_normalisers: Array
+
+    @classmethod
+    def of(cls, means: Array, variances: Array) -> Self:
+        inverse_widths = np.sqrt(0.5 / variances, order="C")
+        log_normalisers = np.log(variances, order="C") / 2 + HALF_LOG_2PI
+        return cls(np.ascontiguousarray(means), inverse_widths, log_normalisers)
 
 
 @kernel
-def add_gaussians(tiles: Array, means: Array, sharpness: Array, log_norms: Array, logs: Array) -> None:
-    for block in range(len(tiles)):
+def add_gaussian(tiles: Array, means: Array, inverse_widths: Array, log_normalisers: Array, logs: Array) -> None:
+    """Add Gaussian log densities, from the fields of `GaussianTerms`. `tiles` is (tiles, columns, 16).
+
+    The padding is treated like the rows.
+    """
+    for tile in range(len(tiles)):
         for label in range(len(means)):
             total = simd.splat(0.0)
             for column in range(tiles.shape[1]):
-                values = load_column(tiles, block, column)
-                z = simd.multiply(simd.subtract(values, means[label, column]), sharpness[label, column])
-                term = simd.multiply_add(z, z, simd.splat(log_norms[label, column]))
-                total = simd.where(simd.at_most(values, np.inf), simd.add(total, term), total)
-            store_column(logs, block, label, simd.subtract(load_column(logs, block, label), total))
+                values = load_column(tiles, tile, column)
+                scaled = simd.multiply(simd.subtract(values, means[label, column]), inverse_widths[label, column])
+                term = simd.multiply_add(scaled, scaled, simd.splat(log_normalisers[label, column]))
+                is_present = simd.at_most(values, np.inf)
+                total = simd.where(is_present, simd.add(total, term), total)
+            store_column(logs, tile, label, simd.subtract(load_column(logs, tile, label), total))
 
 
 @kernel
-def add_switches(tiles: Array, off: Array, on: Array, logs: Array) -> None:
-    """`on[class, column]` where a value is above 0, and `off` where it is not."""
-    for block in range(len(tiles)):
-        for label in range(len(on)):
-            total = load_column(logs, block, label)
+def add_bernoulli(tiles: Array, log_off: Array, log_on: Array, logs: Array) -> None:
+    """Add `log_on` for a value above 0, and `log_off` for any other. Both are (classes, columns).
+
+    `tiles` is (tiles, columns, 16), and the padding is treated like the rows.
+    """
+    for tile in range(len(tiles)):
+        for label in range(len(log_on)):
+            total = load_column(logs, tile, label)
             for column in range(tiles.shape[1]):
-                values = load_column(tiles, block, column)
-                otherwise = simd.where(simd.at_most(values, 0.0), off[label, column], 0.0)
-                total = simd.add(total, simd.where(simd.below(0.0, values), on[label, column], otherwise))
-            store_column(logs, block, label, total)
+                values = load_column(tiles, tile, column)
+                # NaN fails both comparisons, and so gets 0.
+                unless_on = simd.where(simd.at_most(values, 0.0), log_off[label, column], 0.0)
+                total = simd.add(total, simd.where(simd.below(0.0, values), log_on[label, column], unless_on))
+            store_column(logs, tile, label, total)
 
 
 @kernel
-def add_lookups(states: Array, starts: Array, tables: Array, logs: Array) -> None:
-    """`tables` is (classes, slots)."""
+def add_categorical(states: Array, starts: Array, tables: Array, logs: Array) -> None:
+    """Add the log probability of each column's state. The padding is left alone.
+
+    `states`, of (columns, rows), and `starts` are from one `Bins`. `tables` is (classes, slots), with 0 in the slots
+    for missing values.
+    """
     for row in range(states.shape[1]):
         for label in range(len(tables)):
             total = 0.0
@@ -62,51 +91,72 @@ def add_lookups(states: Array, starts: Array, tables: Array, logs: Array) -> Non
 
 @kernel
 def count_slots(states: Array, starts: Array, labels: Array, weights: Array, classes: int) -> Array:
-    """(classes, slots): the weight of the rows in each."""
+    """Return the weight of each class's rows in each slot, as (classes, slots).
+
+    `states`, of (columns, rows), and `starts` are from one `Bins`. `labels` and `weights` are (rows,), and every label
+    must be below `classes`.
+    """
     counts = np.zeros((classes, starts[-1]))
     for row in range(states.shape[1]):
-        label, weight = np.uint64(labels[row]), weights[row]
+        label = np.uint64(labels[row])
+        weight = weights[row]
         for column in range(len(states)):
             counts[label, np.uint64(starts[column] + states[column, row])] += weight
     return counts
 
 
-def log_shares(counts: Array, bins: Bins, smoothing: float) -> Array:
-    """Along the last axis, of slots: each state's smoothed share of its column. The slot for missing gets 0."""
-    counts, missing = counts + smoothing, bins.starts[1:] - 1
-    counts[..., missing] = 0
-    totals = np.add.reduceat(counts, bins.starts[:-1], axis=-1)
-    counts /= np.repeat(totals, bins.sizes + 1, axis=-1)
-    counts[..., missing] = 1
-    return np.log(counts, out=counts)
+def log_probabilities(counts: Array, bins: Bins, smoothing: float) -> Array:
+    """Turn counts, whose last axis is slots, into each state's smoothed log probability within its column.
+
+    The slots for missing values get 0.
+    """
+    missing_slots = bins.starts[1:] - 1
+    probabilities = counts + smoothing
+    probabilities[..., missing_slots] = 0
+    totals = np.add.reduceat(probabilities, bins.starts[:-1], axis=-1)
+    probabilities /= np.repeat(totals, bins.sizes + 1, axis=-1)
+    probabilities[..., missing_slots] = 1
+    return np.log(probabilities, out=probabilities)
 
 
 @kernel
 def add_kernel_densities(
-    values: Array, places: Array, centres: Array, masses: Array, starts: Array, widths: Array, logs: Array
+    values: Array, indices: Array, centres: Array, masses: Array, starts: Array, bandwidths: Array, logs: Array
 ) -> None:
-    """Column c and class k have the sorted centres from `starts[c * classes + k]`, and bandwidth `widths[c, k]`.
+    """Add Gaussian kernel density estimates for the columns of `values` with these `indices`. Padding is left alone.
 
-    The sum is taken relative to the nearest centre's term, so that it cannot vanish.
+    `bandwidths` is (those columns, classes). The estimate for column c and class k has sorted `centres`, and positive
+    `masses`, from `starts[c * classes + k]` to the next start. An estimate with no centres adds nothing.
     """
-    classes = widths.shape[1]
+    classes = bandwidths.shape[1]
     for row in range(len(values)):
-        for column in range(len(places)):
-            value = values[row, places[column]]
-            for label in range(classes if value == value else 0):
-                first, stop = starts[column * classes + label], starts[column * classes + label + 1]
-                if first == stop:
-                    continue
-                above, sharpness = (
-                    first + count_below(centres, first, stop - first, value),
-                    0.5**0.5 / widths[column, label],
-                )
-                gap = min(abs(value - centres[max(above - 1, first)]), abs(centres[min(above, stop - 1)] - value))
-                least, total = min((gap * sharpness) ** 2, 1e290), 0.0
-                for start, end, direction in ((above - 1, first - 1, -1), (above, np.int64(stop), 1)):
-                    for at in range(start, end, direction):
-                        excess = min(((value - centres[at]) * sharpness) ** 2, 1e290) - least
-                        if excess > 30:
-                            break
-                        total += masses[at] * math.exp(-excess)
-                logs[row // WIDTH, label, row % WIDTH] += math.log(total / widths[column, label]) - least - HALF_LOG_TAU
+        for column in range(len(indices)):
+            value = values[row, indices[column]]
+            if np.isnan(value):
+                continue
+            for label in range(classes):
+                first = np.int64(starts[column * classes + label])
+                stop = np.int64(starts[column * classes + label + 1])
+                if first < stop:
+                    log_density = _log_kernel_density(value, centres, masses, first, stop, bandwidths[column, label])
+                    logs[row // WIDTH, label, row % WIDTH] += log_density
+
+
+@inline
+def _log_kernel_density(value: float, centres: Array, masses: Array, first: int, stop: int, bandwidth: float) -> float:
+    """Return one estimate's log density. Its terms are summed relative to the nearest centre's, so none underflows."""
+    inverse_width = 0.5**0.5 / bandwidth
+    above = first + count_below(centres, first, stop - first, value)
+    distance_below = abs(value - centres[max(above - 1, first)])
+    distance_above = abs(centres[min(above, stop - 1)] - value)
+    least_exponent = min((min(distance_below, distance_above) * inverse_width) ** 2, _LARGEST_EXPONENT)
+    total = 0.0
+    downwards = (above - 1, first - 1, -1)
+    upwards = (above, stop, 1)
+    for start, end, step in (downwards, upwards):
+        for index in range(start, end, step):
+            excess = min(((value - centres[index]) * inverse_width) ** 2, _LARGEST_EXPONENT) - least_exponent
+            if excess > _NEGLIGIBLE_EXPONENT:
+                break
+            total += masses[index] * math.exp(-excess)
+    return math.log(total / bandwidth) - least_exponent - HALF_LOG_2PI

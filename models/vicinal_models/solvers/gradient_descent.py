@@ -1,53 +1,34 @@
-"""The one driver of gradient descent: full-batch, mini-batch or online, for one layer or many."""
+"""Gradient descent, one epoch at a time: full-batch, mini-batch or online, for one layer or many."""
 
 import math
-from typing import Annotated, Any, Literal
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
 from vicinal_models.compute.parallel import map_chunks
-from vicinal_models.core.context import Context
-from vicinal_models.core.errors import DataWarning, Diverged
-from vicinal_models.core.fitted import learning_curve
-from vicinal_models.core.parameters import Parameters
+from vicinal_models.core.errors import Diverged
 from vicinal_models.core.target import Target
-from vicinal_models.data.sampling import random_index
-from vicinal_models.features.design_matrix import ScaleParameter
-from vicinal_models.solvers import backpropagation
+from vicinal_models.solvers.backpropagation import FlatNetwork, NetworkWorkspace, batch_loss, minibatch_epoch
+from vicinal_models.solvers.descent_settings import LOG_LOSS, PERCEPTRON, SGD, DescentSettings, TrainingRows
 from vicinal_models.solvers.layers import RELU, Layers
+from vicinal_models.solvers.online_descent import ROWS_PER_DECAY, online_epoch
+from vicinal_models.solvers.optimisers import new_optimiser_state, take_step
 
-BatchSize = Annotated[int, Field(ge=1, le=2**31)] | Literal["all"]
-Epochs = Annotated[int, Field(ge=1, le=1_000_000, description="The most passes over the rows.")]
-Penalty = Annotated[
-    float, Field(ge=0, le=1e15, description="Adds l2 / 2 times the squared weights to the summed loss.")
-]
+POWER_ITERATIONS = 20
 
-# An epoch must lower the loss by this share to count as progress.
-_TOLERANCE = 1e-3
-_PATIENCE = 10
-# With no progress, plain descent lowers its rate this often before it stops.
-_SLOWINGS = 4
-_PRODUCTS_TO_SHARE = 10**7
-
-
-class DescentParameters(Parameters):
-    epochs: Epochs = 1000
-    batch_size: BatchSize | None = Field(1, description="Rows for each step: 1 is online, and all is full-batch.")
-    learning_rate: float | None = Field(None, gt=0, le=1e6, description="At first. Default: one that suits the rows.")
-    scale: ScaleParameter = "auto"
+_ROWS_FOR_CURVATURE = 2000
+# A batch that needs so many multiplications is split among the threads, in 2 to 8 parts of about this many rows.
+_PRODUCTS_FOR_THREADS = 10**7
+_ROWS_PER_PART = 256
+# Past either of these, the descent has diverged.
+_LARGEST_LOSS = 1e30
+_LARGEST_PARAMETER = 1e15
 
 
-def warn_not_converged(converged: bool, context: Context, advice: str = "Raise `epochs`.") -> dict[str, Any]:
-    if not converged:
-        context.warnings.append(DataWarning("not_converged", f"The fit did not converge. {advice}"))
-    return {"converged": converged}
-
-
-class Descent:
-    """It changes `layers` in place."""
+class GradientDescent:
+    """The state of one descent, which changes `layers` in place. `training_loop.py` runs it until it converges."""
 
     def __init__(
         self,
@@ -59,154 +40,157 @@ class Descent:
         batch_size: int | str,
         rate: float | None,
         l2: float,
-        optimiser: int = backpropagation.PLAIN,
+        optimiser: int = SGD,
         activation: int = RELU,
         averaged: bool = False,
     ) -> None:
+        """`matrix` is float32 of (rows, inputs). Without a `rate`, it takes one at which plain SGD is stable."""
         weights = target.row_weights()
-        size = min(batch_size, len(matrix)) if isinstance(batch_size, int) else len(matrix)
-        self.layers, self.steps, self._sizes = layers, 0.0, np.array(layers.sizes)
-        self._rows = matrix, target.values.astype(np.float64), weights / weights.mean()
-        self._setting = backpropagation.StepSettings(
-            loss, not target.class_count, activation, optimiser, size, l2 / weights.sum()
+        self.layers = layers
+        self.rows = TrainingRows(matrix, target.values.astype(np.float64), weights / weights.mean())
+        self.settings = DescentSettings(
+            loss=loss,
+            is_regression=target.class_count == 0,
+            activation=activation,
+            optimiser=optimiser,
+            batch_size=min(batch_size, len(matrix)) if isinstance(batch_size, int) else len(matrix),
+            weight_decay=l2 / weights.sum(),
+            is_averaged=averaged,
+            limits_steps=rate is None and loss != PERCEPTRON,
         )
-        self._memory = np.zeros((2, len(layers.flat)), np.float32)
-        self._lags = np.zeros(len(layers.flat) * averaged)
-        self._is_capped = rate is None and loss != backpropagation.PERCEPTRON
-        self.rate = rate or self._safe_rate()
+        self.rate = rate or self._stable_rate()
+        self.steps = 0.0
+        self._network = FlatNetwork.of(layers)
+        self._optimiser_state = new_optimiser_state(len(layers.parameters))
+        # For averaging: the sum of each change times the number of steps before it. Divided by the number of steps,
+        # it is how far the latest parameters are from their mean.
+        self._timed_changes = np.zeros(len(layers.parameters) if averaged else 0)
 
-    def _safe_rate(self) -> float:
-        """A batch's loss bends at most by the longest row's square over its size, plus the greatest variance."""
-        if self._setting.loss == backpropagation.PERCEPTRON:
-            return 1.0
-        size, (lengths, greatest) = self._setting.batch_size, self._lengths_and_variance()
-        bend = (5 * lengths.mean() if size == 1 else lengths.max() / size + greatest) + self._setting.decay * 32
-        return float((4 if self._setting.loss == backpropagation.LOG_LOSS else 1) / bend)
-
-    def _lengths_and_variance(self) -> tuple[Array, float]:
-        """The rows' squared lengths; and, for batches, their greatest second moment in any direction."""
-        matrix, _, weights = self._rows
-        size, stride = self._setting.batch_size, -(-len(matrix) // 2000)
-        some = np.column_stack([matrix[::stride], np.ones(len(matrix[::stride]))])
-        lengths, greatest = np.square(some).sum(axis=1), 0.0
-        if size > 1:
-            lengths = (1 + np.einsum("ij,ij->i", matrix, matrix)) * weights
-            some, axis = some * np.sqrt(weights[::stride, None]), np.ones(some.shape[1])
-            for _ in range(20):
-                axis = some.T @ (some @ axis / np.linalg.norm(axis)) / len(some) + 1e-30
-            greatest = float(np.linalg.norm(axis))
-        return lengths, greatest
-
-    def resume(self, answering: Array, steps: float, rate: float) -> None:
-        """Go on from an earlier training, whose mean weights were `answering`."""
-        self.steps, self.rate = steps, rate
-        if len(self._lags):
-            self._lags += (self.layers.flat - answering) * steps
+    def resume(self, earlier_result: Array, steps: float, rate: float) -> None:
+        """Go on from an earlier descent, which stopped at the present parameters and gave these as its `result`."""
+        self.steps = steps
+        self.rate = rate
+        if self.settings.is_averaged:
+            self._timed_changes += (self.layers.parameters - earlier_result) * steps
 
     def result(self) -> Layers:
-        if not len(self._lags):
+        """Return the layers to predict with: the latest, or their mean over all the steps."""
+        if not self.settings.is_averaged:
             return self.layers
-        return Layers(self.layers.sizes, self.layers.flat - self._lags / max(self.steps, 1))
+        return Layers(self.layers.sizes, self.layers.parameters - self._timed_changes / max(self.steps, 1))
 
-    def epoch(self, order: Array, share: float = 1) -> float:
-        """One pass at a share of the rate. Returns the mean loss that the rows had on the way."""
-        flat, setting, rate = self.layers.flat, self._setting, self.rate * share
-        loss = self._summed_loss_of_pass(order, rate)
-        self.steps += -(-len(order) // setting.batch_size) * bool(rate)
-        if not (loss < 1e30 and np.abs(flat).max() < 1e15):
+    def epoch(self, order: Array, rate_factor: float = 1.0) -> float:
+        """Make one pass over the rows with these indices. Returns their mean loss, each from before its own step."""
+        summed_loss = self._descend(order, self.rate * rate_factor)
+        self.steps += math.ceil(len(order) / self.settings.batch_size)
+        return self._checked_mean(summed_loss, order)
+
+    def mean_loss(self, indices: Array) -> float:
+        """Return the mean loss of the rows with these indices, without learning from them."""
+        return self._checked_mean(self._summed_loss(indices), indices)
+
+    def _checked_mean(self, summed_loss: float, indices: Array) -> float:
+        # NaN fails both comparisons too.
+        if not (summed_loss < _LARGEST_LOSS and np.abs(self.layers.parameters).max() < _LARGEST_PARAMETER):
             raise Diverged
-        return loss / float(self._rows[2][order].sum() if len(order) < len(self._rows[2]) else len(order))
+        if len(indices) == len(self.rows.weights):
+            return summed_loss / len(indices)
+        return summed_loss / float(self.rows.weights[indices].sum())
 
-    def _summed_loss_of_pass(self, order: Array, rate: float) -> float:
-        """Make one pass. At a rate of 0 it only measures."""
-        flat, setting = self.layers.flat, self._setting
-        if not rate:
-            return float(backpropagation.find_slopes(*self._rows, order, flat, self._sizes, setting, flat[:0]))
-        if setting.batch_size == 1 and len(self._sizes) == 2 and setting.optimiser == backpropagation.PLAIN:
-            loss = backpropagation.row_by_row(
-                *self._rows, order, flat, self._lags, self.steps, rate, self._is_capped, setting
-            )
-            return float(loss)
-        before = flat.copy()
-        if setting.batch_size * len(flat) < _PRODUCTS_TO_SHARE:
-            loss = backpropagation.in_batches(
-                *self._rows, order, flat, self._sizes, self._memory, self.steps, rate, setting
+    def _stable_rate(self) -> float:
+        """Return the reciprocal of a bound on the curvature of one batch's loss."""
+        settings = self.settings
+        if settings.loss == PERCEPTRON:
+            return 1.0
+        if settings.batch_size == 1:
+            # A row that is much longer than the mean has its own step shortened: see `limits_steps`.
+            curvature = 5 * self._mean_squared_norm()
+        else:
+            curvature = self._largest_squared_norm() / settings.batch_size + self._largest_eigenvalue()
+        curvature += settings.weight_decay * ROWS_PER_DECAY
+        # The log loss has at most a quarter of the squared error's curvature.
+        return float((4 if settings.loss == LOG_LOSS else 1) / curvature)
+
+    def _sample(self) -> tuple[Array, Array]:
+        """Return evenly spaced rows, with a last column of ones for the bias, and their weights."""
+        stride = math.ceil(len(self.rows.matrix) / _ROWS_FOR_CURVATURE)
+        sample = self.rows.matrix[::stride]
+        return np.column_stack([sample, np.ones(len(sample))]), self.rows.weights[::stride]
+
+    def _mean_squared_norm(self) -> float:
+        """Estimate the rows' mean squared norm. Here and below, a row includes a 1 for the bias."""
+        sample, _ = self._sample()
+        return float(np.square(sample).sum(axis=1).mean())
+
+    def _largest_squared_norm(self) -> float:
+        """Return the largest of the rows' squared norms times their weights."""
+        squared_norms = 1 + np.einsum("ij,ij->i", self.rows.matrix, self.rows.matrix)
+        return float((squared_norms * self.rows.weights).max())
+
+    def _largest_eigenvalue(self) -> float:
+        """Estimate the largest eigenvalue of the rows' weighted second moments, by power iteration."""
+        sample, weights = self._sample()
+        sample = sample * np.sqrt(weights[:, None])
+        vector = np.ones(sample.shape[1])
+        for _ in range(POWER_ITERATIONS):
+            # The tiny term keeps the vector's norm above 0.
+            vector = sample.T @ (sample @ vector / np.linalg.norm(vector)) / len(sample) + 1e-30
+        return float(np.linalg.norm(vector))
+
+    @cached_property
+    def _workspace(self) -> NetworkWorkspace:
+        return NetworkWorkspace.make(self._network, len(self.rows.weights))
+
+    def _summed_loss(self, indices: Array) -> float:
+        unused = np.empty(0, np.float32)
+        return float(batch_loss(self.rows, indices, self._network, self._workspace, self.settings, False, unused))
+
+    def _descend(self, order: Array, rate: float) -> float:
+        """Make one pass with the kernel that suits it, and return the summed loss."""
+        parameters = self.layers.parameters
+        settings = self.settings
+        is_single_layer = len(self.layers.sizes) == 2
+        if settings.batch_size == 1 and is_single_layer and settings.optimiser == SGD:
+            return float(online_epoch(self.rows, order, parameters, self._timed_changes, self.steps, rate, settings))
+
+        before = parameters.copy()
+        if settings.batch_size * len(parameters) < _PRODUCTS_FOR_THREADS:
+            loss = minibatch_epoch(
+                self.rows, order, self._network, self._workspace, self._optimiser_state, self.steps, rate, settings
             )
         else:
-            loss = self._in_shared_batches(order, rate)
-        if len(self._lags):
-            self._lags += (flat - before) * self.steps
+            loss = self._parallel_epoch(order, rate)
+        if settings.is_averaged:
+            # With batches, the whole epoch's change is counted at its start.
+            self._timed_changes += (parameters - before) * self.steps
         return float(loss)
 
-    def _in_shared_batches(self, order: Array, rate: float) -> float:
-        """Each batch in parts, for several threads. The parts do not depend on how many there are."""
-        flat, setting, loss = self.layers.flat, self._setting, 0.0
-        count = int(np.clip(setting.batch_size // 256, 2, 8))
-        slopes = np.empty((count, len(flat)), np.float32)
-        for turn, start in enumerate(range(0, len(order), setting.batch_size), 1):
-            rows = order[start : start + setting.batch_size]
-            size = -(-len(rows) // count)
-
-            def find(first: int, stop: int, rows: Array = rows, size: int = size) -> float:
-                return backpropagation.find_slopes(
-                    *self._rows, rows[first:stop], flat, self._sizes, setting, slopes[first // size]
-                )
-
-            losses = map_chunks(find, len(rows), size)
-            for part in slopes[1 : len(losses)]:
-                slopes[0] += part
-            backpropagation.take_step(
-                flat, self._sizes, slopes[0], len(rows), self._memory, self.steps + turn, rate, setting
-            )
-            loss += sum(losses)
+    def _parallel_epoch(self, order: Array, rate: float) -> float:
+        """Do what `minibatch_epoch` does, with each batch in parts. The parts do not depend on the thread count."""
+        parameters, sizes, _ = self._network
+        batch_size = self.settings.batch_size
+        parts = int(np.clip(batch_size // _ROWS_PER_PART, 2, 8))
+        gradients = np.empty((parts, len(parameters)), np.float32)
+        workspaces = [NetworkWorkspace.make(self._network, math.ceil(batch_size / parts)) for _ in range(parts)]
+        loss = 0.0
+        step = self.steps
+        for start in range(0, len(order), batch_size):
+            batch = order[start : start + batch_size]
+            step += 1
+            loss += self._parallel_gradient(batch, workspaces, gradients)
+            take_step(parameters, sizes, gradients[0], len(batch), self._optimiser_state, step, rate, self.settings)
         return loss
 
-    def run(self, epochs: int, context: Context, parts: tuple[Array, Array] | None = None) -> dict[str, Any]:
-        """With `parts`, it fits on the first until the second stops gaining; goes back to the best weights; and
-        ends with a few slowing passes over all the rows.
-        """
-        everything, random = np.arange(len(self._rows[0])), np.array([context.seed], np.uint64)
-        order, is_perceptron = (
-            everything if parts is None else parts[0].copy(),
-            self._setting.loss == backpropagation.PERCEPTRON,
-        )
-        is_plain, is_whole = self._setting.optimiser == backpropagation.PLAIN, self._setting.batch_size >= len(order)
-        # Small steps gain little in one pass, and a small table has few of them.
-        tolerance = _TOLERANCE / (1000 if is_whole and is_plain else 1)
-        patience = 2 if is_plain and not is_perceptron else max(_PATIENCE, 2000 // len(order) * 10 * is_perceptron)
-        losses: list[float] = []
-        checks: list[float] = []
-        start = self.epoch(order[:: -(-len(order) // 2000)].copy(), 0)
-        best, best_epoch, best_flat, slowings, converged = math.inf, 0, self.layers.flat.copy(), 0, False
-        while len(losses) < epochs and not converged:
-            if not is_whole:
-                _shuffle(order, random)
-            losses.append(self.epoch(order, 0.25**slowings))
-            checks.append(losses[-1] if parts is None else self.epoch(parts[1], 0))
-            if checks[-1] < best * (1 - tolerance) - 1e-5 * start * (not is_plain):
-                best, best_epoch, best_flat = checks[-1], len(losses), self.layers.flat.copy()
-            elif len(losses) - best_epoch >= patience:
-                slowings, best_epoch = slowings + 1, len(losses) if is_plain else best_epoch
-                converged = is_perceptron or not is_plain or slowings > _SLOWINGS
-            converged |= losses[-1] <= 1e-12 * start
-            context.report(max(len(losses) / epochs, 0.9 - 0.9 * 0.97 ** len(losses)))
-        if not is_perceptron and min(losses[-2:]) > 20 * max(start, 1):
-            raise Diverged
-        details = learning_curve("mistakes" if is_perceptron else "loss", losses) | {"epochs": len(losses)}
-        if parts is not None:
-            details["learning_curve"] |= learning_curve("held_out_loss", checks)["learning_curve"]
-            self.layers.flat[:], more = best_flat, max(2, best_epoch // 4)
-            for turn in range(more):
-                _shuffle(everything, random)
-                self.epoch(everything, (more - turn) / (2 * more))
-        if is_perceptron:
-            advice = "No plane was found that parts the classes, and there may be none. Try `averaged`, or logistic."
-            return details | warn_not_converged(losses[-1] == 0, context, advice)
-        return details | warn_not_converged(converged, context)
+    def _parallel_gradient(self, batch: Array, workspaces: list[NetworkWorkspace], gradients: Array) -> float:
+        """Return a batch's summed loss, and leave its gradient in `gradients[0]`. Each part has a row of those."""
+        part_rows = math.ceil(len(batch) / len(workspaces))
 
+        def of_part(start: int, stop: int) -> float:
+            part = start // part_rows
+            indices = batch[start:stop]
+            return batch_loss(self.rows, indices, self._network, workspaces[part], self.settings, True, gradients[part])
 
-@kernel
-def _shuffle(order: Array, random: Array) -> None:
-    for at in range(len(order) - 1, 0, -1):
-        other = random_index(random, at + 1)
-        order[at], order[other] = order[other], order[at]
+        losses = map_chunks(of_part, len(batch), part_rows)
+        for gradient in gradients[1 : len(losses)]:
+            gradients[0] += gradient
+        return sum(losses)

@@ -1,5 +1,10 @@
-"""The kernel functions of kernel methods, called similarities here to keep them apart from compiled kernels."""
+"""The kernel functions of kernel methods, on tiles.
 
+A *kernel* elsewhere in Vicinal is a compiled function. Here k(a, b) is always called a kernel function, and its result
+a kernel value. Each is worked out from the inner product and the two squared norms.
+"""
+
+import math
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,153 +18,185 @@ from vicinal_models.compute.parallel import THREADS, map_chunks, parallel_for
 from vicinal_models.compute.simd import WIDTH
 
 LINEAR, RBF, POLYNOMIAL, SIGMOID = range(4)
-KINDS = {"linear": LINEAR, "rbf": RBF, "polynomial": POLYNOMIAL, "poly": POLYNOMIAL, "sigmoid": SIGMOID}
+KERNEL_KINDS = {"linear": LINEAR, "rbf": RBF, "polynomial": POLYNOMIAL, "poly": POLYNOMIAL, "sigmoid": SIGMOID}
 KernelName = Literal["rbf", "linear", "polynomial", "poly", "sigmoid"]
 Gamma = Annotated[float | None, Field(gt=0, le=1e300)]
 
-_PRODUCTS_AT_ONCE = 2**23
+_PRODUCTS_PER_CHUNK = 2**23
+# One kernel value costs about as much as this many further multiplications.
+_PRODUCTS_PER_VALUE = 16
 
 
 class KernelFunction(NamedTuple):
-    """a.b; exp(-gamma |a - b|^2); (gamma a.b + offset)^degree; or tanh(gamma a.b + offset)."""
+    """One kernel function, with its parameters.
+
+    LINEAR is a.b, RBF is exp(-gamma |a - b|^2), POLYNOMIAL is (gamma a.b + coef0)^degree, and SIGMOID is
+    tanh(gamma a.b + coef0).
+    """
 
     kind: int
     gamma: float
-    offset: float = 0.0
+    coef0: float = 0.0
     degree: int = 3
 
 
+class KernelPoints:
+    """Fixed points, such as support vectors or centres, against which rows are evaluated."""
+
+    def __init__(self, points: Array, function: KernelFunction) -> None:
+        self._points = points
+        self._norms = np.einsum("ij,ij->i", points, points)
+        self._function = function
+        self._one_group = np.zeros(len(points), np.int32)
+        products_per_tile = WIDTH * (points.size + _PRODUCTS_PER_VALUE * len(points) + 1)
+        self.chunk_tiles = max(_PRODUCTS_PER_CHUNK // products_per_tile, 1)
+
+    def kernel_matrix(self, tiles: Array) -> Array:
+        """Return each row's kernel value with each point, as (tiles, points, 16)."""
+        results = np.empty((len(tiles), len(self._points), WIDTH))
+
+        def fill_chunk(start: int, stop: int) -> None:
+            _fill_kernel_matrix(tiles[start:stop], self._points, self._norms, self._function, results[start:stop])
+
+        parallel_for(fill_chunk, len(tiles), self.chunk_tiles)
+        return results
+
+    def weighted_sums(self, tiles: Array, weights: Array, groups: Array | None = None, group_count: int = 1) -> Array:
+        """Return tiles of kernel_matrix @ weights, without holding that matrix. `weights` is (points, outputs).
+
+        With each point's group in `groups`, every group is summed apart, and the result has each one's outputs in turn.
+        """
+        point_groups = self._one_group if groups is None else groups
+        arguments = (self._points, self._norms, self._function, weights, point_groups, group_count)
+        if len(tiles) <= self.chunk_tiles:
+            return _weighted_sums(tiles, *arguments)
+
+        def of_chunk(start: int, stop: int) -> Array:
+            return _weighted_sums(tiles[start:stop], *arguments)
+
+        # The chunks are few, since each thread that finishes one must take the interpreter's lock.
+        chunk_tiles = max(self.chunk_tiles, math.ceil(len(tiles) / (4 * THREADS)))
+        return np.concatenate(map_chunks(of_chunk, len(tiles), chunk_tiles))
+
+
 @inline
-def _of_products(products: Any, squares: Any, square: Any, similarity: KernelFunction) -> Any:
-    if similarity.kind == LINEAR:
+def _kernel_values(products: Any, row_norms: Any, point_norm: Any, function: KernelFunction) -> Any:
+    """Return the kernel values of 16 rows with one point, from their inner products and squared norms."""
+    if function.kind == LINEAR:
         return products
-    if similarity.kind == RBF:
-        distances = simd.maximum(simd.multiply_add(products, simd.splat(-2.0), simd.add(squares, square)), 0.0)
-        return tiling.exp(simd.multiply(distances, -similarity.gamma))
-    base = simd.multiply_add(products, simd.splat(similarity.gamma), simd.splat(similarity.offset))
-    if similarity.kind == SIGMOID:
+    if function.kind == RBF:
+        distances = simd.multiply_add(products, simd.splat(-2.0), simd.add(row_norms, point_norm))
+        # Rounding can make a squared distance negative.
+        return tiling.exp(simd.multiply(simd.maximum(distances, 0.0), -function.gamma))
+    base = simd.multiply_add(products, simd.splat(function.gamma), simd.splat(function.coef0))
+    if function.kind == SIGMOID:
         return tiling.tanh(base)
     power = base
-    for _ in range(similarity.degree - 1):
+    for _ in range(function.degree - 1):
         power = simd.multiply(power, base)
     return power
 
 
 @inline
-def _squares(tiles: Array, block: int) -> Any:
-    squares = simd.splat(0.0)
+def _squared_norms(tiles: Array, tile: int) -> Any:
+    norms = simd.splat(0.0)
     for column in range(tiles.shape[1]):
-        squares = simd.multiply_add(
-            tiling.load_column(tiles, block, column), tiling.load_column(tiles, block, column), squares
-        )
-    return squares
+        values = tiling.load_column(tiles, tile, column)
+        norms = simd.multiply_add(values, values, norms)
+    return norms
 
 
 @inline
-def _to_four(
-    tiles: Array, block: int, squares: Any, points: Array, own: Array, first: int, similarity: KernelFunction
+def _with_four_points(
+    tiles: Array, tile: int, row_norms: Any, points: Array, point_norms: Array, first: int, function: KernelFunction
 ) -> Any:
-    (a, b, c, d), last = tiling.four_sums(tiles, block, points, first, tiles.shape[1], False), len(points) - 1
+    """Return one tile's kernel values with four points, from `first` on. The last point fills in past the end."""
+    products = tiling.four_sums(tiles, tile, points, first, tiles.shape[1], False)
+    last = len(points) - 1
     return (
-        _of_products(a, squares, own[first], similarity),
-        _of_products(b, squares, own[min(first + 1, last)], similarity),
-        _of_products(c, squares, own[min(first + 2, last)], similarity),
-        _of_products(d, squares, own[min(first + 3, last)], similarity),
+        _kernel_values(products[0], row_norms, point_norms[first], function),
+        _kernel_values(products[1], row_norms, point_norms[min(first + 1, last)], function),
+        _kernel_values(products[2], row_norms, point_norms[min(first + 2, last)], function),
+        _kernel_values(products[3], row_norms, point_norms[min(first + 3, last)], function),
     )
 
 
 @kernel
-def to_themselves(tiles: Array, similarity: KernelFunction) -> Array:
-    """(2, rows with their padding): each row's squared length, and its similarity to itself."""
-    found = np.empty((2, len(tiles) * WIDTH))
-    for block in range(len(tiles)):
-        squares = _squares(tiles, block)
-        simd.store(found, block * WIDTH, squares)
-        simd.store(found, (len(tiles) + block) * WIDTH, _of_products(squares, squares, squares, similarity))
-    return found
+def norms_and_diagonal(tiles: Array, function: KernelFunction) -> tuple[Array, Array]:
+    """Return each row's squared norm, and its kernel value with itself. Both are (tiles * 16,), with the padding."""
+    norms = np.empty(len(tiles) * WIDTH)
+    diagonal = np.empty(len(tiles) * WIDTH)
+    for tile in range(len(tiles)):
+        row_norms = _squared_norms(tiles, tile)
+        simd.store(norms, tile * WIDTH, row_norms)
+        simd.store(diagonal, tile * WIDTH, _kernel_values(row_norms, row_norms, row_norms, function))
+    return norms, diagonal
 
 
 @kernel
-def fill_lines(
-    tiles: Array, squares: Array, rows: Array, similarity: KernelFunction, lines: Array, slots: Array
+def fill_kernel_rows(
+    tiles: Array, norms: Array, rows: Array, function: KernelFunction, cache: Array, slots: Array
 ) -> None:
-    """`lines[slots[i]]` gets the similarities of row `rows[i]` to every row."""
-    points, own = np.empty((len(rows), tiles.shape[1])), squares[rows]
-    for at in range(len(rows)):
+    """Write rows of the tiles' own kernel matrix: `cache[slots[i]]` gets the values of row `rows[i]` with every row.
+
+    `norms` is from `norms_and_diagonal`. `cache` is (slots, at least tiles * 16), since the padding is written too.
+    """
+    points = np.empty((len(rows), tiles.shape[1]))
+    point_norms = norms[rows]
+    for point in range(len(rows)):
         for column in range(tiles.shape[1]):
-            points[at, column] = tiles[rows[at] // WIDTH, column, rows[at] % WIDTH]
-    for block in range(len(tiles)):
+            points[point, column] = tiles[rows[point] // WIDTH, column, rows[point] % WIDTH]
+    for tile in range(len(tiles)):
         for first in range(0, len(rows), 4):
-            four = _to_four(tiles, block, simd.load(squares, block * WIDTH), points, own, first, similarity)
-            for at in range(4):
-                if first + at < len(rows):
-                    simd.store(lines, slots[first + at] * lines.shape[1] + block * WIDTH, four[at])
+            row_norms = simd.load(norms, tile * WIDTH)
+            values = _with_four_points(tiles, tile, row_norms, points, point_norms, first, function)
+            for offset in range(4):
+                if first + offset < len(rows):
+                    simd.store(cache, slots[first + offset] * cache.shape[1] + tile * WIDTH, values[offset])
 
 
 @kernel
-def _to_all(tiles: Array, points: Array, own: Array, similarity: KernelFunction, results: Array) -> None:
-    for block in range(len(tiles)):
-        squares = _squares(tiles, block)
+def _fill_kernel_matrix(
+    tiles: Array, points: Array, point_norms: Array, function: KernelFunction, results: Array
+) -> None:
+    """Fill `results`, of (tiles, points, 16), with the padding. `points` is (points, columns), with squared norms."""
+    for tile in range(len(tiles)):
+        row_norms = _squared_norms(tiles, tile)
         for first in range(0, len(points), 4):
-            four = _to_four(tiles, block, squares, points, own, first, similarity)
-            for at in range(4):
-                if first + at < len(points):
-                    tiling.store_column(results, block, first + at, four[at])
+            values = _with_four_points(tiles, tile, row_norms, points, point_norms, first, function)
+            for offset in range(4):
+                if first + offset < len(points):
+                    tiling.store_column(results, tile, first + offset, values[offset])
 
 
 @kernel
 def _weighted_sums(
-    tiles: Array, points: Array, own: Array, similarity: KernelFunction, weights: Array, groups: Array, count: int
+    tiles: Array,
+    points: Array,
+    point_norms: Array,
+    function: KernelFunction,
+    weights: Array,
+    groups: Array,
+    group_count: int,
 ) -> Array:
+    """Return (tiles, groups * outputs, 16), with the padding. Points are added in order, whatever the batch.
+
+    `weights` is (points, outputs). `groups` is (points,), and each must be below `group_count`.
+    """
     outputs = weights.shape[1]
-    sums = np.zeros((len(tiles), count * outputs, WIDTH))
-    for block in range(len(tiles)):
-        squares = _squares(tiles, block)
+    sums = np.zeros((len(tiles), group_count * outputs, WIDTH))
+    for tile in range(len(tiles)):
+        row_norms = _squared_norms(tiles, tile)
         for first in range(0, len(points), 4):
-            four = _to_four(tiles, block, squares, points, own, first, similarity)
-            for at in range(4):
-                if first + at < len(points):
-                    start = groups[first + at] * outputs if len(groups) else 0
+            values = _with_four_points(tiles, tile, row_norms, points, point_norms, first, function)
+            for offset in range(4):
+                point = first + offset
+                if point < len(points):
+                    start = groups[point] * outputs
                     for output in range(outputs):
-                        weight, total = (
-                            simd.splat(weights[first + at, output]),
-                            tiling.load_column(sums, block, start + output),
+                        weight = simd.splat(weights[point, output])
+                        total = tiling.load_column(sums, tile, start + output)
+                        tiling.store_column(
+                            sums, tile, start + output, simd.multiply_add(values[offset], weight, total)
                         )
-                        tiling.store_column(sums, block, start + output, simd.multiply_add(four[at], weight, total))
     return sums
-
-
-_ONE_GROUP = np.empty(0, np.int32)
-
-
-class KernelPoints:
-    """Such as support vectors or centres. Their similarities to rows come from blocked matrix products."""
-
-    def __init__(self, points: Array, similarity: KernelFunction) -> None:
-        self._arguments = points, np.einsum("ij,ij->i", points, points), similarity
-        self.count, self.blocks_at_once = (
-            len(points),
-            max(_PRODUCTS_AT_ONCE // (WIDTH * (points.size + 16 * len(points) + 1)), 1),
-        )
-
-    def to_all(self, tiles: Array) -> Array:
-        results = np.empty((len(tiles), self.count, WIDTH))
-        parallel_for(
-            lambda start, stop: _to_all(tiles[start:stop], *self._arguments, results[start:stop]),
-            len(tiles),
-            self.blocks_at_once,
-        )
-        return results
-
-    def weighted_sums(self, tiles: Array, weights: Array, groups: Array = _ONE_GROUP, count: int = 1) -> Array:
-        """similarities @ weights. With each point's group, the sums of `count` groups in turn."""
-        if len(tiles) <= self.blocks_at_once:
-            return _weighted_sums(tiles, *self._arguments, weights, groups, count)
-        # Few pieces, since each thread that finishes one must take the interpreter's lock.
-        piece = max(self.blocks_at_once, -(-len(tiles) // (4 * THREADS)))
-        parts = map_chunks(
-            lambda start, stop: _weighted_sums(tiles[start:stop], *self._arguments, weights, groups, count),
-            len(tiles),
-            piece,
-        )
-        return np.concatenate(parts)

@@ -21,7 +21,7 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.features.binning import Bins
-from vicinal_models.solvers.densities import log_shares
+from vicinal_models.solvers.densities import log_probabilities
 
 
 class Aode(GenerativeClassifier[DiscreteParameters]):
@@ -39,19 +39,19 @@ class Aode(GenerativeClassifier[DiscreteParameters]):
         """
         bins = discretise(table, target, params.bins, context)
         context.report(0.4)
-        states = bins.states(table.values)
+        states = bins.transform(table.values)
         pairs = pair_counts(bins, states, target)
         seen = np.diagonal(pairs.counts, axis1=1, axis2=2).any(axis=0).astype(np.int32)
         state: State = {"totals": target.class_totals(), "tables": _pair_tables(pairs, params.smoothing), "seen": seen}
         if unpaired := sorted(set(range(len(table.columns))) - set(pairs.places)):
             logs = _naive_logs(some_bins(bins, unpaired), states[unpaired], target, params.smoothing)
             state["unpaired"] = {"places": np.array(unpaired, np.int32), "logs": logs}
-        return Fitted(params, state | bins.to_state(), {"cuts": bins.described()})
+        return Fitted(params, state | bins.to_state(), {"cuts": bins.cuts_by_name()})
 
     def __init__(self, params: DiscreteParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._read_priors(state, classes)
+        self._load_priors(state, classes)
         self._bins = Bins.load(state, columns, range(len(columns)))
         self._unpaired: tuple[Bins, Array] | None = None
         if "unpaired" in state:
@@ -67,12 +67,12 @@ class Aode(GenerativeClassifier[DiscreteParameters]):
 
     def score(self, table: Table) -> Array:
         terms = _by_parent(
-            self._bins.states(table.values), self._bins.starts, self._tables, self._seen, self.log_priors
+            self._bins.transform(table.values), self._bins.starts, self._tables, self._seen, self.log_priors
         )
         scores = log_sum_exp(terms, self._runs)
         if self._unpaired:
             bins, logs = self._unpaired
-            for start, states in zip(bins.starts, bins.states(table.values), strict=False):
+            for start, states in zip(bins.starts, bins.transform(table.values), strict=False):
                 scores += from_rows(logs[:, start + states].T)
         return scores
 
@@ -83,7 +83,7 @@ def _pair_tables(pairs: PairCounts, smoothing: float) -> Array:
         return counts
     alone, slots = np.diagonal(counts, axis1=1, axis2=2), np.arange(bins.starts[-1])
     present = np.add.reduceat(alone.sum(axis=0), bins.starts[:-1]) + smoothing * len(counts) * bins.sizes
-    tables = log_shares(counts, bins, smoothing)
+    tables = log_probabilities(counts, bins, smoothing)
     tables[:, slots, slots] = np.log((alone + smoothing) / np.repeat(present, bins.sizes + 1))
     tables[:, :, bins.starts[1:] - 1] = 0
     return tables
@@ -97,7 +97,7 @@ def _naive_logs(bins: Bins, states: Array, target: Target, smoothing: float) -> 
     )
     cells = target.values.astype(np.intp) * slots + bins.starts[:-1, None] + states
     counts = np.bincount(cells.ravel(), np.tile(target.row_weights(), len(states)), target.class_count * slots)
-    return log_shares(counts.reshape(-1, slots), bins, smoothing)
+    return log_probabilities(counts.reshape(-1, slots), bins, smoothing)
 
 
 @kernel

@@ -58,7 +58,7 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
     def fit(cls, params: BayesNetParameters, table: Table, target: Target, context: Context) -> Fitted:
         names, weights = [*(column.name for column in table.columns), target.name], target.row_weights()
         bins = discretise(table, target, params.bins, context)
-        states, sizes = bins.states(table.values, spare=1), [*bins.sizes.tolist(), target.class_count]
+        states, sizes = bins.transform(table.values, spare_columns=1), [*bins.sizes.tolist(), target.class_count]
         states[-1] = target.values
         context.report(0.3)
         if params.structure == "tan":
@@ -76,13 +76,13 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
             "edges": np.array(edges, np.int32).reshape(-1, 2),
             "tables": _tables(parents, states, sizes, weights, params.smoothing),
         }
-        details = {"edges": [[names[parent], names[child]] for parent, child in edges], "cuts": bins.described()}
+        details = {"edges": [[names[parent], names[child]] for parent, child in edges], "cuts": bins.cuts_by_name()}
         return Fitted(params, state | bins.to_state(), details)
 
     def __init__(self, params: BayesNetParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._read_priors(state, classes)
+        self._load_priors(state, classes)
         self._bins = Bins.load(state, columns, range(len(columns)))
         sizes = [*self._bins.sizes.tolist(), classes]
         parents: list[list[int]] = [[] for _ in sizes]
@@ -94,7 +94,7 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
         self._plan, self.chunk_rows = plan.arrays(sizes), rows_per_chunk(len(columns) + classes)
 
     def score(self, table: Table) -> Array:
-        return log_joints(self._bins.states(table.values), self._tables, *self._plan)
+        return log_joints(self._bins.transform(table.values), self._tables, *self._plan)
 
 
 def _tables(parents: Parents, states: Array, sizes: list[int], weights: Array, smoothing: float) -> Array:

@@ -15,7 +15,7 @@ from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.data.sampling import sample_rows
-from vicinal_models.features.binning import NO_CUTS, Bins, between, equal_frequency_cuts
+from vicinal_models.features.binning import NO_CUTS, Bins, equal_frequency_cuts, midpoints
 
 # A column with no more values than this keeps them all apart: one that says nothing alone may matter with another.
 FEW_VALUES = 8
@@ -46,7 +46,7 @@ def discretise(table: Table, target: Target, bins: int | None, context: Context)
         if bins or np.count_nonzero(ordered[1:] > ordered[:-1]) < FEW_VALUES:
             return equal_frequency_cuts(ordered, bins or FEW_VALUES)
         after = np.sort(_informative_cuts(ordered, labels[order], weights[order], target.class_count, logs))
-        return between(ordered[after - 1], ordered[after])
+        return midpoints(ordered[after - 1], ordered[after])
 
     places = range(len(table.columns))
     return Bins(table.columns, places, parallel_map(cuts, places))

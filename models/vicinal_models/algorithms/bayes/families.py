@@ -38,7 +38,7 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, moments: Moments) -> "Summary":
         """From the moments of the three columns that `with_logs` makes of one."""
-        weights, means, _, lows, highs = usable = moments.usable()
+        weights, means, _, lows, highs = usable = moments.regularised()
         variances = usable.variances.T
         return cls(weights.T[0], means.T[0], variances[0], lows.T[0], highs.T[0], means.T[1], variances[1], means.T[2])
 
@@ -150,7 +150,7 @@ def _student(values: Array, weights: Array) -> Arguments:
     # Many equal values would otherwise shrink the scale to nothing.
     least = max(np.diff(np.unique(values)).min() ** 2 / 12, 1e-18 * variance)
 
-    def misfit(log_freedom: float) -> float:
+    def squares_and_degrees_of_freedom(log_freedom: float) -> float:
         nonlocal place, variance
         freedom = np.exp(log_freedom)
         for _ in range(12):
@@ -161,7 +161,7 @@ def _student(values: Array, weights: Array) -> Arguments:
         return (freedom + 1) / 2 * tails + np.log(variance * freedom) / 2 + _special().betaln(freedom / 2, 0.5)
 
     search = import_module("scipy.optimize").minimize_scalar
-    freedom = np.exp(search(misfit, bounds=(0, 6), method="bounded", options={"xatol": 1e-3}).x)
+    freedom = np.exp(search(squares_and_degrees_of_freedom, bounds=(0, 6), method="bounded", options={"xatol": 1e-3}).x)
     return freedom, place, np.sqrt(variance)
 
 

@@ -79,7 +79,9 @@ class _Summarised(Part):
 
     def extended(self, setting: Setting, values: Array, target: Target, class_places: Array) -> State:
         return (
-            self.moments.among(class_places, setting.classes).merged(self._summarise(setting, values, target))._asdict()
+            self.moments.with_new_classes(class_places, setting.classes)
+            .merged(self._summarise(setting, values, target))
+            ._asdict()
         )
 
 
@@ -89,12 +91,12 @@ class Gaussians(_Summarised):
     def __init__(self, setting: Setting, state: State) -> None:
         super().__init__(setting, state)
         varying = np.flatnonzero(self.moments.pooled().varies[0])
-        self._places, self._usable = np.array(setting.places)[varying], self.moments.select(varying).usable()
-        self._view = DesignMatrix.of_numbers(setting.columns, self._places)
-        self._terms = densities.gaussian_terms(self._usable.means, self._usable.variances)
+        self._places, self._usable = np.array(setting.places)[varying], self.moments.select(varying).regularised()
+        self._design = DesignMatrix.of_numeric_columns(setting.columns, self._places)
+        self._terms = densities.GaussianTerms.of(self._usable.means, self._usable.variances)
 
     def add_to(self, logs: Array, values: Array) -> None:
-        densities.add_gaussians(self._view.tiles(values), *self._terms, logs)
+        densities.add_gaussian(self._design.tiles(values), *self._terms, logs)
 
     def parameters(self) -> dict[int, dict[str, Any]]:
         columns = zip(self._places.tolist(), self._usable.means.T, np.sqrt(self._usable.variances.T), strict=True)
@@ -109,14 +111,14 @@ class Multinomial(_Summarised):
         counts = self.moments.weights * self.moments.means + setting.smoothing
         require((counts > 0).all(), "counts")
         self._logs, self._zeros = np.log(counts / counts.sum(axis=1, keepdims=True)), np.zeros(setting.classes)
-        self._view = DesignMatrix.of_numbers(setting.columns, setting.places, fill=0)
+        self._design = DesignMatrix.of_numeric_columns(setting.columns, setting.places, fills=0)
 
     def add_to(self, logs: Array, values: Array) -> None:
-        logs += tiles.product(self._view.tiles(values), self._logs, self._zeros)
+        logs += tiles.product(self._design.tiles(values), self._logs, self._zeros)
 
     def log_orderings(self, values: Array) -> Array:
         """The multinomial coefficient, which is the same for every class."""
-        counts, log_gamma = np.maximum(self._view.tiles(values), 0), import_module("scipy.special").gammaln
+        counts, log_gamma = np.maximum(self._design.tiles(values), 0), import_module("scipy.special").gammaln
         return log_gamma(counts.sum(axis=1, keepdims=True) + 1) - log_gamma(counts + 1).sum(axis=1, keepdims=True)
 
     def parameters(self) -> dict[int, dict[str, Any]]:
@@ -227,11 +229,11 @@ class Counts(Part):
         in_histogram = np.repeat([kind == "histogram" for kind in setting.kinds], bins.sizes + 1)
         in_histogram[bins.starts[1:] - 1] = False
         self._log_widths = stored_numbers(state, "log_widths", int(in_histogram.sum()))
-        self._tables = densities.log_shares(self._counts, bins, setting.smoothing)
+        self._tables = densities.log_probabilities(self._counts, bins, setting.smoothing)
         self._tables[:, in_histogram] -= self._log_widths
 
     def add_to(self, logs: Array, values: Array) -> None:
-        densities.add_lookups(self._bins.states(values), self._bins.starts, self._tables, logs)
+        densities.add_categorical(self._bins.transform(values), self._bins.starts, self._tables, logs)
 
     def extended(self, setting: Setting, values: Array, target: Target, class_places: Array) -> State:
         """A histogram keeps its bins."""
@@ -248,11 +250,11 @@ class Switches(Counts):
     def __init__(self, setting: Setting, state: State) -> None:
         super().__init__(setting, state)
         require((self._bins.sizes == 2).all(), "cuts")
-        self._view = DesignMatrix.of_numbers(setting.columns, setting.places)
+        self._design = DesignMatrix.of_numeric_columns(setting.columns, setting.places)
         self._off, self._on = (np.ascontiguousarray(self._tables[:, side::3]) for side in (0, 1))
 
     def add_to(self, logs: Array, values: Array) -> None:
-        densities.add_switches(self._view.tiles(values), self._off, self._on, logs)
+        densities.add_bernoulli(self._design.tiles(values), self._off, self._on, logs)
 
     def parameters(self) -> dict[int, dict[str, Any]]:
         return {
@@ -275,7 +277,7 @@ def _counts(bins: Bins, values: Array, target: Target) -> Array:
     weights = target.row_weights()
 
     def count(start: int, stop: int) -> Array:
-        states = bins.states(values[start:stop])
+        states = bins.transform(values[start:stop])
         return densities.count_slots(
             states, bins.starts, target.values[start:stop], weights[start:stop], target.class_count
         )
@@ -289,7 +291,7 @@ class KernelDensities(Part):
     @classmethod
     def learn(cls, setting: Setting, values: Array, target: Target) -> State:
         moments = Moments.of(np.take(values, setting.places, axis=1), target)
-        deviations, varies = np.sqrt(moments.usable().variances), moments.pooled().varies[0]
+        deviations, varies = np.sqrt(moments.regularised().variances), moments.pooled().varies[0]
         centres, masses, widths = [], [], np.ones((len(setting.places), setting.classes))
         for at, place in enumerate(setting.places):
             groups = _values_by_class(values[:, place], target)

@@ -134,7 +134,7 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive
         classes = task.class_count
         kinds = _kinds(params, columns)
         require("best" not in kinds and all(map(_suits, columns, kinds)), "parameters")
-        self._read_priors(state, classes)
+        self._load_priors(state, classes)
         self._params, self.chunk_rows = params, rows_per_chunk(len(columns) + classes)
         settings = _settings(params, columns, classes)
         self._parts = [part(setting, stored_level(state, _LEVELS[part])) for part, setting in settings.items()]
@@ -146,7 +146,7 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive
             part.add_to(logs, table.values)
         return logs
 
-    def joint(self, table: Table) -> Array:
+    def log_joint(self, table: Table) -> Array:
         orderings = [
             part.log_orderings(table.values) for part in self._parts if isinstance(part, likelihoods.Multinomial)
         ]
@@ -154,7 +154,7 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive
 
     def update(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
         totals, settings = target.class_totals(), _settings(self._params, table.columns, target.class_count)
-        totals[class_places] += self.totals
+        totals[class_places] += self.class_totals
         state: State = {"totals": totals}
         for part in self._parts:
             state[_LEVELS[type(part)]] = part.extended(settings[type(part)], table.values, target, class_places)

@@ -10,7 +10,7 @@ from vicinal_models.compute.parallel import parallel_for
 from vicinal_models.core.errors import check_size, quote
 from vicinal_models.core.target import Target
 from vicinal_models.features.binning import Bins
-from vicinal_models.features.design_matrix import high_cardinality
+from vicinal_models.features.cardinality import high_cardinality
 
 MAX_PAIR_CELLS = 2**25
 # Past this many counts, columns with many categories are left out of the pairs.

@@ -71,7 +71,7 @@ class ClassSummary(NamedTuple):
         totals[class_places] += self.totals
         for place, own in self.counts.items():
             counts[place][class_places, : own.shape[1]] += own
-        moments = self.moments.among(class_places, len(totals)).merged(later.moments)
+        moments = self.moments.with_new_classes(class_places, len(totals)).merged(later.moments)
         return ClassSummary(totals, moments, self.factors, counts)
 
     def draw(self, columns: Sequence[Column], labels: Array, random: np.random.Generator) -> Array:

@@ -22,12 +22,12 @@ class Piece(NamedTuple):
     weights: Array
 
 
-def pieces_of(view: DesignMatrix, values: Array, wanted: Array, weights: Array, outputs: int) -> Iterator[Piece]:
-    row_cells = len(view.columns) if view.sparse_places else view.width
+def pieces_of(design: DesignMatrix, values: Array, wanted: Array, weights: Array, outputs: int) -> Iterator[Piece]:
+    row_cells = len(design.columns) if design.sparse_columns else design.width
     size = max(_CELLS_AT_ONCE // (row_cells + outputs), 256)
     for start in range(0, len(values), size):
         own = slice(start, start + size)
-        matrix = view.sparse(values[own]).to_csr() if view.sparse_places else view.matrix(values[own])
+        matrix = design.sparse(values[own]).to_csr() if design.sparse_columns else design.matrix(values[own])
         yield Piece(matrix, wanted[own], weights[own])
 
 
@@ -44,20 +44,23 @@ class MatrixLoss:
     from `anchor`. Lines are each output's slopes, and last its intercept. Two classes have one output.
     """
 
-    interval: int | None = None
+    refresh_interval: int | None = None
 
     def __init__(self, pieces: Sequence[Piece], anchor: Array, l2: float, *, squared_error: bool = False) -> None:
         self._pieces, self._anchor, self._squared_error = pieces, anchor, squared_error
-        self.weight = float(sum(piece.weights.sum() for piece in pieces))
+        self.total_weight = float(sum(piece.weights.sum() for piece in pieces))
         # The trace of a penalty keeps a class with no rows from running off.
-        self._penalties = np.append(np.full(anchor.shape[1] - 1, l2), 0) + 1e-12 * self.weight
+        self._penalties = np.append(np.full(anchor.shape[1] - 1, l2), 0) + 1e-12 * self.total_weight
 
-    def loss(self, lines: Array) -> tuple[float, Array]:
-        gradient = self._penalties * (lines - self._anchor)
-        loss, slopes = float(np.vdot(gradient, lines - self._anchor)) / 2, np.ascontiguousarray(lines[:, :-1].T)
+    def loss_and_gradient(self, coefficients: Array) -> tuple[float, Array]:
+        gradient = self._penalties * (coefficients - self._anchor)
+        loss, slopes = (
+            float(np.vdot(gradient, coefficients - self._anchor)) / 2,
+            np.ascontiguousarray(coefficients[:, :-1].T),
+        )
 
         def of_piece(piece: Piece) -> tuple[float, Array, Array]:
-            losses, errors = self._errors(piece.matrix @ slopes + lines[:, -1], piece.wanted)
+            losses, errors = self._errors(piece.matrix @ slopes + coefficients[:, -1], piece.wanted)
             errors *= piece.weights[:, None]
             return float(piece.weights @ losses), (piece.matrix.T @ errors).T, errors.sum(axis=0)
 
@@ -85,10 +88,10 @@ class MatrixLoss:
             probabilities, normalisers = softmax(scores)
         return normalisers - np.einsum("ij,ij->i", wanted, scores), probabilities - wanted
 
-    def curvature(self, lines: Array | None) -> Callable[[Array], Array]:
+    def preconditioner(self, coefficients: Array | None) -> Callable[[Array], Array]:
         """By the Hessian's diagonal, as it is when all classes are equally probable."""
         squares = sum(piece.weights @ (piece.matrix * piece.matrix) for piece in self._pieces)
         classes = max(len(self._anchor), 2)
         bend = 1 if self._squared_error else (classes - 1) / classes**2
-        diagonal = bend * np.append(squares, self.weight) + self._penalties
+        diagonal = bend * np.append(squares, self.total_weight) + self._penalties
         return lambda gradient: gradient / diagonal

@@ -17,7 +17,7 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification
 from vicinal_models.features.design_matrix import DesignMatrix
-from vicinal_models.solvers import backpropagation
+from vicinal_models.solvers import descent_settings
 from vicinal_models.solvers.layers import Layers
 from vicinal_models.solvers.lbfgs import lbfgs
 
@@ -57,14 +57,14 @@ class Rehearsal:
         self._values = summary.draw(columns, self._labels, np.random.default_rng(0))
         self._weights, self._each_class = summary.totals[self._labels] / each_class, each_class
 
-    def separation(self, view: DesignMatrix, layers: Layers, class_places: Array) -> Array:
+    def separation(self, design: DesignMatrix, layers: Layers, class_places: Array) -> Array:
         """How well `layers` part its classes, which have `class_places` among theirs: as (2, classes).
 
         First, each class's recall. Second, by how many standard deviations the other classes' rows score their own
         class above it. Calibration moves the boundaries, so recall alone can miss a class that is taking over.
         """
-        weights, biases = (part.astype(np.float64) for part in layers.each()[0])
-        scores = to_rows(view.product(self._values, weights, biases), len(self._values))
+        weights, biases = (part.astype(np.float64) for part in layers.weights_and_biases()[0])
+        scores = to_rows(design.product(self._values, weights, biases), len(self._values))
         scores = (scores if len(biases) > 1 else np.hstack([-scores, scores]))[:, class_places]
         recalls = np.bincount(self._labels, scores.argmax(axis=1) == self._labels, self._classes) / self._each_class
         leads = np.take_along_axis(scores, self._labels[:, None], axis=1) - scores
@@ -76,7 +76,7 @@ class Rehearsal:
 
     def refit(
         self,
-        view: DesignMatrix,
+        design: DesignMatrix,
         start: Layers,
         old_scores: Scores,
         class_places: Array,
@@ -90,16 +90,16 @@ class Rehearsal:
         The drawn rows weigh as much as those they stand for, so the result is near that of training on all rows.
         """
         scores, sharpness = old_scores(self._values), 1.0
-        if loss == backpropagation.PERCEPTRON:
+        if loss == descent_settings.PERCEPTRON:
             sharpness = _sharpness(scores, start)
         wanted = _wanted(scores * sharpness, class_places, target.class_count, loss)
         pieces = [
-            *pieces_of(view, self._values, wanted, self._weights, wanted.shape[1]),
-            *pieces_of(view, table.values, target.values, target.row_weights(), wanted.shape[1]),
+            *pieces_of(design, self._values, wanted, self._weights, wanted.shape[1]),
+            *pieces_of(design, table.values, target.values, target.row_weights(), wanted.shape[1]),
         ]
-        lines = sharpness * np.column_stack(start.each()[0]).astype(np.float64)
-        objective = MatrixLoss(pieces, lines, 1.0, squared_error=loss == backpropagation.SQUARES)
-        return Layers.of_lines(lbfgs(objective, lines, _MOST_STEPS, report).lines / sharpness)
+        lines = sharpness * np.column_stack(start.weights_and_biases()[0]).astype(np.float64)
+        objective = MatrixLoss(pieces, lines, 1.0, squared_error=loss == descent_settings.SQUARED_ERROR)
+        return Layers.from_coefficients(lbfgs(objective, lines, _MOST_STEPS, report).coefficients / sharpness)
 
 
 def has_forgotten(before: Array, after: Array) -> bool:
@@ -110,14 +110,14 @@ def has_forgotten(before: Array, after: Array) -> bool:
 
 def _sharpness(scores: Array, layers: Layers) -> float:
     if scores.shape[1] == 1:
-        return 1 / max(float(np.abs(layers.flat).max()), 1)
+        return 1 / max(float(np.abs(layers.parameters).max()), 1)
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     return _USUAL_LEAD / (float(np.median(first - second)) or _USUAL_LEAD)
 
 
 def _wanted(scores: Array, class_places: Array, classes: int, loss: int) -> Array:
     """Each output's target on rows with these old scores. No such row is of a new class."""
-    if loss != backpropagation.SQUARES:
+    if loss != descent_settings.SQUARED_ERROR:
         wanted = np.zeros((len(scores), classes))
         wanted[:, class_places] = softmax(scores)[0]
     else:
@@ -129,14 +129,14 @@ def _wanted(scores: Array, class_places: Array, classes: int, loss: int) -> Arra
 
 
 def guessed_summary(
-    view: DesignMatrix, is_standard: bool, old_scores: Scores, classes: int, batch: Table
+    design: DesignMatrix, is_standard: bool, old_scores: Scores, classes: int, batch: Table
 ) -> ClassSummary:
     """For a version that was stored with no summary. Rows are drawn about the training means, as widely as the
     training's scale says and with the batch's correlation. The model's own answers are their classes.
     """
-    is_number, random = ~view.is_category, np.random.default_rng(0)
-    units = np.divide(1, view.factors, out=np.zeros(len(view.factors)), where=view.factors > 0)
-    means = view.centres + view.fills * units
+    is_number, random = ~design.is_category, np.random.default_rng(0)
+    units = np.divide(1, design.factors, out=np.zeros(len(design.factors)), where=design.factors > 0)
+    means = design.centres + design.fills * units
     offsets = np.nan_to_num(batch.values - means)
     deviations = units if is_standard else np.sqrt(np.square(offsets).mean(axis=0))
     # With their mirror images, the batch's offsets also show the direction in which its classes lie.
@@ -146,14 +146,16 @@ def guessed_summary(
         means=means[None, is_number], squares=shape.moments.weights * np.square(deviations[is_number])
     )
     counts = {
-        place: np.append(view.fills[place], np.ones(len(view.columns[place].categories)))[None]
+        place: np.append(design.fills[place], np.ones(len(design.columns[place].categories)))[None]
         for place in shape.counts
     }
     # Half of the variance stays independent, since one batch shows only some of the directions that rows vary in.
     everything = ClassSummary(shape.totals, moments, shape.factors * 0.5**0.5, counts)
     rows = max(min(_ROWS, _MOST_CELLS // (len(means) + classes)), 1)
-    values = everything.draw(view.columns, np.zeros(rows, np.int32), random)
+    values = everything.draw(design.columns, np.zeros(rows, np.int32), random)
     labels = old_scores(values).argmax(axis=1).astype(np.int32)
     # How many rows it learned is not known here, so each class counts about as much as the batch.
     weights = np.full(rows, max(len(batch.values), _LAST_ROWS) * classes / rows)
-    return ClassSummary.of(Table(view.columns, values), Target(labels, Classification(range(classes)), weights=weights))
+    return ClassSummary.of(
+        Table(design.columns, values), Target(labels, Classification(range(classes)), weights=weights)
+    )

@@ -23,10 +23,15 @@ from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
-from vicinal_models.solvers import backpropagation
-from vicinal_models.solvers.gradient_descent import BatchSize, Descent, DescentParameters, Penalty, warn_not_converged
+from vicinal_models.features.user_units import feature_names, feature_scaler
+from vicinal_models.solvers import descent_settings
+from vicinal_models.solvers.convergence import report_convergence
+from vicinal_models.solvers.descent_parameters import BatchSize, DescentParameters, Penalty
+from vicinal_models.solvers.gradient_descent import GradientDescent
 from vicinal_models.solvers.layers import Layers, logit_count
-from vicinal_models.solvers.lbfgs import fit_logistic, lbfgs
+from vicinal_models.solvers.lbfgs import lbfgs
+from vicinal_models.solvers.logistic_regression import fit_logistic
+from vicinal_models.solvers.training_loop import run_descent
 
 # Of the automatic rate at the start, what added rows are learned at.
 _LATER_SHARE = 0.2
@@ -63,13 +68,13 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
 
     @classmethod
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
-        view, standard = DesignMatrix.one_hot(table, target, params.scale), TargetScaler.fit(target)
+        design, target_scaler = DesignMatrix.one_hot(table, target, params.scale), TargetScaler.fit(target)
         descent = cls._descent(
-            params, Layers([view.width, logit_count(target.class_count)]), view, table, target, standard
+            params, Layers([design.width, logit_count(target.class_count)]), design, table, target, target_scaler
         )
-        rate = descent.rate * (1 if params.learning_rate or cls.loss == backpropagation.PERCEPTRON else _LATER_SHARE)
-        details = descent.run(params.epochs, context)
-        fitted = cls._fitted(params, view, standard, descent, rate, details)
+        rate = descent.rate * (1 if params.learning_rate or cls.loss == descent_settings.PERCEPTRON else _LATER_SHARE)
+        details = run_descent(descent, params.epochs, context)
+        fitted = cls._fitted(params, design, target_scaler, descent, rate, details)
         return fitted._replace(state=fitted.state | _summary_state(table, target))
 
     @classmethod
@@ -77,16 +82,16 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
         cls,
         params: P,
         layers: Layers,
-        view: DesignMatrix,
+        design: DesignMatrix,
         table: Table,
         target: Target,
-        standard: TargetScaler,
+        target_scaler: TargetScaler,
         l2: bool = True,
-    ) -> Descent:
-        return (SparseDescent if view.sparse_places else Descent)(
+    ) -> GradientDescent:
+        return (SparseDescent if design.sparse_columns else GradientDescent)(
             layers,
-            view.sparse(table.values) if view.sparse_places else view.matrix(table.values, np.float32),
-            target._replace(values=standard.transform(target.values)),
+            design.sparse(table.values) if design.sparse_columns else design.matrix(table.values, np.float32),
+            target._replace(values=target_scaler.transform(target.values)),
             cls.loss,
             batch_size=params.batch_size or 1,
             rate=params.learning_rate,
@@ -98,15 +103,15 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
     def _fitted(
         cls,
         params: P,
-        view: DesignMatrix,
-        standard: TargetScaler,
-        descent: Descent,
+        design: DesignMatrix,
+        target_scaler: TargetScaler,
+        descent: GradientDescent,
         rate: float,
         details: dict[str, Any],
     ) -> Fitted:
-        state = cls.state_of(view, descent.result(), standard)
+        state = cls.network_state(design, descent.result(), target_scaler)
         state |= {
-            "latest": descent.layers.flat.astype(np.float64),
+            "latest": descent.layers.parameters.astype(np.float64),
             "progress": np.array([descent.steps, rate], np.float64),
         }
         return Fitted(params.with_scale_resolved(), state, details)
@@ -115,16 +120,18 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         """Of two classes, the equation is for the second against the first."""
         model = cls.predictor(fitted, table, target)
-        view, (weights, biases) = model.view, model.tiers[0]
-        centres, factors = view.own_units()
+        design, (weights, biases) = model.design, model.scoring_layers[0]
+        centres, factors = feature_scaler(design)
         slopes = weights * factors
         intercepts = (biases - slopes @ centres).tolist()
 
         def named(line: Array) -> dict[str, float]:
-            return dict(zip(view.names(), line.tolist(), strict=True))
+            return dict(zip(feature_names(design), line.tolist(), strict=True))
 
         if target.class_count <= 2:
-            return limited_detail("coefficients", view.width, lambda: named(slopes[-1])) | {"intercept": intercepts[-1]}
+            return limited_detail("coefficients", design.width, lambda: named(slopes[-1])) | {
+                "intercept": intercepts[-1]
+            }
         names = list(map(str, target.labels))
         listed = limited_detail("coefficients", slopes.size, lambda: dict(zip(names, map(named, slopes), strict=True)))
         return {"intercept": dict(zip(names, intercepts, strict=True))} | listed
@@ -132,8 +139,8 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._open(columns, classes, state, [])
-        self._params, self._latest = params, stored_numbers(state, "latest", len(self.layers.flat))
+        self._load_network(columns, classes, state, [])
+        self._params, self._latest = params, stored_numbers(state, "latest", len(self.layers.parameters))
         self._steps, self._rate = np.abs(stored_numbers(state, "progress", 2)).tolist()
         self._summary = (
             ClassSummary.load(stored_level(state, "summary"), columns, classes) if "summary" in state else None
@@ -142,23 +149,23 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
 
     def update(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
         """One pass over the new rows, in the order that they came; unless that would make it forget its classes."""
-        view, places = self.view.grown(table.columns)
+        design, places = self.design.with_new_categories(table.columns)
         latest, answering = (
-            self._grown(flat, view, places, class_places, target.class_count)
-            for flat in (self._latest, self.layers.flat)
+            self._grown(flat, design, places, class_places, target.class_count)
+            for flat in (self._latest, self.layers.parameters)
         )
-        descent = self._descent(self._params, latest, view, table, target, self.standard, l2=False)
-        descent.resume(answering.flat, self._steps, self._rate)
+        descent = self._descent(self._params, latest, design, table, target, self.target_scaler, l2=False)
+        descent.resume(answering.parameters, self._steps, self._rate)
         details = learning_curve("loss", [descent.epoch(np.arange(len(table.values)))])
-        fitted = self._fitted(self._params, view, self.standard, descent, self._rate, details)
+        fitted = self._fitted(self._params, design, self.target_scaler, descent, self._rate, details)
         if target.class_count:
-            fitted = self._without_forgetting(fitted, view, answering, table, target, class_places, context)
+            fitted = self._without_forgetting(fitted, design, answering, table, target, class_places, context)
         return fitted._replace(details=fitted.details | self.describe(fitted, table, target))
 
     def _without_forgetting(
         self,
         passed: Fitted,
-        view: DesignMatrix,
+        design: DesignMatrix,
         start: Layers,
         table: Table,
         target: Target,
@@ -167,33 +174,37 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
     ) -> Fitted:
         """`passed` is the result of a pass from `start`. It stands if the batch is representative, or did no harm."""
         summary = self._summary or rehearsal.guessed_summary(
-            self.view, self._params.scale == "standard", self._scores, self.task.class_count, table
+            self.design, self._params.scale == "standard", self._scores, self.task.class_count, table
         )
         state = passed.state | {"summary": summary.merged(ClassSummary.of(table, target), class_places).to_state()}
         has_new_class = target.class_count > self.task.class_count
         if not has_new_class and rehearsal.is_representative(target, summary.totals):
             return passed._replace(state=state)
-        row_cells = len(view.columns) + view.dense_part().width + target.class_count
-        old = rehearsal.Rehearsal(summary, self.view.columns, row_cells)
+        row_cells = len(design.columns) + design.dense_part().width + target.class_count
+        old = rehearsal.Rehearsal(summary, self.design.columns, row_cells)
         if not has_new_class:
             # It is stored, so that many small falls cannot add up unnoticed.
-            before = old.separation(view, start, class_places) if self._separation is None else self._separation
+            before = old.separation(design, start, class_places) if self._separation is None else self._separation
             state["separation"] = before
-            after = old.separation(view, Layers(start.sizes, passed.state["weights"]), class_places)
+            after = old.separation(design, Layers(start.sizes, passed.state["weights"]), class_places)
             if not rehearsal.has_forgotten(before, after):
                 return passed._replace(state=state)
-        layers = old.refit(view, start, self._scores, class_places, table, target, self.loss, context.report)
-        return Fitted(passed.params, state | {"weights": layers.flat, "latest": layers.flat}, {"rehearsed": True})
+        layers = old.refit(design, start, self._scores, class_places, table, target, self.loss, context.report)
+        return Fitted(
+            passed.params, state | {"weights": layers.parameters, "latest": layers.parameters}, {"rehearsed": True}
+        )
 
     def _scores(self, values: Array) -> Array:
-        return self.in_chunks(self.score, Table(self.view.columns, values), self.task.class_count)
+        return self.in_chunks(self.score, Table(self.design.columns, values), self.task.class_count)
 
-    def _grown(self, flat: Array, view: DesignMatrix, places: Array, class_places: Array, classes: int) -> Layers:
+    def _grown(self, flat: Array, design: DesignMatrix, places: Array, class_places: Array, classes: int) -> Layers:
         """The same weights, with zeros for new categories and new classes."""
-        layers = Layers([view.width, logit_count(classes)])
+        layers = Layers([design.width, logit_count(classes)])
         # Of two classes, the one line is the second's lead in log odds; or for lms its score, which is half its lead.
-        lead = 2 if self.loss == backpropagation.SQUARES else 1
-        for old, new in zip(Layers(self.layers.sizes, flat).each()[0], layers.each()[0], strict=True):
+        lead = 2 if self.loss == descent_settings.SQUARED_ERROR else 1
+        for old, new in zip(
+            Layers(self.layers.sizes, flat).weights_and_biases()[0], layers.weights_and_biases()[0], strict=True
+        ):
             lines = np.zeros((max(classes, 1), *old.shape[1:]))
             lines[class_places if classes else [0]] = (
                 np.concatenate([-old, old]) * lead / 2 if self.task.class_count == 2 else old
@@ -215,7 +226,7 @@ class Logistic(SingleLayer[LogisticParameters]):
     name = "logistic"
     tasks = ("classification",)
     Params = LogisticParameters
-    loss = backpropagation.LOG_LOSS
+    loss = descent_settings.LOG_LOSS
     compile_variants = ({"solver": "descent"},)
 
     @classmethod
@@ -232,24 +243,27 @@ class Logistic(SingleLayer[LogisticParameters]):
     def fit(cls, params: LogisticParameters, table: Table, target: Target, context: Context) -> Fitted:
         if params.solver == "descent":
             return super().fit(params, table, target, context)
-        view, outputs = DesignMatrix.one_hot(table, target, params.scale, centred=True), logit_count(target.class_count)
-        if view.sparse_places:
-            pieces = list(pieces_of(view, table.values, target.values, target.row_weights(), outputs))
-            zeros = np.zeros((outputs, view.width + 1))
+        design, outputs = (
+            DesignMatrix.one_hot(table, target, params.scale, centred=True),
+            logit_count(target.class_count),
+        )
+        if design.sparse_columns:
+            pieces = list(pieces_of(design, table.values, target.values, target.row_weights(), outputs))
+            zeros = np.zeros((outputs, design.width + 1))
             lines, losses, converged = lbfgs(MatrixLoss(pieces, zeros, params.l2), zeros, params.epochs, context.report)
-            squared_length = view.sparse(table.values[:1024]).squared_lengths().mean()
+            squared_length = design.sparse(table.values[:1024]).squared_norms().mean()
         else:
-            tiles = view.all_tiles(table.values)
+            tiles = design.parallel_tiles(table.values)
             lines, losses, converged = fit_logistic(tiles, target, params.l2, params.epochs, context.report)
             squared_length = np.square(tiles[:64]).sum(axis=1).mean()
-        layers, rate = Layers.of_lines(lines[-outputs:]), _LATER_SHARE / (1 + squared_length)
-        state = cls.state_of(view, layers, TargetScaler(0, 1)) | {
-            "latest": layers.flat,
+        layers, rate = Layers.from_coefficients(lines[-outputs:]), _LATER_SHARE / (1 + squared_length)
+        state = cls.network_state(design, layers, TargetScaler()) | {
+            "latest": layers.parameters,
             "progress": np.array([0, rate]),
         }
         state |= _summary_state(table, target)
         return Fitted(
-            params.with_scale_resolved(), state, learning_curve("loss", losses) | warn_not_converged(converged, context)
+            params.with_scale_resolved(), state, learning_curve("loss", losses) | report_convergence(converged, context)
         )
 
 
@@ -260,7 +274,7 @@ class Perceptron(SingleLayer[PerceptronParameters]):
     tasks = ("classification",)
     has_probabilities = False
     Params = PerceptronParameters
-    loss = backpropagation.PERCEPTRON
+    loss = descent_settings.PERCEPTRON
 
 
 class Lms(SingleLayer[LmsParameters]):
@@ -270,4 +284,4 @@ class Lms(SingleLayer[LmsParameters]):
     tasks = ("classification", "regression")
     has_probabilities = False
     Params = LmsParameters
-    loss = backpropagation.SQUARES
+    loss = descent_settings.SQUARED_ERROR

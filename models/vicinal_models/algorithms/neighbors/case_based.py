@@ -28,7 +28,8 @@ from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.batches import Batch
 from vicinal_models.data.sampling import NO_TAGS, evenly_spaced, shuffled_order
-from vicinal_models.features.scaling import Scale, Scaling
+from vicinal_models.features.distance_scaling import DistanceScaling
+from vicinal_models.features.scaling import Scale
 
 Count = Annotated[int, Field(ge=1, le=MAX_K)]
 
@@ -67,7 +68,7 @@ def fit_local_method(algorithm: str, params: SearchParameters, table: Table, k: 
     if (width := sum(column.kind != "categorical" for column in table.columns)) > _MOST_LOCAL_COLUMNS:
         raise InputError(f"{algorithm} takes at most {_MOST_LOCAL_COLUMNS} numeric columns, not {width}.")
     scale = "standard" if params.scale == "auto" else params.scale
-    state: State = {"scaling": Scaling.fit(table, scale)._asdict(), "scaled_by_default": params.scale == "auto"}
+    state: State = {"scaling": DistanceScaling.fit(table, scale)._asdict(), "scaled_by_default": params.scale == "auto"}
     index = settle_index(params, Space(table.columns, state), table, searched)
     settled = {"k": fitting_k(params, k, len(table.values)), "scale": scale, "index": index}
     return Fitted(params.model_copy(update=settled), state, {"index": index})

@@ -7,6 +7,7 @@ import numpy as np
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.features.binning import Ties, bin_indices, equal_frequency_cuts
 
 _PASSES = 2
 _MOST_TRIALS = 400
@@ -27,11 +28,7 @@ def by_mutual_information(table: Table, target: Target) -> Array:
 
 def _binned(values: Array, bins: int) -> Array:
     """Codes of about equal frequency, with missing values in one more."""
-    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(distinct) <= bins:
-        return codes
-    middles = (np.cumsum(counts) - counts / 2) / len(values)
-    return np.where(np.isnan(distinct), bins, (middles * bins).astype(int))[codes]
+    return bin_indices(values, equal_frequency_cuts(values, bins, Ties.MIDDLE_RANK))
 
 
 def _mutual_information(first: Array, second: Array) -> float:

@@ -15,7 +15,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
 from vicinal_models.data.batches import NO_SERIALS, Batch, is_run
 from vicinal_models.data.sampling import NO_TAGS
-from vicinal_models.features.scaling import order_free_sum
+from vicinal_models.features.summation import order_free_sum
 
 _NO_REPEATS = np.empty(0, np.int32)
 

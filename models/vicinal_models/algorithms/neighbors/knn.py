@@ -27,7 +27,7 @@ from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
 from vicinal_models.evaluation.grid_search import GridSearch
 from vicinal_models.evaluation.objective import ClassificationObjective
-from vicinal_models.features.scaling import Scaling
+from vicinal_models.features.distance_scaling import DistanceScaling
 
 _LARGEST_AUTO_K = 30
 # How many rows are left out in turn: to choose k, and for the lesser estimates.
@@ -68,7 +68,7 @@ class Knn(CaseBased[KnnParameters], ExplainedByEvidence):
         rows, wanted = len(table.values), params.k
         k = fitting_k(params, wanted, rows) if isinstance(wanted, int) else max(1, round(math.sqrt(rows)))
         scale = settle_scale(params.scale, params.metric, is_lookup=False, is_image=bool(params.image_shape))
-        scaling = Scaling.fit(table, scale)
+        scaling = DistanceScaling.fit(table, scale)
         has_own_units = params.metric in ("gower", "mahalanobis")
         state: State = {
             "scaling": scaling._asdict(),

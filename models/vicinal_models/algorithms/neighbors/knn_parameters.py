@@ -20,7 +20,7 @@ from vicinal_models.core.errors import InputError, quote, suggest
 from vicinal_models.core.schema import Column, unnamed_width
 from vicinal_models.core.table import Table
 from vicinal_models.core.task import TaskName
-from vicinal_models.features.scaling import Scaling
+from vicinal_models.features.distance_scaling import DistanceScaling
 
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Side = Annotated[int, Field(ge=1)]
@@ -102,7 +102,7 @@ def check_spreads(params: KnnParameters, table: Table) -> None:
     """Refuse an unscaled lookup in which one named column would drown out another, unless the user chose that."""
     if not params._assumes_one_unit:
         return
-    names, factors = [column.name for column in table.columns], Scaling.fit(table, "standard").weights
+    names, factors = [column.name for column in table.columns], DistanceScaling.fit(table, "standard").weights
     given = params.column_weights if isinstance(params.column_weights, dict) else {}
     weights = np.array([given.get(name, 1.0) for name in names])
     used = np.flatnonzero((factors > 0) & (weights > 0))

@@ -6,7 +6,7 @@ from vicinal_models.algorithms.neighbors.repeats import rows_at, slots_of
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
-from vicinal_models.features.scaling import order_free_sum
+from vicinal_models.features.summation import order_free_sum
 
 
 @kernel

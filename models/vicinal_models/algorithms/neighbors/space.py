@@ -19,7 +19,8 @@ from vicinal_models.core.errors import InputError, quote, quote_all, require
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_array
 from vicinal_models.core.table import Table
-from vicinal_models.features.scaling import Scale, Scaling
+from vicinal_models.features.distance_scaling import DistanceScaling
+from vicinal_models.features.scaling import Scale
 
 Metric = Literal[
     "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "mahalanobis", "haversine", "gower", "tangent"
@@ -77,10 +78,10 @@ def settle_scale(scale: Scale, metric: Metric, *, is_lookup: bool, is_image: boo
     return "none" if metric == "cosine" or is_lookup else "shared" if is_image else "standard"
 
 
-def whitening(table: Table, scaling: Scaling, order: Array) -> Array:
+def whitening(table: Table, scaling: DistanceScaling, order: Array) -> Array:
     """The matrix that gives the numeric columns unit covariance. Directions with no spread are left out."""
     numeric = [place for place, column in enumerate(table.columns) if column.kind != "categorical"]
-    centred = (scaling.fill(table.values)[order] - scaling.fills)[:, numeric]
+    centred = (scaling.impute(table.values)[order] - scaling.fills)[:, numeric]
     spreads = np.abs(centred).max(axis=0, initial=0)
     units = np.divide(1, spreads, out=np.zeros(len(numeric)), where=spreads > 1e-300)
     centred *= units
@@ -106,7 +107,7 @@ class Space:
     ) -> None:
         require(isinstance(state.get("scaling"), dict), "scales")
         self.metric, self._power, self._image = metric, power or 2.0, image
-        self.scaling = Scaling.load(state["scaling"], len(columns))
+        self.scaling = DistanceScaling.load(state["scaling"], len(columns))
         self._latitude = int(coordinates == "lon_lat")
         self._categorical = np.array([column.kind == "categorical" for column in columns])
         importance = np.array([(column_weights or {}).get(column.name, 1.0) for column in columns])
@@ -140,7 +141,7 @@ class Space:
     def points(self, values: Array) -> Array:
         if self.metric == "gower":
             return values
-        values = self.scaling.fill(values)
+        values = self.scaling.impute(values)
         if self.is_plain:
             return values
         if self._projection is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from vicinal_models.algorithms.neighbors.repeats import rows_at
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
-from vicinal_models.features.scaling import order_free_sum
+from vicinal_models.features.summation import order_free_sum
 
 # A rule of weighting is one of these, or else the bandwidth of a Gaussian.
 UNIFORM, BY_DISTANCE = 0.0, -1.0

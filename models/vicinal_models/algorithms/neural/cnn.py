@@ -76,27 +76,27 @@ class Cnn(Deep[CnnParameters]):
     def read_table(
         cls, params: CnnParameters, table: Table, target: Target, context: Context
     ) -> tuple[DesignMatrix, State]:
-        view = DesignMatrix.fit(table, target, params.scale, as_image=bool(params.image_shape))
+        design = DesignMatrix.fit(table, target, params.scale, as_image=bool(params.image_shape))
         if params.image_shape is None:
             message = "With no `image_shape`, each row was taken as one line of pixels."
             context.warnings.append(DataWarning("no_image_shape", message))
-        elif view.is_category.any():
+        elif design.is_category.any():
             raise InputError("Pixels must be numbers. Leave the other columns out with `features`.")
-        elif (pixels := math.prod(params.image_shape)) != view.width:
-            raise InputError(f"`image_shape` has {pixels} values, but there are {view.width} features.")
-        return view, {}
+        elif (pixels := math.prod(params.image_shape)) != design.width:
+            raise InputError(f"`image_shape` has {pixels} values, but there are {design.width} features.")
+        return design, {}
 
     def open(self, params: CnnParameters, columns: Sequence[Column], outputs: int, state: State) -> None:
-        self.view, self._shift = DesignMatrix.load(state, columns), params.shift * bool(params.image_shape)
-        height, width, channels = [*(params.image_shape or (1, self.view.width)), 1][:3]
-        require(height * width * channels == self.view.width, "pixels")
+        self.design, self._shift = DesignMatrix.load(state, columns), params.shift * bool(params.image_shape)
+        height, width, channels = [*(params.image_shape or (1, self.design.width)), 1][:3]
+        require(height * width * channels == self.design.width, "pixels")
         self._image = height, width, channels
         self.network = _Network(self._image, tuple(params.filters), tuple(params.hidden), outputs)
-        self.chunk_rows = max(2**18 // (self.view.width * params.filters[0] * WIDTH), 1) * WIDTH
+        self.chunk_rows = max(2**18 // (self.design.width * params.filters[0] * WIDTH), 1) * WIDTH
 
     def inputs(self, table: Table) -> tuple[Array, ...]:
         values = table.values
-        return (to_rows(self.view.tiles(values), len(values)).reshape(len(values), *self._image),)
+        return (to_rows(self.design.tiles(values), len(values)).reshape(len(values), *self._image),)
 
     def varied(self, inputs: tuple[Array, ...], random: np.random.Generator) -> tuple[Array, ...]:
         """Half of the images stay where they are. No shift is over an eighth of a side."""

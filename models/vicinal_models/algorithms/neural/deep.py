@@ -22,11 +22,12 @@ from vicinal_models.core.errors import check_size, require
 from vicinal_models.core.fitted import Fitted
 from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
-from vicinal_models.core.state import State, stored_array, stored_level, stored_numbers
+from vicinal_models.core.state import State, stored_array, stored_level
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task, TaskName
-from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
+from vicinal_models.features.design_matrix import DesignMatrix
+from vicinal_models.features.scaling import ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
 
 Weights = dict[str, Any]
@@ -93,7 +94,7 @@ class Deep(TiledPredictor[P], AcceptsWeights):
     usual_epochs: ClassVar[tuple[int, int, int]]
 
     network: Network
-    view: DesignMatrix
+    design: DesignMatrix
     details_without_rows = ("converged", "learning_curve")
 
     @classmethod
@@ -116,21 +117,24 @@ class Deep(TiledPredictor[P], AcceptsWeights):
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
         shown, fewest, most = cls.usual_epochs
         epochs = params.epochs or int(np.clip(shown // len(table.values), fewest, most))
-        params, standard = params.model_copy(update={"epochs": epochs}).with_scale_resolved(), TargetScaler.fit(target)
-        (view, state), untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
-        state["view"] = view.to_state()
+        params, target_scaler = (
+            params.model_copy(update={"epochs": epochs}).with_scale_resolved(),
+            TargetScaler.fit(target),
+        )
+        (design, state), untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
+        state["view"] = design.to_state()
         untrained.open(params, table.columns, max(target.class_count, 1), state)
         # The stored view lacks the out-of-fold effects that training needs.
-        untrained.view = view
-        rows = Table(table.columns, view.training_values(table.values), table.blocks)
+        untrained.design = design
+        rows = Table(table.columns, design.out_of_fold_values(table.values), table.blocks)
         check_size(
             sum(map(math.prod, untrained.network.shapes().values())), "The network's weights", "Make it smaller."
         )
         train = import_module("vicinal_models.algorithms.neural.deep_training").train
         weights, details = train(
-            untrained, params, rows, target._replace(values=standard.transform(target.values)), context
+            untrained, params, rows, target._replace(values=target_scaler.transform(target.values)), context
         )
-        return Fitted(params, state | {"weights": weights, "standard": np.array(standard, np.float64)}, details)
+        return Fitted(params, state | {"weights": weights} | target_scaler.to_state(), details)
 
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
@@ -140,9 +144,9 @@ class Deep(TiledPredictor[P], AcceptsWeights):
         for name, shape in self.network.shapes().items():
             self._weights[name] = stored_array(stored, name, np.float32, *shape).astype(np.float64)
             require(np.isfinite(self._weights[name]).all(), "weights")
-        self._standard = TargetScaler(*stored_numbers(state, "standard", 2))
+        self._target_scaler = TargetScaler.load(state)
 
     def score(self, table: Table) -> Array:
         with np.errstate(all="ignore"):
             outputs = self.network.forward(NUMPY, self._weights, *self.inputs(table))
-        return tiling.from_rows(outputs * self._standard.unit + self._standard.centre)
+        return tiling.from_rows(self._target_scaler.inverse_transform(outputs))

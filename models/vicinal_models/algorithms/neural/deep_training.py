@@ -15,7 +15,7 @@ from vicinal_models.core.errors import Diverged
 from vicinal_models.core.fitted import learning_curve
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.solvers.gradient_descent import warn_not_converged
+from vicinal_models.solvers.convergence import report_convergence
 
 # The rate is applied outside it, so that one compiled step serves any schedule.
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(5), optax.scale_by_adam(), optax.add_decayed_weights(0.02))
@@ -84,4 +84,4 @@ def train(
         raise Diverged
     # The rate falls to nothing, so the loss always levels off; but not in so few steps, nor if it still fell fast.
     converged = epochs * batches >= _FEWEST_STEPS and epochs > 1 and losses[-2] - losses[-1] < 0.1 * losses[0] + 1e-6
-    return weights, learning_curve("loss", losses) | warn_not_converged(converged, context)
+    return weights, learning_curve("loss", losses) | report_convergence(converged, context)

@@ -18,9 +18,11 @@ from vicinal_models.core.task import Task
 from vicinal_models.evaluation.validation import early_stopping_split
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
-from vicinal_models.solvers import backpropagation
-from vicinal_models.solvers.gradient_descent import BatchSize, Descent, DescentParameters, Epochs, Penalty
-from vicinal_models.solvers.layers import ACTIVATIONS, Activation, Layers, logit_count, weight_count
+from vicinal_models.solvers import descent_settings
+from vicinal_models.solvers.descent_parameters import BatchSize, DescentParameters, Epochs, Penalty
+from vicinal_models.solvers.gradient_descent import GradientDescent
+from vicinal_models.solvers.layers import ACTIVATIONS, Activation, Layers, logit_count, parameter_count
+from vicinal_models.solvers.training_loop import run_descent
 
 _RATES = {"adam": 0.003, "momentum": 0.02}
 
@@ -56,15 +58,15 @@ class Mlp(DenseNetwork[MlpParameters]):
 
     @classmethod
     def fit(cls, params: MlpParameters, table: Table, target: Target, context: Context) -> Fitted:
-        view, standard, random = (
+        design, target_scaler, random = (
             DesignMatrix.fit(table, target, params.scale),
             TargetScaler.fit(target),
             context.random(),
         )
-        sizes = [view.width, *params.hidden, logit_count(target.class_count)]
-        check_size(weight_count(sizes), "The network's weights", "Make `hidden` smaller.")
+        sizes = [design.width, *params.hidden, logit_count(target.class_count)]
+        check_size(parameter_count(sizes), "The network's weights", "Make `hidden` smaller.")
         layers = Layers(sizes)
-        for weights, biases in layers.each():
+        for weights, biases in layers.weights_and_biases():
             # Glorot and Bengio (2010).
             reach = (6 / sum(weights.shape)) ** 0.5
             weights[:], biases[:] = (
@@ -75,22 +77,22 @@ class Mlp(DenseNetwork[MlpParameters]):
         params = params.model_copy(
             update={"batch_size": size, "learning_rate": params.learning_rate or _RATES[params.optimizer]}
         )
-        descent = Descent(
+        descent = GradientDescent(
             layers,
-            view.matrix(view.training_values(table.values), np.float32),
-            target._replace(values=standard.transform(target.values)),
-            backpropagation.LOG_LOSS if target.class_count else backpropagation.SQUARES,
+            design.matrix(design.out_of_fold_values(table.values), np.float32),
+            target._replace(values=target_scaler.transform(target.values)),
+            descent_settings.LOG_LOSS if target.class_count else descent_settings.SQUARED_ERROR,
             batch_size=size,
             rate=params.learning_rate,
             l2=params.l2,
-            optimiser=backpropagation.ADAM if params.optimizer == "adam" else backpropagation.MOMENTUM,
+            optimiser=descent_settings.ADAM if params.optimizer == "adam" else descent_settings.MOMENTUM,
             activation=ACTIVATIONS[params.activation],
         )
         parts = early_stopping_split(table, target, context.seed) if params.early_stopping else None
-        details = descent.run(params.epochs, context, parts)
-        return Fitted(params.with_scale_resolved(), cls.state_of(view, layers, standard), details)
+        details = run_descent(descent, params.epochs, context, parts)
+        return Fitted(params.with_scale_resolved(), cls.network_state(design, layers, target_scaler), details)
 
     def __init__(self, params: MlpParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._open(columns, classes, state, params.hidden, ACTIVATIONS[params.activation])
+        self._load_network(columns, classes, state, params.hidden, ACTIVATIONS[params.activation])

@@ -17,14 +17,15 @@ from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
-from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix, ScaleParameter
+from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix
+from vicinal_models.features.scaling import ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
-from vicinal_models.solvers.gradient_descent import warn_not_converged
+from vicinal_models.solvers.convergence import report_convergence
 from vicinal_models.solvers.kernel_functions import RBF, KernelFunction, KernelPoints
 from vicinal_models.solvers.kmeans import kmeans
 from vicinal_models.solvers.layers import Layers, logit_count
-from vicinal_models.solvers.lbfgs import fit_logistic
 from vicinal_models.solvers.least_squares import LeastSquares
+from vicinal_models.solvers.logistic_regression import fit_logistic
 
 _L2_FOR_CLASSES = 0.01
 
@@ -51,42 +52,41 @@ class RbfNetwork(DenseNetwork[RbfParameters]):
 
     @classmethod
     def fit(cls, params: RbfParameters, table: Table, target: Target, context: Context) -> Fitted:
-        view, weights = DesignMatrix.fit(table, target, params.scale, centred=True), target.row_weights()
+        design, weights = DesignMatrix.fit(table, target, params.scale, centred=True), target.row_weights()
         count = params.hidden or min(300, round(3 * len(weights) ** 0.5))
-        tiles = view.all_tiles(view.training_values(table.values))
+        tiles = design.parallel_tiles(design.out_of_fold_values(table.values))
         check_size(count * len(weights), "The units' outputs", "Make `hidden` smaller.", MAX_CELLS)
         centres = kmeans(tiles, weights, count, context.random())
         gaps = tiling.to_rows(tiling.squared_distances(tiling.from_rows(centres), centres), len(centres))
         gamma = params.gamma or 1 / (8 * np.median(np.sort(gaps)[:, min(2, len(centres) - 1)]) or 1)
-        units = KernelPoints(centres, KernelFunction(RBF, gamma)).to_all(tiles)
+        units = KernelPoints(centres, KernelFunction(RBF, gamma)).kernel_matrix(tiles)
         context.report(0.4)
         if target.class_count:
             l2 = _L2_FOR_CLASSES if params.l2 is None else params.l2
             lines, losses, converged = fit_logistic(units, target, l2, 1000, context.part(0.4, 1).report)
         else:
-            problem, converged = LeastSquares.of(units, target.values, weights), True
+            problem, converged = LeastSquares.fit(units, target.values, weights), True
             problem = problem._replace(rows=target.record_count())
             l2 = problem.best_penalty()[0] if params.l2 is None else params.l2
             lines, losses = (
                 np.append(*problem.solve(l2))[None],
-                list(problem.misfit(np.array([l2]))[0] / problem.weight),
+                list(problem.squares_and_degrees_of_freedom(np.array([l2]))[0] / problem.total_weight),
             )
-        state = cls.state_of(view, Layers.of_lines(lines[-logit_count(target.class_count) :]), TargetScaler(0, 1))
+        state = cls.network_state(
+            design, Layers.from_coefficients(lines[-logit_count(target.class_count) :]), TargetScaler()
+        )
         settled = params.model_copy(update={"hidden": len(centres), "gamma": float(gamma), "l2": min(l2, 1e15)})
-        details = learning_curve("loss", losses) | warn_not_converged(converged, context, "Raise `l2`.")
+        details = learning_curve("loss", losses) | report_convergence(converged, context, "Raise `l2`.")
         return Fitted(settled.with_scale_resolved(), state | {"centres": centres}, details)
 
     def __init__(self, params: RbfParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
         require(params.hidden and params.gamma, "parameters")
-        self.view, self.standard = (
-            DesignMatrix.load(state, columns),
-            TargetScaler(*stored_numbers(state, "standard", 2)),
-        )
-        centres = stored_numbers(state, "centres", params.hidden, self.view.width)
+        self.design = DesignMatrix.load(state, columns)
+        centres = stored_numbers(state, "centres", params.hidden, self.design.width)
         self._centres = KernelPoints(centres, KernelFunction(RBF, params.gamma or 0.0))
-        self._open_layers([len(centres)], classes, state)
+        self._load_layers([len(centres)], classes, state)
 
     def score(self, table: Table) -> Array:
-        return tiling.product(self._centres.to_all(self.view.tiles(table.values)), *self.tiers[0])
+        return tiling.product(self._centres.kernel_matrix(self.design.tiles(table.values)), *self.scoring_layers[0])

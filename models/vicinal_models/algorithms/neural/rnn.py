@@ -18,7 +18,7 @@ from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import SequenceBlock, Table
 from vicinal_models.core.target import Target
 from vicinal_models.features.design_matrix import DesignMatrix
-from vicinal_models.features.moments import Moments
+from vicinal_models.features.scaling import ColumnStatistics, Scaler
 
 _GATES = {"simple": 1, "gru": 3, "lstm": 4}
 
@@ -89,34 +89,33 @@ class Rnn(Deep[RnnParameters], AcceptsSequences):
     def read_table(
         cls, params: RnnParameters, table: Table, target: Target, context: Context
     ) -> tuple[DesignMatrix, State]:
-        view = DesignMatrix.fit(table, target, params.scale)
+        design = DesignMatrix.fit(table, target, params.scale)
         sequences = table.block(SequenceBlock)
         if sequences is None:
-            if view.width % params.channels:
-                raise InputError(f"`channels` is {params.channels}, which does not divide the {view.width} features.")
-            return view, {}
+            if design.width % params.channels:
+                raise InputError(f"`channels` is {params.channels}, which does not divide the {design.width} features.")
+            return design, {}
         channels = sequences.steps.shape[2]
-        moments = Moments.of(sequences.steps.reshape(-1, channels))
-        factors = np.divide(1, np.sqrt(moments.variances), out=np.zeros((1, channels)), where=moments.varies)
-        scaling = [moments.means[0], factors[0]] if params.scale != "none" else [np.zeros(channels), np.ones(channels)]
-        return view, {"channel_scales": np.array(scaling)}
+        statistics = ColumnStatistics.weighted(sequences.steps.reshape(-1, channels))
+        scaler = Scaler.fit(statistics, np.zeros(channels, bool), "none" if params.scale == "none" else "standard")
+        return design, {"channel_scales": np.array(scaler)}
 
     def open(self, params: RnnParameters, columns: Sequence[Column], outputs: int, state: State) -> None:
-        self.view, channels = DesignMatrix.load(state, columns), sum(column.channels for column in columns)
+        self.design, channels = DesignMatrix.load(state, columns), sum(column.channels for column in columns)
         self._lists = [place for place, column in enumerate(columns) if column.channels]
         if channels:
             self._centres, self._factors = stored_numbers(state, "channel_scales", 2, channels)
-        require(channels or self.view.width % params.channels == 0, "parameters")
+        require(channels or self.design.width % params.channels == 0, "parameters")
         self._channels, self.chunk_rows = channels or params.channels, 256
-        self.network = _Network(params.cell, self._channels, params.hidden, self.view.width * bool(channels), outputs)
+        self.network = _Network(params.cell, self._channels, params.hidden, self.design.width * bool(channels), outputs)
 
     def inputs(self, table: Table) -> tuple[Array, ...]:
         """A missing value in a sequence is its channel's mean."""
         rows, values = len(table), table.values
         sequences = table.block(SequenceBlock)
-        plain = to_rows(self.view.tiles(values), rows)
+        plain = to_rows(self.design.tiles(values), rows)
         if sequences is None:
-            steps = plain.reshape(rows, self.view.width // self._channels, self._channels)
+            steps = plain.reshape(rows, self.design.width // self._channels, self._channels)
             return steps, np.full(rows, steps.shape[1]), plain[:, :0]
         steps = sequences.steps
         return np.nan_to_num((steps - self._centres) * self._factors), values[:, self._lists].max(axis=1), plain

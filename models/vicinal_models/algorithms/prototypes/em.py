@@ -15,7 +15,7 @@ from vicinal_models.compute.tiles import rows_per_chunk
 from vicinal_models.features.binning import Bins
 from vicinal_models.solvers import densities
 from vicinal_models.solvers.kmeans import kmeans
-from vicinal_models.solvers.nearest_centroid import nearest_points
+from vicinal_models.solvers.nearest_centroid import nearest_centroids
 
 Covariance = Literal["full", "tied", "diagonal", "spherical"]
 
@@ -53,7 +53,7 @@ class Mixture(NamedTuple):
 
     def with_the_rest(self, logs: Array, states: Array, bins: Bins) -> Array:
         if len(states):
-            densities.add_lookups(states, bins.starts, self.tables, logs)
+            densities.add_categorical(states, bins.starts, self.tables, logs)
         logs += self.log_weights[:, None]
         return logs
 
@@ -64,13 +64,13 @@ class Density:
         if self._is_full:
             self._terms = (mixture.means, *gaussians.whitening(mixture.covariances))
         else:
-            self._terms = densities.gaussian_terms(mixture.means, mixture.covariances)
+            self._terms = densities.GaussianTerms.of(mixture.means, mixture.covariances)
 
     def log_joints(self, tiles: Array, states: Array, rows: int) -> Array:
         """Tiles of log p(row, component). The first `rows` rows may have gaps."""
         mixture = self._mixture
         logs = np.zeros((len(tiles), len(mixture.means), WIDTH))
-        (gaussians.add_densities if self._is_full else densities.add_gaussians)(tiles, *self._terms, logs)
+        (gaussians.add_densities if self._is_full else densities.add_gaussian)(tiles, *self._terms, logs)
         if self._is_full and rows:
             gaussians.mend_gaps(tiles, rows, mixture.means, mixture.covariances, logs)
         return mixture.with_the_rest(logs, states, self._bins)
@@ -97,7 +97,7 @@ class Em(NamedTuple):
             weights = tiling.pad_to_tiles(rows.weights[part])[:, None]
             if len(centres) == 1:
                 return weights, 0
-            nearest = nearest_points(_blocks(rows.tiles, part), centres).reshape(-1, 1, WIDTH)
+            nearest = nearest_centroids(_blocks(rows.tiles, part), centres).reshape(-1, 1, WIDTH)
             return (nearest == np.arange(len(centres))[:, None]) * weights, 0
 
         return self._sums(rows, centres, shares_of)
@@ -168,7 +168,7 @@ class Em(NamedTuple):
         mixtures = []
         for sums, covariances in zip(each_class, spreads, strict=True):
             masses = np.maximum(sums.masses, 1e-300)
-            tables = densities.log_shares(sums.counts, self.bins, 1) if len(self.bins.sizes) else sums.counts
+            tables = densities.log_probabilities(sums.counts, self.bins, 1) if len(self.bins.sizes) else sums.counts
             means = sums.around + sums.shifts / masses[:, None]
             mixtures.append(Mixture(np.log(masses) - np.log(masses.sum()), means, covariances, tables))
         return mixtures

@@ -27,6 +27,7 @@ from vicinal_models.data.sampling import rows_by_class
 from vicinal_models.features.binning import NO_CUTS, Bins
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.moments import Moments
+from vicinal_models.features.user_units import inverse_transform
 
 _USUAL_COMPONENTS, _MOST_BY_BIC = 3, 12
 _FLOOR, _FLOOR_IF_SINGULAR = 1e-6, 0.05
@@ -67,13 +68,15 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
             most * target.class_count * each_needs, "The components", "Use diagonal `covariance`, or fewer columns."
         )
 
-        fills, weights = (moments.usable().means - centres) * factors, target.row_weights()
+        fills, weights = (moments.regularised().means - centres) * factors, target.row_weights()
         groups = {}
         for label, rows in enumerate(rows_by_class(target.values, target.class_count)):
             if len(rows):
-                view = DesignMatrix.of_numbers(table.columns, places, centres[places], factors[places], fills[label])
-                states = bins.states(table.values[rows]) if len(bins.sizes) else np.empty((0, len(rows)), np.int32)
-                groups[label] = Rows(view.all_tiles(table.values, rows), states, weights[rows])
+                design = DesignMatrix.of_numeric_columns(
+                    table.columns, places, centres[places], factors[places], fills[label]
+                )
+                states = bins.transform(table.values[rows]) if len(bins.sizes) else np.empty((0, len(rows)), np.int32)
+                groups[label] = Rows(design.parallel_tiles(table.values, rows), states, weights[rows])
         mixtures = _mixtures(Em(params.covariance, bins), params, groups, context)
         counts = [len(mixtures[label].means) if label in mixtures else 0 for label in range(target.class_count)]
         if isinstance(params.components, int):
@@ -89,7 +92,7 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
         predictor, state = cls.predictor(fitted, table, target), fitted.state
 
         def prototypes() -> list[dict[str, Any]]:
-            rows, bins = predictor._view.in_user_units(state["means"]), predictor._bins
+            rows, bins = inverse_transform(predictor._design, state["means"]), predictor._bins
             for column, start, size in zip(bins.columns, bins.starts, bins.sizes, strict=False):
                 for row, code in zip(rows, state["tables"][:, start : start + size].argmax(axis=1), strict=True):
                     row[column.name] = column.categories[code] if column.categories else bool(code)
@@ -102,11 +105,11 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
     def __init__(self, params: MixtureParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._read_priors(state, classes)
+        self._load_priors(state, classes)
         centres, factors = (stored_numbers(state, name, len(columns)) for name in ("centres", "factors"))
         places = [place for place in np.flatnonzero(factors > 0).tolist() if columns[place].states is None]
-        self._view, self._bins = (
-            DesignMatrix.of_numbers(columns, places, centres[places], factors[places]),
+        self._design, self._bins = (
+            DesignMatrix.of_numeric_columns(columns, places, centres[places], factors[places]),
             _bins(columns),
         )
         means = stored_numbers(state, "means", None, len(places))
@@ -131,17 +134,17 @@ class GaussianMixture(GenerativeClassifier[MixtureParameters]):
         self.chunk_rows = rows_per_chunk(width + count)
 
     def score(self, table: Table) -> Array:
-        tiles, states, mixture = self._view.tiles(table.values), self._bins.states(table.values), self._mixture
+        tiles, states, mixture = self._design.tiles(table.values), self._bins.transform(table.values), self._mixture
         if self._linear is None:
             return tiling.log_sum_exp(self._density.log_joints(tiles, states, len(table.values)), self._starts)
         logs = tiling.product(tiles, *self._linear)
         gaussians.mend_gaps(tiles, len(table.values), mixture.means, mixture.covariances, logs)
         return tiling.log_sum_exp(mixture.with_the_rest(logs, states, self._bins), self._starts)
 
-    def joint(self, table: Table) -> Array:
-        tiles = self._view.tiles(table.values)
+    def log_joint(self, table: Table) -> Array:
+        tiles = self._design.tiles(table.values)
         logs = tiling.log_sum_exp(
-            self._density.log_joints(tiles, self._bins.states(table.values), len(table.values)), self._starts
+            self._density.log_joints(tiles, self._bins.transform(table.values), len(table.values)), self._starts
         )
         # A density in the user's units.
         return logs + (self._log_factors @ ~np.isnan(tiles))[:, None]

@@ -9,7 +9,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
 from vicinal_models.compute.simd import WIDTH
 from vicinal_models.compute.tiles import add_cross_products, four_sums, load_column, softmax, store_column
-from vicinal_models.solvers.densities import HALF_LOG_TAU
+from vicinal_models.solvers.densities import HALF_LOG_2PI
 
 _BLOCKS_AT_ONCE = 24
 
@@ -17,7 +17,7 @@ _BLOCKS_AT_ONCE = 24
 def whitening(covariances: Array) -> tuple[Array, Array]:
     """For each covariance: the lower triangular matrix that undoes it, and the log of its normaliser."""
     factors = np.linalg.cholesky(covariances)
-    log_norms = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + covariances.shape[1] * HALF_LOG_TAU
+    log_norms = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + covariances.shape[1] * HALF_LOG_2PI
     return np.tril(np.linalg.inv(factors)), log_norms
 
 
@@ -77,7 +77,7 @@ def mend_gaps(tiles: Array, rows: int, means: Array, covariances: Array, logs: A
                     for k in range(i):
                         rest -= factor[i, k] * z[k]
                     z[i] = rest / factor[i, i]
-                    total -= z[i] ** 2 / 2 + math.log(factor[i, i]) + HALF_LOG_TAU
+                    total -= z[i] ** 2 / 2 + math.log(factor[i, i]) + HALF_LOG_2PI
                 logs[block, component, lane] = total
 
 

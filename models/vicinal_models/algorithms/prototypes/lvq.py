@@ -45,12 +45,12 @@ class Lvq(NearestPrototype[LvqParameters]):
         epochs = params.epochs or min(_USUAL_EPOCHS, math.ceil(_MOST_USUAL_STEPS / rows))
         rate = params.learning_rate or _RATES[params.rule]
         start = context.part(0, 0.3)
-        view, fitted = cls.by_kmeans(
+        design, fitted = cls.by_kmeans(
             params.model_copy(update={"epochs": epochs, "learning_rate": rate}), table, target, start
         )
         context.warnings += start.warnings
         points, random = fitted.state["points"], context.random()
-        matrix, prototypes = view.matrix(view.training_values(table.values)), tiling.from_rows(points)
+        matrix, prototypes = design.matrix(design.out_of_fold_values(table.values)), tiling.from_rows(points)
         owners = (
             tiling.pad_to_tiles(np.repeat(np.arange(1.0, target.class_count + 1), np.diff(fitted.state["starts"]))) - 1
         )

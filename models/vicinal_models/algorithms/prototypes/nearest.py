@@ -22,9 +22,11 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Label, Task
 from vicinal_models.data.sampling import rows_by_class
-from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
+from vicinal_models.features.design_matrix import DesignMatrix
+from vicinal_models.features.scaling import ScaleParameter
+from vicinal_models.features.user_units import inverse_transform
 from vicinal_models.solvers.kmeans import kmeans
-from vicinal_models.solvers.nearest_centroid import nearness_to_runs
+from vicinal_models.solvers.nearest_centroid import negative_distances_to_groups
 
 
 class PrototypeParameters(Parameters):
@@ -60,17 +62,19 @@ class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
 
     @classmethod
     def by_kmeans(cls, params: P, table: Table, target: Target, context: Context) -> tuple[DesignMatrix, Fitted]:
-        view, weights, tick = (
+        design, weights, tick = (
             DesignMatrix.fit(table, target, params.scale),
             target.row_weights(),
             context.counter(target.class_count),
         )
-        groups, values = rows_by_class(target.values, target.class_count), view.training_values(table.values)
+        groups, values = rows_by_class(target.values, target.class_count), design.out_of_fold_values(table.values)
 
         def centres(label: int) -> Array:
-            rows, found = groups[label], np.empty((0, view.width))
+            rows, found = groups[label], np.empty((0, design.width))
             if len(rows):
-                found = kmeans(view.all_tiles(values, rows), weights[rows], params.prototypes, context.random(label))
+                found = kmeans(
+                    design.parallel_tiles(values, rows), weights[rows], params.prototypes, context.random(label)
+                )
             tick()
             return found
 
@@ -78,18 +82,18 @@ class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
         counts = [len(own) for own in points]
         warn_of_fewer(counts, params.prototypes, "prototypes", target, context)
         state = {
-            "view": view.to_state(),
+            "view": design.to_state(),
             "points": np.concatenate(points),
             "starts": np.cumsum([0, *counts], dtype=np.int32),
         }
-        return view, Fitted(params.with_scale_resolved(), state, {})
+        return design, Fitted(params.with_scale_resolved(), state, {})
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
         points = fitted.state["points"]
 
         def prototypes() -> list[dict[str, Any]]:
-            rows = DesignMatrix.load(fitted.state, table.columns).in_user_units(points)
+            rows = inverse_transform(DesignMatrix.load(fitted.state, table.columns), points)
             pairs = zip(labels_of(fitted.state["starts"], target), rows, strict=True)
             return [{"class": label, "row": row} for label, row in pairs]
 
@@ -98,20 +102,20 @@ class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._view = DesignMatrix.load(state, columns)
-        self._points = stored_numbers(state, "points", None, self._view.width)
+        self._design = DesignMatrix.load(state, columns)
+        self._points = stored_numbers(state, "points", None, self._design.width)
         self._starts = class_starts(state, classes, len(self._points))
-        self.chunk_rows = rows_per_chunk(self._view.width + classes)
+        self.chunk_rows = rows_per_chunk(self._design.width + classes)
 
     def score(self, table: Table) -> Array:
-        return nearness_to_runs(self._view.tiles(table.values), self._points, self._starts)
+        return negative_distances_to_groups(self._design.tiles(table.values), self._points, self._starts)
 
     def evidence(
         self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
         """The nearest prototype of the class that was decided for."""
         assert labels is not None
-        rows, places, distances = self._view.matrix(table.values), [], []
+        rows, places, distances = self._design.matrix(table.values), [], []
         for row, label in zip(with_checkpoints(rows), labels.tolist(), strict=True):
             start, stop = self._starts[label : label + 2] if np.diff(self._starts)[label] else self._starts[[0, -1]]
             own = np.linalg.norm(self._points[start:stop] - row, axis=1)
@@ -121,7 +125,7 @@ class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
         return [
             {"prototype": {"class": owners[place], "row": row, "distance": distance}}
             for place, row, distance in zip(
-                places, self._view.in_user_units(self._points[places]), distances, strict=True
+                places, inverse_transform(self._design, self._points[places]), distances, strict=True
             )
         ]
 

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from vicinal_models.algorithms.capabilities import AcceptsWeights, IntervalPredictor
-from vicinal_models.algorithms.svm.svm import KernelParameters, Positive, view_and_gamma
+from vicinal_models.algorithms.svm.svm import KernelParameters, Positive, design_and_gamma
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
@@ -30,8 +30,8 @@ from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.design_matrix import MAX_CELLS, DesignMatrix
-from vicinal_models.solvers.gradient_descent import warn_not_converged
-from vicinal_models.solvers.kernel_functions import LINEAR, KernelFunction, KernelPoints, to_themselves
+from vicinal_models.solvers.convergence import report_convergence
+from vicinal_models.solvers.kernel_functions import LINEAR, KernelFunction, KernelPoints, norms_and_diagonal
 from vicinal_models.solvers.kmeans import kmeans
 from vicinal_models.solvers.layers import logit_count
 
@@ -52,14 +52,14 @@ class _Basis:
     def __init__(self, centres: Array, similarity: KernelFunction, c: float, whitener: Array | None = None) -> None:
         self._points, self._similarity, self._c = KernelPoints(centres, similarity), similarity, c
         if whitener is None:
-            among = tiling.to_rows(self._points.to_all(tiling.from_rows(centres)), len(centres))
+            among = tiling.to_rows(self._points.kernel_matrix(tiling.from_rows(centres)), len(centres))
             among += np.eye(len(centres)) * (1e-6 * np.trace(among) / len(centres) or 1)
             whitener = np.vstack([np.linalg.inv(np.linalg.cholesky(among)) * math.sqrt(c), np.zeros(len(centres))])
         self.whitener, self._ones = whitener, np.append(np.zeros(len(centres)), 1)
 
     def of(self, tiles: Array) -> tuple[Array, Array]:
-        features = tiling.product(self._points.to_all(tiles), self.whitener, self._ones)
-        whole = self._c * to_themselves(tiles, self._similarity)[1].reshape(len(tiles), tiles.shape[2]) + 1
+        features = tiling.product(self._points.kernel_matrix(tiles), self.whitener, self._ones)
+        whole = self._c * norms_and_diagonal(tiles, self._similarity)[1].reshape(len(tiles), tiles.shape[2]) + 1
         return features, np.fmax(whole - _squares(features), 0)
 
 
@@ -102,15 +102,15 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, Interva
 
     @classmethod
     def fit(cls, params: BayesianSvmParameters, table: Table, target: Target, context: Context) -> Fitted:
-        (view, gamma), weights, outputs = (
-            view_and_gamma(params, table, target),
+        (design, gamma), weights, outputs = (
+            design_and_gamma(params, table, target),
             target.row_weights(),
             logit_count(target.class_count),
         )
         advice = "Use fewer `inducing_points`."
         check_size(len(weights) * params.inducing_points, "The rows' features", advice, MAX_CELLS // 4)
         check_size(outputs * params.inducing_points**2, "The classes' covariances", advice)
-        tiles = view.all_tiles(view.training_values(table.values))
+        tiles = design.parallel_tiles(design.out_of_fold_values(table.values))
         labels = range(target.class_count - outputs, target.class_count)
         centres = kmeans(tiles, weights, params.inducing_points, context.random())
 
@@ -147,7 +147,7 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, Interva
                 context.report(0.6 * (1 - 0.9**turn))
         found = infer(best, np.arange(len(weights)), dict.fromkeys(labels, np.ones(len(weights))), _MOST_ROUNDS)
         state = {
-            "view": view.to_state(),
+            "view": design.to_state(),
             "centres": centres,
             "whitener": _Basis(centres, best.similarity(), best.c or 1).whitener,
             "means": np.array([own.mean for own in found]),
@@ -155,14 +155,14 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, Interva
         }
         details = learning_curve("bound", max((own.bounds for own in found), key=len))
         return Fitted(
-            best, state, details | warn_not_converged(all(own.converged for own in found), context, "Lower `c`.")
+            best, state, details | report_convergence(all(own.converged for own in found), context, "Lower `c`.")
         )
 
     def __init__(self, params: BayesianSvmParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._view, outputs = DesignMatrix.load(state, columns), logit_count(classes)
-        centres = stored_numbers(state, "centres", None, self._view.width)
+        self._design, outputs = DesignMatrix.load(state, columns), logit_count(classes)
+        centres = stored_numbers(state, "centres", None, self._design.width)
         size = len(centres) + 1
         require(params.c and len(centres), "parameters")
         self._basis = _Basis(
@@ -173,12 +173,12 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, Interva
             stored_numbers(state, "roots", outputs, size, size),
         )
         self._zeros = np.zeros(max(size, outputs))
-        self.chunk_rows = rows_per_chunk(max(size, self._view.width))
+        self.chunk_rows = rows_per_chunk(max(size, self._design.width))
 
     def _beliefs(self, values: Array) -> tuple[Array, Array]:
         """Tiles of the mean and the variance of each class's function."""
         with np.errstate(all="ignore"):
-            features, own = self._basis.of(self._view.tiles(values))
+            features, own = self._basis.of(self._design.tiles(values))
             means = tiling.product(features, self._means, self._zeros)
             variances = np.stack(
                 [own + _squares(tiling.product(features, root, self._zeros)) for root in self._roots], 1

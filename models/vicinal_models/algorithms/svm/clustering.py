@@ -24,10 +24,11 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Clustering, Task
 from vicinal_models.data.sampling import sample_rows
-from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
-from vicinal_models.solvers.gradient_descent import warn_not_converged
+from vicinal_models.features.design_matrix import DesignMatrix
+from vicinal_models.features.scaling import ScaleParameter
+from vicinal_models.solvers.convergence import report_convergence
 from vicinal_models.solvers.kernel_functions import RBF, Gamma, KernelFunction, KernelPoints
-from vicinal_models.solvers.nearest_centroid import nearest_points
+from vicinal_models.solvers.nearest_centroid import nearest_centroids
 
 _MOST_MEMBERS, _NEIGHBOURS, _CHECKS_ON_A_PATH = 2000, 6, 10
 _TOLERANCE = 1e-4
@@ -62,10 +63,10 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
     @classmethod
     def fit(cls, params: ClusteringParameters, table: Table, target: Target, context: Context) -> Fitted:
         """The multipliers are scaled to lie from 0 to 1, so that the tolerance means the same at any size."""
-        view, rows = DesignMatrix.fit(table, target, params.scale, centred=True), len(table.values)
+        design, rows = DesignMatrix.fit(table, target, params.scale, centred=True), len(table.values)
         if params.c and params.c * rows < 1:
             raise InputError(f"`c` must be at least 1 / {rows}, for {rows} rows.")
-        tiles, some = view.all_tiles(table.values), sample_rows(_MOST_MEMBERS, rows, context.random())
+        tiles, some = design.parallel_tiles(table.values), sample_rows(_MOST_MEMBERS, rows, context.random())
         members = tiling.take_rows(tiles, some)
         gaps = tiling.to_rows(tiling.squared_distances(tiling.from_rows(members), members), len(some))
         reach = np.sort(gaps)[:, min(max(len(some) // _REACH, min(10, len(some) // 4), 2), len(some) - 1)]
@@ -89,11 +90,11 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         members, clusters = _clustered(members, gaps, heights, level, peaks)
         if not (params.outliers or params.c):
             level, points, weights = _loosened(level, points, weights, similarity, rows)
-        state = {"view": view.to_state(), "points": points, "weights": weights, "level": np.array([level])}
+        state = {"view": design.to_state(), "points": points, "weights": weights, "level": np.array([level])}
         details = {"clusters": int(clusters.max()) + 1, "support_vectors": len(support)} | learning_curve(
             "violation", machine.violations
         )
-        details |= warn_not_converged(machine.converged, context, "Lower `gamma`.")
+        details |= report_convergence(machine.converged, context, "Lower `gamma`.")
         settled = params.model_copy(update={"gamma": gamma}).with_scale_resolved()
         # The outliers' label is -1.
         task = Clustering(list(range(-1, details["clusters"])))
@@ -102,8 +103,10 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
     def __init__(self, params: ClusteringParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._view = DesignMatrix.load(state, columns)
-        points, self._members = (stored_numbers(state, name, None, self._view.width) for name in ("points", "members"))
+        self._design = DesignMatrix.load(state, columns)
+        points, self._members = (
+            stored_numbers(state, name, None, self._design.width) for name in ("points", "members")
+        )
         require(params.gamma and len(self._members), "parameters")
         self._vectors, self._level = (
             KernelPoints(points, KernelFunction(RBF, params.gamma or 0.0)),
@@ -117,11 +120,11 @@ class SupportVectorClustering(Algorithm[ClusteringParameters]):
         places = np.empty(len(table.values), np.int32)
 
         def some(start: int, stop: int) -> None:
-            tiles = self._view.tiles(table.values[start:stop])
+            tiles = self._design.tiles(table.values[start:stop])
             is_inside = self._vectors.weighted_sums(tiles, self._weights).ravel() >= self._level
-            places[start:stop] = (self._places[nearest_points(tiles, self._members)] * is_inside)[: stop - start]
+            places[start:stop] = (self._places[nearest_centroids(tiles, self._members)] * is_inside)[: stop - start]
 
-        parallel_for(some, len(table.values), rows_per_chunk(max(self._view.width, 128)))
+        parallel_for(some, len(table.values), rows_per_chunk(max(self._design.width, 128)))
         return Estimate(places)
 
 

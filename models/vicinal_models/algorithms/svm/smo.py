@@ -18,7 +18,7 @@ from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array, aligned_empty
 from vicinal_models.compute.simd import WIDTH
 from vicinal_models.core.errors import InputError
-from vicinal_models.solvers.kernel_functions import KernelFunction, KernelPoints, fill_lines, to_themselves
+from vicinal_models.solvers.kernel_functions import KernelFunction, KernelPoints, fill_kernel_rows, norms_and_diagonal
 
 CACHED_ROWS = 2048
 
@@ -50,7 +50,7 @@ class _Active:
     def __init__(self, tiles: Array, similarity: KernelFunction, numbers: Sequence[Array], epsilon: float) -> None:
         self.tiles, self._similarity, self._epsilon, self.count = tiles, similarity, epsilon, len(numbers[0])
         self.variables = Variables._make(aligned_empty((7, len(tiles) * WIDTH)))
-        self._squares, self.variables.diagonal[:] = to_themselves(tiles, similarity)
+        self._squares, self.variables.diagonal[:] = norms_and_diagonal(tiles, similarity)
         if not np.abs(self.variables.diagonal).max() < 1e140:
             raise InputError("The kernel's values overflow. Leave `scale` and `gamma` out, or lower `degree`.")
         for array, values in zip(self.variables, numbers, strict=False):
@@ -78,7 +78,7 @@ class _Active:
             if row < 0:
                 return done, least, greatest
             rows, slots = make_room(self.variables, cache, row, _LINES_AT_ONCE, least, greatest)
-            fill_lines(self.tiles, self._squares, rows, self._similarity, cache.lines, slots)
+            fill_kernel_rows(self.tiles, self._squares, rows, self._similarity, cache.lines, slots)
 
     def _round(self, tolerance: float, room: Array) -> tuple[int, float, float]:
         """The last round's free rows stay in the next, or the rounds would undo each other's work."""

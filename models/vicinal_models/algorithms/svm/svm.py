@@ -26,11 +26,21 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import rows_by_class
-from vicinal_models.features.design_matrix import DesignMatrix, ScaleParameter
+from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.moments import Moments
+from vicinal_models.features.scaling import ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
-from vicinal_models.solvers.gradient_descent import warn_not_converged
-from vicinal_models.solvers.kernel_functions import KINDS, LINEAR, RBF, Gamma, KernelFunction, KernelName, KernelPoints
+from vicinal_models.features.user_units import feature_scaler
+from vicinal_models.solvers.convergence import report_convergence
+from vicinal_models.solvers.kernel_functions import (
+    KERNEL_KINDS,
+    LINEAR,
+    RBF,
+    Gamma,
+    KernelFunction,
+    KernelName,
+    KernelPoints,
+)
 
 MAX_CLASSES_IN_PAIRS = 300
 # Past this many rows, a linear machine is fitted by coordinate descent.
@@ -48,7 +58,7 @@ class KernelParameters(Parameters):
 
     def similarity(self) -> KernelFunction:
         require(self.gamma, "parameters")
-        return KernelFunction(KINDS[self.kernel], self.gamma or 0.0, float(self.coef0), self.degree)
+        return KernelFunction(KERNEL_KINDS[self.kernel], self.gamma or 0.0, float(self.coef0), self.degree)
 
 
 class SvmParameters(KernelParameters):
@@ -60,15 +70,15 @@ class SvmParameters(KernelParameters):
     tolerance: float = Field(1e-3, ge=1e-9, le=0.5, description="How closely the optimum's conditions must hold.")
 
 
-def view_and_gamma(params: KernelParameters, table: Table, target: Target) -> tuple[DesignMatrix, float]:
+def design_and_gamma(params: KernelParameters, table: Table, target: Target) -> tuple[DesignMatrix, float]:
     """A shift changes neither an RBF nor a linear machine, so their rows are centred, which keeps their precision."""
-    view = DesignMatrix.fit(table, target, params.scale, centred=KINDS[params.kernel] in (RBF, LINEAR))
-    if params.gamma or KINDS[params.kernel] == LINEAR:
-        return view, params.gamma or 1.0
-    values = view.training_values(table.values)
-    moments = Moments.of(view.matrix(values[:: -(-len(values) // 20_000)].copy()))
-    means = moments.means[0] + (view.own_units()[0] if params.scale == "none" else 0)
-    return view, float(1 / (moments.variances.sum() + view.width * means.var() or 1))
+    design = DesignMatrix.fit(table, target, params.scale, centred=KERNEL_KINDS[params.kernel] in (RBF, LINEAR))
+    if params.gamma or KERNEL_KINDS[params.kernel] == LINEAR:
+        return design, params.gamma or 1.0
+    values = design.out_of_fold_values(table.values)
+    moments = Moments.of(design.matrix(values[:: -(-len(values) // 20_000)].copy()))
+    means = moments.means[0] + (feature_scaler(design).centres if params.scale == "none" else 0)
+    return design, float(1 / (moments.variances.sum() + design.width * means.var() or 1))
 
 
 class _Job(NamedTuple):
@@ -100,14 +110,14 @@ class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
                 f"One against one is for at most {MAX_CLASSES_IN_PAIRS} classes. Set `multiclass` to 'ovr'."
             )
         check_size(len(table.values) * outputs, "The multipliers", "Use fewer rows or classes.", 2**28)
-        (view, gamma), standard = view_and_gamma(params, table, target), TargetScaler.fit(target)
-        settled = {"gamma": gamma, "c": params.c or standard.unit}
+        (design, gamma), target_scaler = design_and_gamma(params, table, target), TargetScaler.fit(target)
+        settled = {"gamma": gamma, "c": params.c or target_scaler.deviation}
         if not target.class_count and params.epsilon is None:
-            settled["epsilon"] = standard.unit / 10
+            settled["epsilon"] = target_scaler.deviation / 10
         params = params.model_copy(update=settled).with_scale_resolved()
-        similarity, prices = params.similarity(), settled["c"] / standard.unit * target.row_weights()
-        values = view.training_values(table.values)
-        jobs, own = _jobs(target, standard, in_pairs), threading.local()
+        similarity, prices = params.similarity(), settled["c"] / target_scaler.deviation * target.row_weights()
+        values = design.out_of_fold_values(table.values)
+        jobs, own = _jobs(target, target_scaler, in_pairs), threading.local()
         weights, intercepts = (
             np.zeros((len(prices), outputs)),
             np.zeros((target.class_count if in_pairs else 1, outputs)),
@@ -116,17 +126,19 @@ class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
 
         def run(job: _Job) -> smo.Machine:
             highs, report = prices[job.rows], context.report if len(jobs) == 1 else lambda _: None
-            dual = smo.Dual(job.targets, -highs, highs, (params.epsilon or 0) / standard.unit)
+            dual = smo.Dual(job.targets, -highs, highs, (params.epsilon or 0) / target_scaler.deviation)
             if target.class_count:
                 dual = smo.Dual(job.targets, -highs * (job.targets < 0), highs * (job.targets > 0))
             if target.class_count and abs(job.targets.sum()) == len(job.rows):
                 machine = smo.Machine(0 * highs, float(job.targets[:1].sum()), [0], True)
             elif similarity.kind == LINEAR and len(job.rows) > _FEW_ROWS:
-                machine = coordinates.solve(view.matrix(values[job.rows]), dual, params.tolerance, context.seed, report)
+                machine = coordinates.solve(
+                    design.matrix(values[job.rows]), dual, params.tolerance, context.seed, report
+                )
             else:
                 own.room = own.room if hasattr(own, "room") else smo.room_for(most_rows)
                 machine = smo.solve(
-                    view.all_tiles(values, job.rows), similarity, dual, params.tolerance, own.room, report
+                    design.parallel_tiles(values, job.rows), similarity, dual, params.tolerance, own.room, report
                 )
             if in_pairs:
                 second, first = job.pair
@@ -139,12 +151,12 @@ class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
 
         machines = parallel_map(run, jobs)
         support = np.flatnonzero(weights.any(axis=1))
-        points, weights = view.matrix(values[support]), weights[support] * standard.unit
+        points, weights = design.matrix(values[support]), weights[support] * target_scaler.deviation
         groups = target.values[support] if in_pairs else np.zeros(len(support), np.int32)
         if similarity.kind == LINEAR:
             points, weights, groups = _collapsed(points, weights, groups, len(intercepts))
-        state = {"view": view.to_state(), "points": points, "weights": weights, "groups": groups}
-        state["intercepts"] = intercepts * standard.unit + standard.centre
+        state = {"view": design.to_state(), "points": points, "weights": weights, "groups": groups}
+        state["intercepts"] = target_scaler.inverse_transform(intercepts)
         if target.class_count:
             state["seen"] = (target.class_totals() > 0).astype(np.int32)
         advice = "Leave `scale` out, or lower `c` or `degree`."
@@ -152,15 +164,15 @@ class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
             "violation", max((own.violations for own in machines), key=len)
         )
         return Fitted(
-            params, state, details | warn_not_converged(all(own.converged for own in machines), context, advice)
+            params, state, details | report_convergence(all(own.converged for own in machines), context, advice)
         )
 
     def __init__(self, params: SvmParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
         classes = task.class_count
-        self._view, (self._in_pairs, outputs) = DesignMatrix.load(state, columns), _layout(params, classes)
+        self._design, (self._in_pairs, outputs) = DesignMatrix.load(state, columns), _layout(params, classes)
         require(not self._in_pairs or classes <= MAX_CLASSES_IN_PAIRS, "classes")
-        points = stored_numbers(state, "points", None, self._view.width)
+        points = stored_numbers(state, "points", None, self._design.width)
         self._points, self._weights = (
             KernelPoints(points, params.similarity()),
             stored_numbers(state, "weights", len(points), outputs),
@@ -170,13 +182,13 @@ class Svm(TiledPredictor[SvmParameters], AcceptsWeights):
         self._seen = stored_indexes(state, "seen", 2, classes) > 0 if classes else np.ones(1, bool)
         self._rivals = (self._seen & ~np.eye(classes, dtype=bool))[..., None] if self._in_pairs else None
         self.chunk_rows = min(
-            rows_per_chunk(self._view.width + self._intercepts.size), self._points.blocks_at_once * WIDTH
+            rows_per_chunk(self._design.width + self._intercepts.size), self._points.chunk_tiles * WIDTH
         )
 
     def score(self, table: Table) -> Array:
         """In pairs, a class's score is its least lead over another. Only one that beats them all has it positive."""
         sums = self._points.weighted_sums(
-            self._view.tiles(table.values), self._weights, self._groups, len(self._intercepts)
+            self._design.tiles(table.values), self._weights, self._groups, len(self._intercepts)
         )
         if self._rivals is not None:
             sums = sums.reshape(len(sums), self.task.class_count, self.task.class_count, WIDTH)
@@ -194,10 +206,10 @@ def _layout(params: SvmParameters, classes: int) -> tuple[bool, int]:
     return classes > 2 and params.multiclass == "ovo", classes if classes > 2 else 1
 
 
-def _jobs(target: Target, standard: TargetScaler, in_pairs: bool) -> list[_Job]:
+def _jobs(target: Target, target_scaler: TargetScaler, in_pairs: bool) -> list[_Job]:
     everything = np.arange(len(target.values))
     if not target.class_count:
-        return [_Job(everything, standard.transform(target.values), (0, 0), 0)]
+        return [_Job(everything, target_scaler.transform(target.values), (0, 0), 0)]
     if not in_pairs:
         labels = range(target.class_count) if target.class_count > 2 else [1]
         return [

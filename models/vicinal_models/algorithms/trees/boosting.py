@@ -14,7 +14,7 @@ from vicinal_models.algorithms.trees.contributions import along_paths
 from vicinal_models.algorithms.trees.form import ANY_NUMBER, LEAF, LEFT, NO_RULE, RIGHT, Trees, Writer, is_categorical
 from vicinal_models.algorithms.trees.walk import Walker
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.parallel import THREADS, parallel_map
+from vicinal_models.compute.parallel import THREADS
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import DataWarning, InputError, require
 from vicinal_models.core.fitted import Fitted, learning_curve
@@ -25,7 +25,7 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.evaluation.validation import early_stopping_split
-from vicinal_models.features.binning import NO_CUTS, Bins, between
+from vicinal_models.features.binning import Bins, Ties
 from vicinal_models.features.target_scaler import TargetScaler
 
 _BINS = 254
@@ -59,10 +59,10 @@ class Boosting(TiledPredictor[BoostingParameters], AcceptsWeights, Explainer):
     def fit(cls, params: BoostingParameters, table: Table, target: Target, context: Context) -> Fitted:
         """LightGBM sees bin numbers and a standardised target, which its float32 holds whatever the units."""
         params = params.model_copy(update={"min_rows": params.min_rows or max(1, min(20, len(table.values) // 25))})
-        bins, standard = _bins(table), TargetScaler.fit(target)
+        bins, target_scaler = Bins.equal_frequency(table, _BINS, Ties.CAPPED), TargetScaler.fit(target)
         if target.class_count == 1 or not _can_split(cells := _bin_numbers(table, bins)):
-            return Fitted(params, {"trees": _constant(target, standard)._asdict()}, {})
-        labelled, details = target._replace(values=standard.transform(target.values)), {}
+            return Fitted(params, {"trees": _constant(target, target_scaler)._asdict()}, {})
+        labelled, details = target._replace(values=target_scaler.transform(target.values)), {}
         if params.trees is None:
             rounds = _ROUNDS_IF_TOO_FEW_ROWS
             if parts := early_stopping_split(table, target, context.seed):
@@ -75,7 +75,7 @@ class Boosting(TiledPredictor[BoostingParameters], AcceptsWeights, Explainer):
             params, context = params.model_copy(update={"trees": rounds}), context.part(0.5, 1)
         booster, _ = _boost(params, table.columns, cells, labelled, None, params.trees or 0, context)
         trees, gains = convert(booster.dump_model(), table.columns)
-        trees = _in_user_units(trees, bins, standard)
+        trees = _in_user_units(trees, bins, target_scaler)
         return Fitted(
             params,
             {"trees": trees._asdict()},
@@ -101,25 +101,8 @@ class Boosting(TiledPredictor[BoostingParameters], AcceptsWeights, Explainer):
         )
 
 
-def _bins(table: Table) -> Bins:
-    def cuts(place: int) -> Array:
-        """Of about equal frequency, but one common value takes no more than one bin's share."""
-        if table.columns[place].states is not None:
-            return NO_CUTS
-        column = table.values[:, place]
-        values, counts = np.unique(column[column == column], return_counts=True)
-        after = np.arange(1, len(values))
-        if len(values) > _BINS:
-            running = np.cumsum(np.minimum(counts, max(len(values) // _BINS, 1) * np.median(counts)))
-            after = np.unique(np.searchsorted(running[:-2], np.arange(1, _BINS) * running[-1] / _BINS)) + 1
-        return between(values[after - 1], values[after])
-
-    places = range(len(table.columns))
-    return Bins(table.columns, places, parallel_map(cuts, places))
-
-
 def _bin_numbers(table: Table, bins: Bins) -> Array:
-    states = bins.states(table.values)
+    states = bins.transform(table.values)
     cells = states.astype(np.float32)
     cells[states == bins.sizes[:, None]] = np.nan
     return cells.T
@@ -129,8 +112,8 @@ def _can_split(cells: Array) -> bool:
     return any(np.ptp(np.nan_to_num(column, nan=-1)) for column in cells.T)
 
 
-def _constant(target: Target, standard: TargetScaler) -> Trees:
-    values = np.log(np.maximum(target.class_totals(), 1e-30)) if target.class_count else np.array([standard.centre])
+def _constant(target: Target, target_scaler: TargetScaler) -> Trees:
+    values = np.log(np.maximum(target.class_totals(), 1e-30)) if target.class_count else np.array([target_scaler.mean])
     values = np.diff(values) if target.class_count == 2 else values
     return Trees.of([LEAF] * len(values), [], [], [], [], [], np.ones(len(values)), values)
 
@@ -211,13 +194,13 @@ def convert(dump: dict[str, Any], columns: Sequence[Column]) -> tuple[Trees, Arr
     return writer.trees(), np.array(gains)
 
 
-def _in_user_units(trees: Trees, bins: Bins, standard: TargetScaler) -> Trees:
+def _in_user_units(trees: Trees, bins: Bins, target_scaler: TargetScaler) -> Trees:
     tested, thresholds = trees.columns[trees.columns != LEAF], trees.thresholds.copy()
     for place, column in enumerate(bins.columns):
         if column.states is None:
             own, edges = tested == place, np.array([-ANY_NUMBER, *bins.cuts[place], ANY_NUMBER])
             thresholds[own] = edges[np.clip(np.floor(thresholds[own]) + 1, 0, len(edges) - 1).astype(int)]
-    values = trees.values * standard.unit
+    values = trees.values * target_scaler.deviation
     leaves_in_first = (int(np.argmax(np.cumsum(np.where(trees.columns == LEAF, 1, -1)) > 0)) + 2) // 2
-    values[:leaves_in_first] += standard.centre
+    values[:leaves_in_first] += target_scaler.mean
     return trees._replace(thresholds=thresholds, values=values)

@@ -10,14 +10,13 @@ from vicinal_models.algorithms.trees.base import NO_LIMIT, MaxDepth, MinRows, Si
 from vicinal_models.algorithms.trees.form import ANY_NUMBER, CARRIES_ON, LEFT, NO_RULE, RIGHT, Writer
 from vicinal_models.algorithms.trees.merging import merge, tabulate
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.parallel import parallel_map
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import check_size
 from vicinal_models.core.fitted import Fitted
 from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.features.binning import NO_CUTS, Bins, equal_frequency_cuts
+from vicinal_models.features.binning import Bins
 
 
 class ChaidParameters(Parameters):
@@ -49,18 +48,14 @@ class Chaid(SingleTree[ChaidParameters]):
 
     @classmethod
     def fit(cls, params: ChaidParameters, table: Table, target: Target, context: Context) -> Fitted:
-        def cuts(place: int) -> Array:
-            is_number = table.columns[place].states is None
-            return equal_frequency_cuts(table.values[:, place], params.bins) if is_number else NO_CUTS
-
         places = range(len(table.columns))
         bins, weights, targets = (
-            Bins(table.columns, places, parallel_map(cuts, places)),
+            Bins.equal_frequency(table, params.bins),
             target.row_weights(),
             target.values * 1.0,
         )
         check_size(int(bins.sizes.max()) * target.class_count, "A count for each class and category", "Use fewer.")
-        states, writer, settled = bins.states(table.values), Writer(), 0
+        states, writer, settled = bins.transform(table.values), Writer(), 0
 
         def grouped(place: int, rows: Array) -> tuple[Array, float]:
             counts = tabulate(states[place], bins.sizes[place], rows, targets, weights, target.class_count)

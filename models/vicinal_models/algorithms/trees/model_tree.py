@@ -31,6 +31,7 @@ from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
+from vicinal_models.features.user_units import linear_equation
 from vicinal_models.solvers.least_squares import LeastSquares
 
 _MOST_TERMS = 1000
@@ -64,24 +65,24 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
     @classmethod
     def fit(cls, params: ModelTreeParameters, table: Table, target: Target, context: Context) -> Fitted:
         """A node's equation is shrunk towards its parent's. A split stays if it lowers the expected error enough."""
-        view, standard = DesignMatrix.fit(table, target, "standard"), TargetScaler.fit(target)
-        check_size(view.width, "Each equation", "Use fewer columns, or fewer categories.", _MOST_TERMS)
-        matrix = view.matrix(view.training_values(table.values))
-        targets, weights = standard.transform(target.values), target.row_weights()
+        design, target_scaler = DesignMatrix.fit(table, target, "standard"), TargetScaler.fit(target)
+        check_size(design.width, "Each equation", "Use fewer columns, or fewer categories.", _MOST_TERMS)
+        matrix = design.matrix(design.out_of_fold_values(table.values))
+        targets, weights = target_scaler.transform(target.values), target.row_weights()
         # Encoded columns act through their effects. A split on their categories would fit noise.
-        is_encoded = np.isin(np.arange(len(table.columns)), list(view.effects))
-        splittable = Table(table.columns, np.where(is_encoded, 0, table.values)) if view.effects else table
+        is_encoded = np.isin(np.arange(len(table.columns)), list(design.effects))
+        splittable = Table(table.columns, np.where(is_encoded, 0, table.values)) if design.effects else table
         min_rows, random = params.min_rows or 10 + 2 * len(table.columns), context.random()
 
         def fitted(rows: Array, prior: Array) -> _Node:
             own = matrix[rows]
-            problem = LeastSquares.of(tiling.from_rows(own), targets[rows] - own @ prior, weights[rows])
+            problem = LeastSquares.fit(tiling.from_rows(own), targets[rows] - own @ prior, weights[rows])
             penalty, error = problem._replace(rows=target.take(rows).record_count()).best_penalty()
             slopes, intercept = problem.solve(penalty)
             return _Node(rows, prior + slopes, intercept, error)
 
         writer, equations, gains, settled = Writer(), [], [], 0
-        stack = [(fitted(np.arange(len(targets)), np.zeros(view.width)), 0)]
+        stack = [(fitted(np.arange(len(targets)), np.zeros(design.width)), 0)]
         while stack:
             node, depth = stack.pop()
             equations.append([*node.slopes, node.intercept])
@@ -94,7 +95,7 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
                 some = node.rows[sample_rows(_ROWS_FOR_A_SPLIT, len(node.rows), random)]
                 residuals = targets[some] - matrix[some] @ node.slopes - node.intercept
                 split = planes.best_split(
-                    splittable.take(some), view, matrix[some], node.slopes, residuals, weights[some], min_rows
+                    splittable.take(some), design, matrix[some], node.slopes, residuals, weights[some], min_rows
                 )
             if split is None:
                 writer.value(0, weight)
@@ -107,10 +108,13 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
             gains.append(node.error - after - _PRICE * after / independent_rows)
             stack += [(right, depth + 1), (left, depth + 1)]
         trees = writer.trees()
-        fate, lines = fates(trees.columns, np.array(gains, np.float64), 0.0), np.array(equations) * standard.unit
-        lines[:, -1] += standard.centre
+        fate, lines = (
+            fates(trees.columns, np.array(gains, np.float64), 0.0),
+            np.array(equations) * target_scaler.deviation,
+        )
+        lines[:, -1] += target_scaler.mean
         state = {
-            "view": view.to_state(),
+            "view": design.to_state(),
             "trees": pruned(trees, table.columns, fate)._asdict(),
             "equations": lines[fate != GONE],
         }
@@ -118,10 +122,10 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
-        view, lines = DesignMatrix.load(fitted.state, table.columns), fitted.state["equations"]
+        design, lines = DesignMatrix.load(fitted.state, table.columns), fitted.state["equations"]
 
         def equation(node: int) -> str:
-            slopes, intercept = view.equation(lines[node, :-1], lines[node, -1])
+            slopes, intercept = linear_equation(design, lines[node, :-1], lines[node, -1])
             terms = [
                 f" {'-' if slope < 0 else '+'} {abs(slope):.10g} * {name}" for name, slope in slopes.items() if slope
             ]
@@ -131,11 +135,11 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
 
     def __init__(self, params: ModelTreeParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
-        trees, self._view = Trees.load(state, columns, 0), DesignMatrix.load(state, columns)
+        trees, self._design = Trees.load(state, columns, 0), DesignMatrix.load(state, columns)
         require(trees.tree_count == 1, "trees")
         self._trees = trees
-        self._walker, self.chunk_rows = Walker(trees, columns, 0), rows_per_chunk(self._view.width)
-        lines = stored_numbers(state, "equations", len(trees.columns), self._view.width + 1)
+        self._walker, self.chunk_rows = Walker(trees, columns, 0), rows_per_chunk(self._design.width)
+        lines = stored_numbers(state, "equations", len(trees.columns), self._design.width + 1)
         self._equations = lines[np.argsort(self._walker.layout.preorder)]
 
     def evidence(
@@ -144,7 +148,7 @@ class ModelTree(TiledPredictor[ModelTreeParameters], AcceptsWeights, EvidenceSou
         return paths(self._trees, columns, target, table.values)
 
     def score(self, table: Table) -> Array:
-        return _evaluate(self._view.tiles(table.values), self._walker.ends(table.values), self._equations)
+        return _evaluate(self._design.tiles(table.values), self._walker.ends(table.values), self._equations)
 
 
 @kernel

@@ -10,7 +10,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
-from vicinal_models.features.binning import between
+from vicinal_models.features.binning import midpoints
 from vicinal_models.features.design_matrix import DesignMatrix
 
 # The trial planes are over the split's own column, and this many of those that matter most.
@@ -37,7 +37,7 @@ class Split(NamedTuple):
 
 
 def best_split(
-    table: Table, view: DesignMatrix, matrix: Array, slopes: Array, residuals: Array, weights: Array, min_rows: int
+    table: Table, design: DesignMatrix, matrix: Array, slopes: Array, residuals: Array, weights: Array, min_rows: int
 ) -> Split | None:
     centred = matrix - matrix.mean(axis=0)
     spreads = centred.std(axis=0)
@@ -46,7 +46,7 @@ def best_split(
     best = np.inf
     winner: Any = None
     for place, column in enumerate(table.columns):
-        own = sorted({*leading, *([] if column.kind == "categorical" else [view.starts[place]])})
+        own = sorted({*leading, *([] if column.kind == "categorical" else [design.starts[place]])})
         terms = np.column_stack([np.ones(len(matrix)), standard[:, own], residuals]) * np.sqrt(weights)[:, None]
         values = table.values[:, place]
         for keys in _orders(column, values, residuals, standard[:, leading[0]]):
@@ -61,7 +61,7 @@ def best_split(
     missing = LEFT if (keys[is_missing] <= under).any() else RIGHT
     if table.columns[place].kind == "categorical":
         return Split(place, 0, missing, np.unique(values[(keys <= under) & ~is_missing]))
-    threshold = -ANY_NUMBER if under == -np.inf else ANY_NUMBER if over == np.inf else float(between(under, over))
+    threshold = -ANY_NUMBER if under == -np.inf else ANY_NUMBER if over == np.inf else float(midpoints(under, over))
     return Split(place, threshold, missing)
 
 

@@ -17,8 +17,8 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import REGRESSION, Classification
 from vicinal_models.serving.predicting import predict_rows
-from vicinal_models.solvers import backpropagation
-from vicinal_models.solvers.gradient_descent import Descent
+from vicinal_models.solvers import descent_settings
+from vicinal_models.solvers.gradient_descent import GradientDescent
 from vicinal_models.solvers.layers import ACTIVATIONS, Layers, logit_count
 
 
@@ -37,7 +37,7 @@ def test_a_step_follows_the_gradient_that_jax_finds(activation, classes):
     matrix, weights = rng.normal(size=(700, 3)).astype(np.float32), rng.uniform(0.5, 2, 700)
     values = rng.integers(0, classes, 700).astype(np.int32) if classes else rng.normal(size=700)
     layers = Layers(sizes)
-    layers.flat[:] = rng.normal(0, 0.5, len(layers.flat))
+    layers.parameters[:] = rng.normal(0, 0.5, len(layers.parameters))
 
     def loss(tiers):
         signals = matrix
@@ -49,17 +49,17 @@ def test_a_step_follows_the_gradient_that_jax_finds(activation, classes):
         return (each @ weights + 30 / 2 * sum((own**2).sum() for own, _ in tiers)) / weights.sum()
 
     expected, before = (
-        np.concatenate([each.ravel() for each in jax.tree.leaves(jax.grad(loss)(layers.each()))]),
-        layers.flat.copy(),
+        np.concatenate([each.ravel() for each in jax.tree.leaves(jax.grad(loss)(layers.weights_and_biases()))]),
+        layers.parameters.copy(),
     )
     kind, target = (
-        backpropagation.LOG_LOSS if classes else backpropagation.SQUARES,
+        descent_settings.LOG_LOSS if classes else descent_settings.SQUARED_ERROR,
         Target(values, Classification(range(classes)) if classes else REGRESSION, weights=weights),
     )
-    Descent(layers, matrix, target, kind, batch_size="all", rate=1, l2=30, activation=ACTIVATIONS[activation]).epoch(
-        np.arange(700)
-    )
-    assert before - layers.flat == pytest.approx(expected, abs=1e-5)
+    GradientDescent(
+        layers, matrix, target, kind, batch_size="all", rate=1, l2=30, activation=ACTIVATIONS[activation]
+    ).epoch(np.arange(700))
+    assert before - layers.parameters == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_mlp_on_spambase_stops_early(public):
