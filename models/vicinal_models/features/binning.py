@@ -125,14 +125,13 @@ class Bins:
         """
         rows = len(values)
         states = np.empty((len(self.sizes) + spare_columns, rows), np.int32)
-
-        def transform_chunk(start: int, stop: int) -> None:
-            _find_states(values, start, stop, *self._kernel_arguments, states)
-
+        arguments = self._kernel_arguments
         if rows <= _ROWS_PER_CHUNK:
-            _find_states(values, 0, rows, *self._kernel_arguments, states)
+            _find_states(values, 0, rows, *arguments, states)
         else:
-            parallel_for(transform_chunk, rows, _ROWS_PER_CHUNK)
+            parallel_for(
+                lambda start, stop: _find_states(values, start, stop, *arguments, states), rows, _ROWS_PER_CHUNK
+            )
         return states
 
     def cuts_by_name(self) -> dict[str, list[float]]:
