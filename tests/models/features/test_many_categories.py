@@ -1,4 +1,4 @@
-"""Columns with many categories: memory by the rows, and a model that still learns from them."""
+"""Columns with many categories: memory grows only with the rows, and models still learn from those columns."""
 
 import tracemalloc
 
@@ -24,7 +24,7 @@ def target_for(algorithm, numbers):
 
 
 def quality(model, frame, truth):
-    """Accuracy, or r²."""
+    """Return a classifier's accuracy, or a regressor's r²."""
     found = predict(model, frame)
     return np.mean(found == truth) if model.record.classes else 1 - np.mean((found - truth) ** 2) / truth.var()
 
@@ -37,7 +37,7 @@ def one_hot(frame):
 
 
 @pytest.mark.parametrize("algorithm", SPARSE + ENCODED + COUNTED)
-def test_a_shop_that_sets_the_target_is_learned_in_little_memory(algorithm):
+def test_an_informative_column_is_learned_in_little_memory(algorithm):
     small, effects = shops(900, 300)
     predict(fit(small, target_for(algorithm, effects), algorithm=algorithm, validation="auto"), small)
     (frame, effects), (later, later_effects) = shops(12_000, 2000), shops(4000, 2000, seed=1)
@@ -52,7 +52,7 @@ def test_a_shop_that_sets_the_target_is_learned_in_little_memory(algorithm):
     assert peak < 70e6 and found > 0.95
 
 
-def test_shops_that_say_nothing_do_a_model_tree_no_harm():
+def test_an_uninformative_column_does_not_harm_a_model_tree():
     (frame, _), (later, _) = shops(3000, 1000), shops(3000, 1000, seed=1)
     rng = np.random.default_rng(2)
     targets, truth = (each["a"].abs().to_numpy() + rng.normal(0, 0.5, 3000) for each in (frame, later))
@@ -64,7 +64,7 @@ def test_shops_that_say_nothing_do_a_model_tree_no_harm():
 
 
 @pytest.mark.parametrize("algorithm", ["svm", "mlp", "lvq", "rbf_network"])
-def test_shops_that_say_nothing_do_no_harm(algorithm):
+def test_an_uninformative_column_does_no_harm(algorithm):
     (frame, _), (later, _) = shops(3000, 1000), shops(3000, 1000, seed=1)
     rng = np.random.default_rng(2)
     labels, truth = (each["a"].to_numpy() + rng.normal(size=3000) > 0 for each in (frame, later))
@@ -73,7 +73,7 @@ def test_shops_that_say_nothing_do_no_harm(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["svm", "mlp"])
-def test_a_shop_that_only_sets_a_slope_is_learned(algorithm):
+def test_a_category_that_only_sets_a_slope_is_learned(algorithm):
     (frame, effects), (later, later_effects) = shops(6000, 300), shops(2000, 300, seed=1)
     model = fit(frame, effects * frame["b"].to_numpy() > 0, algorithm=algorithm)
     assert quality(model, later, later_effects * later["b"].to_numpy() > 0) > 0.9
