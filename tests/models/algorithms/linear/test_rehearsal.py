@@ -10,6 +10,7 @@ from vicinal._data import training_table
 from vicinal_models.core.state import unpack
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.updating import add_rows
+from vicinal_models.storage.record import pack_model
 
 pytestmark = pytest.mark.parametrize("algorithm", ["perceptron", "lms", "logistic"])
 
@@ -23,10 +24,15 @@ def digits():
     return points[:1200], labels[:1200], points[1200:], labels[1200:]
 
 
+def loaded(record, state):
+    manifest, segments = pack_model(record, {"algorithm": state})
+    return Model.load(manifest, segments.__getitem__)
+
+
 def added(model, data, labels):
     table, target, _ = training_table(data, labels, None)
     change = add_rows(model, table, target, False, False, 0)
-    return Model.of(change.record, change.state)
+    return loaded(change.record, change.state)
 
 
 def accuracy(model, data, labels):
@@ -71,7 +77,7 @@ def test_a_version_with_no_summary_takes_a_new_class(algorithm, digits):
     manifest, segments = packed(points[~is_new], labels[~is_new], algorithm=algorithm)
     state = unpack(manifest.state, segments.__getitem__)["algorithm"]
     del state["summary"]
-    model = added(Model.of(manifest.record, state), points[is_new], labels[is_new])
+    model = added(loaded(manifest.record, state), points[is_new], labels[is_new])
     assert accuracy(model, later[is_old], truth[is_old]) > 0.8 and accuracy(model, later[~is_old], "d3") > 0.8
 
 
