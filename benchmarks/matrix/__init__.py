@@ -55,7 +55,7 @@ def with_peak(work):
     def kilobytes(name):
         return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
-    allocator.give_back()
+    allocator.release_free_memory()
     pa.default_memory_pool().release_unused()
     Path("/proc/self/clear_refs").write_text("5")
     before = kilobytes("VmRSS")

@@ -1,1 +1,1 @@
-"""The Vicinal server: transport, service, registry and jobs."""
+"""The Vicinal server. Its folders are layers, and each imports only those below it: see docs/architecture.md."""

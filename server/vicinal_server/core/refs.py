@@ -1,4 +1,4 @@
-"""Model references, and the names and tags that a caller may choose."""
+"""Model references, and checks of the names, tags and other text that a caller may choose."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,18 @@ from vicinal.errors import InvalidArgument
 from vicinal_models.core.errors import quote
 
 MAX_TAGS = 100
+# The largest number that the database's version column holds.
+MAX_VERSION = 2**31 - 1
+
+_MAX_TAG_VALUE_BYTES = 1024
 
 _NAME = r"\w[\w.-]{0,127}"
 _REF = re.compile(rf"({_NAME})(?::([0-9]{{1,9}})|@({_NAME}))?")
 
 
 class Ref(NamedTuple):
+    """A reference to a version: `churn` for the newest, `churn:3` by number, or `churn@production` by an alias."""
+
     name: str
     version: int | None = None
     alias: str | None = None
@@ -23,7 +29,8 @@ class Ref(NamedTuple):
         match = _REF.fullmatch(text)
         if not match:
             raise InvalidArgument(f"{quote(text)} is not a model reference. Write churn, churn:3 or churn@production.")
-        return cls(match[1], int(match[2]) if match[2] else None, match[3])
+        name, version, alias = match.groups()
+        return cls(name, int(version) if version else None, alias)
 
     def __str__(self) -> str:
         if self.version is not None:
@@ -32,6 +39,7 @@ class Ref(NamedTuple):
 
 
 def check_name(text: str, what: str = "a model's name") -> str:
+    """Return the text if it can be the name of a model, an alias or a key."""
     if not re.fullmatch(_NAME, text):
         raise InvalidArgument(
             f"{quote(text)} cannot be {what}. Use 1 to 128 letters, digits, '_', '-' and '.', "
@@ -41,7 +49,7 @@ def check_name(text: str, what: str = "a model's name") -> str:
 
 
 def check_text(text: str, what: str, longest: int = 128) -> str:
-    """Text that goes into a SQL column. PostgreSQL cannot hold a NUL, nor index a long value."""
+    """Return the text if it can go into a SQL column. PostgreSQL cannot hold a NUL, nor index a long value."""
     if len(text.encode()) > longest or "\0" in text:
         raise InvalidArgument(f"{what} may have at most {longest} bytes and no NUL; it is {quote(text)}.")
     return text
@@ -50,10 +58,13 @@ def check_text(text: str, what: str, longest: int = 128) -> str:
 def check_tags(tags: Mapping[str, str]) -> dict[str, str]:
     if len(tags) > MAX_TAGS or "" in tags:
         raise InvalidArgument(f"A version may have at most {MAX_TAGS} tags, and each needs a key.")
-    return {check_text(key, "A tag's key"): check_text(tags[key], "A tag's value", 1024) for key in tags}
+    return {
+        check_text(key, "A tag's key"): check_text(tags[key], "A tag's value", _MAX_TAG_VALUE_BYTES) for key in tags
+    }
 
 
 def page_number(token: str) -> int:
+    """Return the number in a page token, or 0 for the empty token of a first page."""
     if not re.fullmatch(r"[0-9]{0,18}", token):
         raise InvalidArgument("`page_token` is not one that this server gave out.")
     return int(token or 0)

@@ -25,7 +25,7 @@ from vicinal_server.core.refs import Ref
 from vicinal_server.messages import incoming, outgoing
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
-from vicinal_server.serving.cache import LoadedModel
+from vicinal_server.serving.loaded_model import LoadedModel
 from vicinal_server.serving.routes import Routes
 
 _SIGNIFICANT = 0.05

@@ -9,8 +9,8 @@ from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.serving.explaining import explain, predictions_per_row
 from vicinal_server.handlers import predictions
 from vicinal_server.messages import outgoing
-from vicinal_server.serving.cache import LoadedModel
 from vicinal_server.serving.demand import Demand, demand_of, form_and_rows
+from vicinal_server.serving.loaded_model import LoadedModel
 
 MAX_REPLY_CELLS = 2**20
 MAX_TRIALS, MAX_TRIAL_CELLS = 2**20, 2**29
@@ -50,7 +50,7 @@ def _explain(request: api.ExplainRequest, loaded: LoadedModel) -> api.ExplainRes
 
 def _demand(request: api.ExplainRequest, size: int) -> Demand:
     form, rows = form_and_rows(request.table, size)
-    return demand_of(("Explain", form), rows, size, is_steady=False)
+    return demand_of(("Explain", form), rows, size, is_predictable=False)
 
 
 EXPLAIN = predictions.Question(predictions.ref_and_revision, _demand, _explain)

@@ -18,8 +18,8 @@ from vicinal_models.evaluation.decision import DecisionRule
 from vicinal_models.serving.predicting import Prediction, predict_rows
 from vicinal_models.serving.searching import find_neighbors, neighbor_count
 from vicinal_server.messages import incoming, outgoing
-from vicinal_server.serving.cache import LoadedModel
-from vicinal_server.serving.demand import QUICK_ROWS, Demand, demand_of, form_and_rows, rounded_up
+from vicinal_server.serving.demand import MAX_EVENT_LOOP_ROWS, Demand, demand_of, form_and_rows, next_power_of_two
+from vicinal_server.serving.loaded_model import LoadedModel
 
 R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
 
@@ -54,7 +54,7 @@ def _predict_demand(request: api.PredictRequest, size: int) -> Demand:
 
 def _neighbors_demand(request: api.NeighborsRequest, size: int) -> Demand:
     form, rows = form_and_rows(request.table, size)
-    k, has_radius = rounded_up(request.k) if request.HasField("k") else None, request.HasField("radius")
+    k, has_radius = next_power_of_two(request.k) if request.HasField("k") else None, request.HasField("radius")
     return demand_of(("Neighbors", form, k, request.rows, has_radius), rows, size, not (has_radius or request.rows))
 
 
@@ -71,8 +71,8 @@ def predicted(
         check_reply(len(raw.cells), len(model.record.classes) * (probabilities + likelihoods))
     rule = None if decision is None else _rule(decision, loaded)
     found = predict_rows(model, raw, probabilities, rule, interval, likelihoods)
-    if loaded.tally:
-        loaded.tally.add(found.table.values, found.estimate.values, found.warnings)
+    if loaded.counters:
+        loaded.counters.add(found.table.values, found.estimate.values, found.warnings)
     return found
 
 
@@ -83,16 +83,16 @@ def _predict(request: api.PredictRequest, loaded: LoadedModel) -> api.PredictRes
         loaded, raw, probabilities, decision, interval, request.likelihoods
     )
     # The commonest reply is one label and nothing else, and there are few of those: each is built once.
-    is_plain = len(values) == 1 and ids is None and not (probabilities or warnings or extras) and loaded.has_few_classes
+    is_plain = len(values) == 1 and ids is None and not (probabilities or warnings or extras) and loaded.caches_replies
     key = (type(raw.cells), values.item()) if is_plain else None
-    reply = loaded.plain_replies.get(key)
+    reply = loaded.cached_replies.get(key)
     if reply is None:
         answer = {"values": values, "probabilities": shares, "ids": ids, **extras}
         # A call that is stopped on the event loop runs again, so it may not stop now that its rows are tallied.
-        loop: Loop = with_checkpoints if len(values) > QUICK_ROWS else iter
+        loop: Loop = with_checkpoints if len(values) > MAX_EVENT_LOOP_ROWS else iter
         reply = _reply(api.PredictResponse, loaded, raw.cells, answer, warnings, loop)
         if is_plain:
-            loaded.plain_replies[key] = reply
+            loaded.cached_replies[key] = reply
     return reply
 
 
@@ -145,7 +145,7 @@ def check_reply(rows: int, width: int) -> None:
 def _reply(
     kind: type[R], loaded: LoadedModel, form: Cells, answer: Answer, warnings: list[DataWarning], loop: Loop
 ) -> R:
-    reply = kind.FromString(loaded.reply_head)
+    reply = kind.FromString(loaded.reply_prefix)
     present = {name: array for name, array in answer.items() if array is not None}
     write_answer(reply, form, present, loaded.model.record.classes, loop)
     if warnings:

@@ -64,7 +64,7 @@ class UpdateCalls:
             # The update stands whatever happens here. Its model is made while its parent's is at hand.
             with suppress(VicinalError):
                 self._routes.load(Ref(ref.name, version), entry.revision)
-                self._routes.catch_up(ref.name, entry.revision, deleted=bool(pruned.versions))
+                self._routes.catch_up(ref.name, entry.revision, check_deletions=bool(pruned.versions))
                 segments.sweep(self._database, ref.name, pruned.digests)
         return _with_ids(outgoing.from_entry(entry), update.batch)
 

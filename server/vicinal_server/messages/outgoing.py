@@ -1,4 +1,4 @@
-"""Between the API's messages and what the registry and the models hold."""
+"""Conversions from what the registry and the models hold to the messages of replies."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,26 +18,47 @@ from vicinal_server.registry.keys import Key
 from vicinal_server.registry.queue import Job
 from vicinal_server.registry.versions import Entry
 
-_CATEGORIES_SHOWN = 1000
-_PLAIN_FIELDS = (
-    *("algorithm", "task", "target", "id_column", "keep", "metrics", "baseline", "validation", "rows"),
-    *("data_hash", "seed", "training_seconds", "vicinal_version", "weight_column", "rows_read", "rows_left_out"),
+_MAX_CATEGORIES_SHOWN = 1000
+# The fields of a `Record` that have the same name and form in the `Model` message.
+_COPIED_FIELDS = (
+    "algorithm",
+    "task",
+    "target",
+    "id_column",
+    "keep",
+    "metrics",
+    "baseline",
+    "validation",
+    "rows",
+    "data_hash",
+    "seed",
+    "training_seconds",
+    "vicinal_version",
+    "weight_column",
+    "rows_read",
+    "rows_left_out",
 )
+
+_WORDS_FOR_BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
+# A parameter's bound from here up only guards against overflow, and would tell a user nothing.
+_SMALLEST_HIDDEN_BOUND = 2**30
 
 
 def from_warnings(warnings: Iterable[DataWarning]) -> list[table_pb2.Warning]:
-    return [table_pb2.Warning(**notice._asdict()) for notice in warnings]
+    return [table_pb2.Warning(**warning._asdict()) for warning in warnings]
 
 
 def from_record(record: Record) -> api.Model:
-    plain = {name: getattr(record, name) for name in _PLAIN_FIELDS}
+    """Describe what a version's training recorded. `from_entry` adds what the registry knows of it."""
+    copied = {name: getattr(record, name) for name in _COPIED_FIELDS}
     message = api.Model(
-        **plain, warnings=from_warnings(record.warnings), target_format=_from_format(record.target_format)
+        **copied, warnings=from_warnings(record.warnings), target_format=_from_format(record.target_format)
     )
     if record.lineage:
-        message.metrics_version, message.parent = record.lineage.trained, record.lineage.parent
+        message.metrics_version = record.lineage.trained
+        message.parent = record.lineage.parent
     for column in record.columns:
-        categories = column.categories[:_CATEGORIES_SHOWN]
+        categories = column.categories[:_MAX_CATEGORIES_SHOWN]
         message.schema.add(
             name=column.name, type=column.kind, categories=categories, format=_from_format(column.format)
         )
@@ -51,76 +72,108 @@ def from_record(record: Record) -> api.Model:
     return message
 
 
-def _from_format(format: Format | None) -> api.Format | None:
-    return None if format is None else api.Format(**format.as_dict())
-
-
 def from_entry(entry: Entry) -> api.Model:
+    """Describe a version in the registry."""
     stored = entry.stored
     try:
         message = from_record(stored.manifest().record)
     except VicinalError as error:
-        # It must still be listed, to be found and deleted.
+        # An unreadable version must still be listed, so that it can be found and deleted.
         unreadable = from_warnings([DataWarning("unreadable", str(error))])
         message = api.Model(algorithm=stored.algorithm, task=stored.task, warnings=unreadable)
-    identity = api.Model(name=stored.name, version=stored.version, created=_time(stored.created))
-    message.MergeFrom(identity)
-    message.metrics_version = message.metrics_version or stored.version
-    message.MergeFrom(
-        api.Model(aliases=entry.aliases, tags=entry.tags, keep_last=entry.keep_last, revision=entry.revision)
+    from_registry = api.Model(
+        name=stored.name,
+        version=stored.version,
+        created=_timestamp(stored.created),
+        aliases=entry.aliases,
+        tags=entry.tags,
+        keep_last=entry.keep_last,
+        revision=entry.revision,
     )
+    message.MergeFrom(from_registry)
+    if not message.metrics_version:
+        message.metrics_version = stored.version
     return message
 
 
 def from_move(move: Move) -> api.AliasMove:
-    fields = ("name", "alias", "action", "version", "previous", "actor", "revision")
-    return api.AliasMove(time=_time(move.time), **{field: getattr(move, field) for field in fields})
+    return api.AliasMove(
+        name=move.name,
+        alias=move.alias,
+        action=move.action,
+        version=move.version,
+        previous=move.previous,
+        actor=move.actor,
+        revision=move.revision,
+        time=_timestamp(move.time),
+    )
 
 
 def from_job(job: Job) -> api.Job:
-    fields = ("id", "name", "state", "progress", "attempts", "version")
     return api.Job(
-        created=_time(job.created),
-        ended=job.ended and _time(job.ended),
-        error=job.error and api.JobError.FromString(job.error),
-        **{field: getattr(job, field) for field in fields},
+        id=job.id,
+        name=job.name,
+        state=job.state,
+        progress=job.progress,
+        attempts=job.attempts,
+        version=job.version,
+        created=_timestamp(job.created),
+        ended=_timestamp(job.ended),
+        error=api.JobError.FromString(job.error) if job.error else None,
     )
 
 
 def from_key(key: Key) -> api.Key:
-    grant: Any = {"permissions": key.permissions.split(), "models": key.models.split()}
-    times: Any = {"created": _time(key.created), "revoked": key.revoked and _time(key.revoked)}
-    return api.Key(id=key.id, label=key.label, **grant, **times)
-
-
-def _time(seconds: float) -> dict[str, int]:
-    return {"seconds": int(seconds), "nanos": int(seconds % 1 * 1000) * 1_000_000}
-
-
-def from_algorithm(algorithm: Offer) -> api.Algorithm:
-    message = api.Algorithm(
-        name=algorithm.name,
-        summary=algorithm.summary,
-        tasks=algorithm.tasks,
-        capabilities=algorithm.capabilities,
-        unavailable=algorithm.unavailable(),
+    return api.Key(
+        id=key.id,
+        label=key.label,
+        permissions=key.permissions.split(),
+        models=key.models.split(),
+        created=_timestamp(key.created),
+        revoked=_timestamp(key.revoked),
     )
-    for name, schema in algorithm.Params.model_json_schema()["properties"].items():
-        parameter = message.params.add(name=name, accepts=_in_words(schema), description=schema["description"])
+
+
+def from_algorithm(offer: Offer) -> api.Algorithm:
+    message = api.Algorithm(
+        name=offer.name,
+        summary=offer.summary,
+        tasks=offer.tasks,
+        capabilities=offer.capabilities,
+        unavailable=offer.unavailable(),
+    )
+    for name, schema in offer.Params.model_json_schema()["properties"].items():
+        parameter = message.params.add(name=name, accepts=_describe_values(schema), description=schema["description"])
         write_value(parameter.default_value, schema["default"])
     return message
 
 
-def _in_words(schema: dict[str, Any]) -> str:
+def _from_format(format: Format | None) -> api.Format | None:
+    return None if format is None else api.Format(**format.as_dict())
+
+
+def _timestamp(seconds: float | None) -> dict[str, int] | None:
+    """Return the fields of a `Timestamp`, to the millisecond, for seconds since the epoch."""
+    if seconds is None:
+        return None
+    milliseconds = int(seconds % 1 * 1000)
+    return {"seconds": int(seconds), "nanos": milliseconds * 1_000_000}
+
+
+def _describe_values(schema: dict[str, Any]) -> str:
+    """Say in words which values a parameter's JSON schema accepts, as in "integer from 1 to 64"."""
     if "anyOf" in schema:
-        return ", ".join(_in_words(each) for each in schema["anyOf"] if each.get("type") != "null")
-    if "enum" in schema or "const" in schema:
-        return ", ".join(map(str, schema.get("enum") or [schema["const"]]))
+        return ", ".join(_describe_values(option) for option in schema["anyOf"] if option.get("type") != "null")
+    if "enum" in schema:
+        return ", ".join(map(str, schema["enum"]))
+    if "const" in schema:
+        return str(schema["const"])
     if schema["type"] == "array":
         return "a list"
     if schema["type"] == "object":
         return "a map by column name"
-    bounds = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
-    return " ".join(
-        [schema["type"], *(f"{word} {schema[key]}" for key, word in bounds.items() if schema.get(key, 2**31) < 2**30)]
-    )
+    words = [schema["type"]]
+    for bound, word in _WORDS_FOR_BOUNDS.items():
+        if bound in schema and schema[bound] < _SMALLEST_HIDDEN_BOUND:
+            words.append(f"{word} {schema[bound]}")
+    return " ".join(words)

@@ -1,4 +1,4 @@
-"""A version's spec: the TrainRequest that made it, less its name and data. Sending it again trains alike."""
+"""A version's spec: the `TrainRequest` that made it, without its name and data. Sent again, it trains alike."""
 
 from typing import Any
 
@@ -9,32 +9,33 @@ from vicinal.wire.decisions import write_by_class, write_decision
 from vicinal.wire.values import write_map
 from vicinal_models.storage.record import Record
 
-# These belong to one call, and are no settings.
+# These fields belong to one call, and are not settings.
 _NOT_SETTINGS = ("name", "data", "alias", "tags", "request_id", "actor", "rows_skipped")
 
 
 def to_stored(request: api.TrainRequest, record: Record) -> dict[str, Any]:
-    """With the task filled in, since other rows might suggest another."""
+    """Return a request's spec as JSON. The task is filled in, since other rows might suggest another."""
     spec = api.TrainRequest()
     spec.CopyFrom(request)
     for field in _NOT_SETTINGS:
         spec.ClearField(field)
-    spec.algorithm, spec.task = request.algorithm or record.algorithm, record.task
+    spec.algorithm = request.algorithm or record.algorithm
+    spec.task = record.task
     return json_format.MessageToDict(spec, preserving_proto_field_name=True)
 
 
 def of_record(record: Record) -> api.TrainRequest:
-    """Raises ValueError if what is stored is no spec."""
+    """Return a version's spec. It raises `ValueError` if what is stored is not one."""
     if record.spec is None:
-        return _reconstructed(record)
+        return _reconstruct(record)
     try:
         return json_format.ParseDict(record.spec, api.TrainRequest(), ignore_unknown_fields=True)
     except json_format.ParseError as error:
         raise ValueError(str(error)) from None
 
 
-def _reconstructed(record: Record) -> api.TrainRequest:
-    """A version of format 1 stored no spec, but its record has what its settings led to."""
+def _reconstruct(record: Record) -> api.TrainRequest:
+    """Make a spec for a version of format 1. It stored none, but its record has what its settings led to."""
     spec = api.TrainRequest(
         target=record.target,
         algorithm=record.algorithm,

@@ -18,8 +18,8 @@ from vicinal_server.handlers import predictions
 from vicinal_server.open_inference.parameters import read_options
 from vicinal_server.open_inference.protocol import reply_of
 from vicinal_server.open_inference.tensors import read_tensor, write_tensor
-from vicinal_server.serving.cache import LoadedModel
 from vicinal_server.serving.demand import Demand, demand_of
+from vicinal_server.serving.loaded_model import LoadedModel
 
 _REPLY = reply_of("ModelInfer")
 # MLServer's names work too.
@@ -48,9 +48,9 @@ def _infer(request: Any, loaded: LoadedModel) -> Any:
         loaded, raw, "probabilities" in meant, decision, interval, "log_evidence" in meant or "log_likelihoods" in meant
     )
     (values, shares), extras = found.estimate, found.extras
-    is_plain = len(values) == 1 and loaded.has_few_classes and not (wanted or extras or found.warnings)
+    is_plain = len(values) == 1 and loaded.caches_replies and not (wanted or extras or found.warnings)
     key = ("tensors", bool(raws), values.item()) if is_plain else None
-    reply = loaded.plain_replies.get(key)
+    reply = loaded.cached_replies.get(key)
     if reply is None:
         reply = _REPLY(model_name=loaded.ref.name, model_version=str(loaded.ref.version))
         outputs = {"prediction": labelled(values, loaded.model.record, "rejected" in extras), **extras}
@@ -65,7 +65,7 @@ def _infer(request: Any, loaded: LoadedModel) -> Any:
         if found.warnings:
             reply.parameters["warnings"].string_param = json.dumps([each.message for each in found.warnings])
         if is_plain:
-            loaded.plain_replies[key] = reply
+            loaded.cached_replies[key] = reply
     if request.id:
         reply = _REPLY.FromString(reply.SerializeToString())
         reply.id = request.id

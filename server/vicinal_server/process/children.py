@@ -16,11 +16,19 @@ from typing import IO, Any
 # Work is spread over Vicinal's own threads, and BLAS threads would only contend with them.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
+
 
 class Child:
-    """`replies` gives the child's messages, and then None once it has exited."""
+    """The parent's handle on a child that runs `module`, with further environment `variables`.
+
+    `replies` gives the child's messages, and then None once it has exited.
+    """
 
     def __init__(self, module: str, **variables: str) -> None:
+        # The first entry is the folder of the user's script, whose modules could shadow real ones.
         search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
@@ -34,7 +42,7 @@ class Child:
         threading.Thread(target=self._listen, daemon=True, name="vicinal-child").start()
 
     def send(self, message: Any) -> None:
-        """If the child has died, `replies` says so."""
+        """Send the child a JSON value. If the child has died, `replies` says so."""
         assert self.process.stdin is not None
         try:
             _write(self.process.stdin, message)
@@ -56,11 +64,11 @@ class Child:
 
 
 class Parent:
-    """The child's end. Whatever else it prints goes to standard error."""
+    """A child's handle on its parent. Once it is made, whatever else the child prints goes to standard error."""
 
     def __init__(self) -> None:
-        self._out = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
+        self._out = os.fdopen(os.dup(_STDOUT), "wb")
+        os.dup2(_STDERR, _STDOUT)
         self.messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -69,7 +77,7 @@ class Parent:
 
     def _listen(self) -> None:
         try:
-            for line in os.fdopen(os.dup(0), "rb"):
+            for line in os.fdopen(os.dup(_STDIN), "rb"):
                 self.messages.put(json.loads(line))
         finally:
             os._exit(0)
@@ -81,10 +89,10 @@ def _write(pipe: IO[bytes], message: Any) -> None:
 
 
 def _close_inherited_pipes() -> None:
-    """A fork's copy of a pipe would keep the child at its other end alive, after its parent has gone."""
+    """Close a fork's copies of the pipes, which would keep the children alive after their parent has gone."""
     for child in _children:
         pipe: Any = child.process.stdin
-        # Below the buffer, whose lock another thread may have held at the fork.
+        # This bypasses the buffer, whose lock another thread may have held at the fork.
         pipe.raw.close()
 
 

@@ -1,4 +1,7 @@
-"""The log: one JSON object a line. Messages may quote a caller's values, so those of errors stay out of it."""
+"""The server's log, which has one JSON object on each line.
+
+An error's message may quote a caller's values, so the log has only where the error was raised, and its type.
+"""
 
 import json
 import logging
@@ -9,7 +12,7 @@ from typing import Any
 log = logging.getLogger("vicinal")
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
@@ -19,17 +22,20 @@ class _Json(logging.Formatter):
 
 
 def write_to_stderr() -> None:
+    """Send this process's log and warnings to standard error, as JSON. Only a process of Vicinal's own calls it."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json())
+    handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
 
 
 def event(message: str, level: int = logging.INFO, **facts: Any) -> None:
-    log.log(level, message, extra={"facts": {name: fact for name, fact in facts.items() if fact not in (None, "")}})
+    """Log a message, with a JSON field for each of the facts that is neither None nor empty text."""
+    present = {name: fact for name, fact in facts.items() if fact not in (None, "")}
+    log.log(level, message, extra={"facts": present})
 
 
 def trace_of(error: BaseException) -> str:
-    """Where it was raised, and its type, without its message."""
+    """Return an error's traceback and type, without its message."""
     return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])

@@ -18,8 +18,8 @@ from vicinal_models.compute import pacing
 from vicinal_models.compute.parallel import THREADS
 from vicinal_server.rpc.cores import Cores, Turn
 from vicinal_server.rpc.parsing import Parse
-from vicinal_server.serving.cache import LoadedModel
-from vicinal_server.serving.demand import QUICK_ROWS, Demand, rounded_up
+from vicinal_server.serving.demand import MAX_EVENT_LOOP_ROWS, Demand, next_power_of_two
+from vicinal_server.serving.loaded_model import LoadedModel
 
 # A call runs on the event loop if a thread would cost more than it spares. It is moved off if it overruns.
 _QUICK_SECONDS, _QUICK_BYTES, _OVERRUN_SECONDS = 0.0003, 2**16, 0.002
@@ -76,7 +76,12 @@ class Computing:
     ) -> bytes | None:
         """The reply, if it can be had on the event loop. Otherwise the call is for `run`."""
         usual = loaded.costs.get(demand, math.inf)
-        if usual >= _QUICK_SECONDS or not demand.is_steady or demand.rows > QUICK_ROWS or demand.size > _QUICK_BYTES:
+        if (
+            usual >= _QUICK_SECONDS
+            or not demand.is_predictable
+            or demand.rows > MAX_EVENT_LOOP_ROWS
+            or demand.size > _QUICK_BYTES
+        ):
             return None
         started = self._on_loop.started = time.perf_counter()
         try:
@@ -93,7 +98,7 @@ class Computing:
         self._on_loop.started = time.perf_counter()
         with suppress(pacing.Stopped):
             return parse(data)
-        turn = Turn(self._batch_cores, self._batch_cores, ("parse", rounded_up(len(data))))
+        turn = Turn(self._batch_cores, self._batch_cores, ("parse", next_power_of_two(len(data))))
         return await self._in_turn(lambda: parse(data), turn, len(data), None, is_batch=True, may_refuse=may_refuse)
 
     async def run(

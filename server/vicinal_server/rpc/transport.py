@@ -20,7 +20,7 @@ from vicinal_server.rpc.parsing import PIECE_BYTES, Parse, parser
 from vicinal_server.rpc.threads import Computing, on
 from vicinal_server.service.audit import log_change
 from vicinal_server.service.service import QUESTIONS, SERVICES, Service
-from vicinal_server.serving.demand import rounded_up
+from vicinal_server.serving.demand import next_power_of_two
 
 
 class Transport:
@@ -118,7 +118,7 @@ class Transport:
                 if computes:
                     # It may now wait for its model to load, and must hold no core meanwhile.
                     turn.rest()
-                    turn.flow = "Evaluate", name_of(request.ref), rounded_up(len(data))
+                    turn.flow = "Evaluate", name_of(request.ref), next_power_of_two(len(data))
                 return request
 
             def requests() -> Iterator[Any]:

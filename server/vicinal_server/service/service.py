@@ -47,7 +47,7 @@ class Service:
         database.migrate()
         self.keyring = Keyring(database, required=settings.needs_keys)
         self.cache = ModelCache(
-            database, settings.cache_bytes(total_memory()), keeps_tallies=settings.metrics_port is not None
+            database, settings.cache_bytes(total_memory()), counts_predictions=settings.metrics_port is not None
         )
         routes = self.routes = Routes(database, self.cache)
         self.runner = JobRunner(database, settings, routes.is_serving)
