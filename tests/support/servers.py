@@ -15,12 +15,13 @@ from vicinal_server.registry.database import Database
 
 
 def free_port():
+    """Return a loopback port that was free a moment ago."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=60, every=0.02):
-    """The first true result of `condition`. The limit only keeps a failure from hanging."""
+    """Poll `condition`, and return its first true result. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
@@ -29,6 +30,7 @@ def wait_for(condition, seconds=60, every=0.02):
 
 
 def has_ended(process):
+    """Tell whether a psutil process has exited, even if nobody has reaped it."""
     try:
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
@@ -36,10 +38,16 @@ def has_ended(process):
 
 
 class Server:
-    """It keeps its port over restarts. Keyword arguments are options of `vicinal serve`."""
+    """A `vicinal serve` process, which keeps its port over restarts.
+
+    `prefix` goes before its command, and further keyword arguments are the command's options.
+    """
 
     def __init__(self, db, *, wait=True, prefix=(), env=None, **options):
-        self.db, self.port, self.prefix, self.env = db, 0, prefix, env
+        self.db = db
+        self.port = 0
+        self.prefix = prefix
+        self.env = env
         self.options = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.start(wait)
@@ -66,13 +74,15 @@ class Server:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def events(self):
+        """Return the JSON lines of its log."""
         return [json.loads(line) for line in self.log().splitlines() if line.startswith("{")]
 
     def memory(self):
+        """Return the resident bytes of its own process."""
         return psutil.Process(self.process.pid).memory_info().rss
 
     def freeze(self):
-        """Suspend it and its workers, at a moment when it holds no lock on the registry."""
+        """Suspend it and its workers, at a moment when it holds no lock on the registry, and return them."""
         processes = [psutil.Process(self.process.pid), *self.children()]
         database = Database(self.db)
         with database.write():
@@ -86,6 +96,7 @@ class Server:
         return self._log.read()
 
     def stop(self, how=signal.SIGTERM):
+        """Send it a signal, and return its exit code."""
         self.process.send_signal(how)
         return self.process.wait(60)
 

@@ -1,48 +1,52 @@
-"""The keys, in memory, and the calls that manage them. The first key turns authentication on, for good."""
+"""The API keys, in memory, so that authentication waits for no SQL. The first key turns it on, for good."""
 
 import os
 import re
 import threading
-import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vicinal.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, Unauthenticated
-from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.names import new_token
-from vicinal_server.access.permissions import PERMISSIONS, Caller
-from vicinal_server.core.refs import check_name, check_text
-from vicinal_server.messages import incoming, outgoing
+from vicinal_server.access.permissions import ADMIN, PERMISSIONS, Caller
+from vicinal_server.core.refs import check_name
+from vicinal_server.messages.incoming import one_of
 from vicinal_server.registry import keys
 from vicinal_server.registry.database import Database
-from vicinal_server.serving.routes import POLL_SECONDS
 
 MAX_KEYS = 10_000
 MAX_MODELS_IN_SCOPE = 100
 
-_is_token = re.compile(r"[!-~]{32,256}").fullmatch
+_TOKEN = re.compile(r"[!-~]{32,256}")
+_OWNER_ONLY_FILE_MODE = 0o600
 
 
 class Keyring:
-    """With `required`, nobody gets in while there are no keys, as after restoring an old backup."""
+    """The keys of one registry. With `required`, nobody gets in while there are none, as after restoring a backup."""
 
     def __init__(self, database: Database, required: bool) -> None:
-        self._database, self._lock = database, threading.Lock()
+        self._database = database
+        self._lock = threading.Lock()
+        # The number of keys, and then figures that change whenever any key does.
         self._summary: tuple[Any, ...] = (0,)
         self._by_digest: dict[str, Caller] = {}
+        # This spares a known key its hashing.
         self._by_header: dict[str, Caller] = {}
-        self._anyone = Caller("", ["admin"])
-        self._anyone.revoked = required
+        # Everyone is this caller until there are keys. Then it is revoked, which ends its streams.
+        self._anonymous = Caller("", [ADMIN])
+        self._anonymous.is_revoked = required
         self.poll()
 
     @property
     def has_keys(self) -> bool:
         return bool(self._summary[0])
 
-    def caller(self, authorization: str) -> Caller:
-        if not self._anyone.revoked:
-            return self._anyone
+    def authenticate(self, authorization: str) -> Caller:
+        """Return the caller who sent this `authorization` header."""
+        if not self._anonymous.is_revoked:
+            return self._anonymous
         if caller := self._by_header.get(authorization):
             return caller
         scheme, _, token = authorization.partition(" ")
@@ -50,76 +54,79 @@ class Keyring:
             raise Unauthenticated(
                 "This server needs a key. Give it as `token` (VICINAL_TOKEN), or as `authorization: Bearer KEY`."
             )
-        if (caller := self._by_digest.get(keys.digest(token))) is None:
+        caller = self._by_digest.get(keys.digest(token))
+        if caller is None:
             raise Unauthenticated("The key is not known, or has been revoked.")
         self._by_header[authorization] = caller
         return caller
 
     def poll(self) -> None:
+        """Learn of the keys that any replica has made or revoked."""
         with self._lock, self._database.read() as connection:
-            if (summary := keys.summary(connection)) == self._summary:
+            summary = keys.summary(connection)
+            if summary == self._summary:
                 return
-            known = self._by_digest
-            live = {
-                key.digest: known.get(key.digest) or Caller(key.label, key.permissions.split(), key.models.split())
+            previous = self._by_digest
+            valid = {
+                key.digest: previous.get(key.digest) or Caller(key.label, key.permissions.split(), key.models.split())
                 for key in keys.all_of(connection)
                 if key.revoked is None
             }
-            self._by_digest, self._by_header, self._summary = live, {}, summary
-            self._anyone.revoked |= self.has_keys
-            for digest in known.keys() - live.keys():
-                known[digest].revoked = True
+            self._by_digest = valid
+            self._by_header = {}
+            self._summary = summary
+            if self.has_keys:
+                self._anonymous.is_revoked = True
+            for digest in previous.keys() - valid.keys():
+                previous[digest].is_revoked = True
 
-    def start_with(self, path: Path) -> None:
-        """If there are no keys yet, the one in this file, which is made if need be, becomes the admin key."""
-        if self.has_keys:
-            return
-        try:
-            with (
-                suppress(FileExistsError),
-                os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file,
-            ):
-                print(new_token(), file=file)
-            token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-        except OSError as error:
-            raise FailedPrecondition(f"Cannot use {path} for the admin key: {error.strerror}.") from None
-        self._add(api.CreateKeyRequest(label="admin", permissions=["admin"], token=token))
-
-    def CreateKey(self, request: api.CreateKeyRequest) -> api.Key:
-        request.token = request.token or new_token()
-        reply = outgoing.from_key(self._add(request))
-        # So that every replica knows it by the time it is used.
-        time.sleep(2 * POLL_SECONDS)
-        reply.token = request.token
-        return reply
-
-    def ListKeys(self, request: api.ListKeysRequest) -> api.ListKeysResponse:
-        with self._database.read() as connection:
-            return api.ListKeysResponse(keys=map(outgoing.from_key, keys.all_of(connection)))
-
-    def RevokeKey(self, request: api.RevokeKeyRequest) -> api.Key:
-        with self._database.write() as connection:
-            key = keys.revoke(connection, check_text(request.id[:13], "A key's id"))
-        self.poll()
-        return outgoing.from_key(key)
-
-    def _add(self, request: api.CreateKeyRequest) -> keys.Key:
-        label = check_name(request.label, "a key's label")
-        granted = sorted({incoming.one_of(each, PERMISSIONS, "permission") for each in request.permissions})
-        if not _is_token(request.token):
+    def add(self, token: str, label: str, permissions: Sequence[str], models: Sequence[str] = ()) -> keys.Key:
+        """Check a new key, and store it."""
+        check_name(label, "a key's label")
+        granted = sorted({one_of(permission, PERMISSIONS, "permission") for permission in permissions})
+        if not _TOKEN.fullmatch(token):
             raise InvalidArgument("A key must have 32 to 256 printable ASCII characters, and no spaces.")
-        if len(request.models) > MAX_MODELS_IN_SCOPE:
-            raise InvalidArgument(f"A key may name at most {MAX_MODELS_IN_SCOPE} models. Use a pattern: team-*.")
-        for pattern in request.models:
-            check_name(pattern.replace("*", "x"), "a model's name, or a pattern such as team-*")
+        _check_scope(models)
         with self._database.write() as connection:
             count = keys.summary(connection)[0]
-            if not count and ("admin" not in granted or request.models):
+            if count == 0 and (ADMIN not in granted or models):
                 raise FailedPrecondition(
                     "The first key turns authentication on, so it must be an admin key for all models."
                 )
             if count >= MAX_KEYS:
                 raise ResourceExhausted(f"There are {count:,} keys, which is the limit.")
-            key = keys.add(connection, request.token, label, granted, request.models)
+            key = keys.add(connection, token, label, granted, models)
         self.poll()
         return key
+
+    def revoke(self, key_id: str) -> keys.Key:
+        """Revoke a key. This replica refuses it at once, and the others at their next poll."""
+        with self._database.write() as connection:
+            key = keys.revoke(connection, key_id)
+        self.poll()
+        return key
+
+    def ensure_admin_key(self, path: Path) -> None:
+        """If there are no keys yet, make the token in this file the admin key. A missing file gets a new token."""
+        if self.has_keys:
+            return
+        try:
+            with suppress(FileExistsError):
+                _write_new_token(path)
+            token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+        except OSError as error:
+            raise FailedPrecondition(f"Cannot use {path} for the admin key: {error.strerror}.") from None
+        self.add(token, "admin", [ADMIN])
+
+
+def _check_scope(models: Sequence[str]) -> None:
+    if len(models) > MAX_MODELS_IN_SCOPE:
+        raise InvalidArgument(f"A key may name at most {MAX_MODELS_IN_SCOPE} models. Use a pattern: team-*.")
+    for pattern in models:
+        check_name(pattern.replace("*", "x"), "a model's name, or a pattern such as team-*")
+
+
+def _write_new_token(path: Path) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _OWNER_ONLY_FILE_MODE)
+    with os.fdopen(descriptor, "w") as file:
+        print(new_token(), file=file)

@@ -1,65 +1,62 @@
-"""What each call needs, by what it reveals or changes."""
+"""The permissions that a key can carry, and the caller who holds a key.
 
+Which permission each call needs stands in the table of methods, in `service/methods.py`.
+"""
+
+import fnmatch
 import re
 from collections.abc import Collection, Sequence
-from fnmatch import translate
-from typing import Any
 
 from vicinal.errors import PermissionDenied, Unauthenticated
 from vicinal.wire.names import name_of
 from vicinal_models.core.errors import quote
 
-PERMISSIONS = ("predict", "rows", "train", "promote", "admin")
-ANY_KEY = ""
+PREDICT = "predict"
+# For the calls that can reveal training rows.
+ROWS = "rows"
+TRAIN = "train"
+PROMOTE = "promote"
+# It includes all the others.
+ADMIN = "admin"
+PERMISSIONS = (PREDICT, ROWS, TRAIN, PROMOTE, ADMIN)
 
-_CALLS = {
-    ANY_KEY: "ListModels GetModel History ListAlgorithms ServerMetadata ModelMetadata ModelReady ServerReflectionInfo",
-    "predict": "Predict PredictStream ModelInfer",
-    "rows": "Neighbors Explain ExportModel Evaluate GetValidation",
-    "train": "Train StartTraining Upload ImportModel AddRows RemoveRows SetTags GetJob WatchJob ListJobs CancelJob",
-    "promote": "SetAlias Rollback RemoveAlias",
-    "admin": "DeleteModel SetRetention CreateKey ListKeys RevokeKey",
-}
-NEEDS = {method: permission for permission, methods in _CALLS.items() for method in methods.split()}
-
-_KEY_CALLS = ("CreateKey", "ListKeys", "RevokeKey")
+# A call may need these in place of a permission. Every `Caller` meets both.
+ANY_KEY = "any key"
+NO_KEY = "no key"
 
 
 class Caller:
-    """The holder of one key. With no `models`, it covers them all."""
+    """The holder of one key.
+
+    A key is *scoped* if it has `models`, which are names or patterns such as `team-*`. Otherwise it covers every model.
+    """
 
     def __init__(self, label: str, permissions: Collection[str], models: Sequence[str] = ()) -> None:
-        self.label, self.is_scoped = label, bool(models)
-        self.permissions = {ANY_KEY, *(PERMISSIONS if "admin" in permissions else permissions)}
-        self.covers = re.compile("|".join(map(translate, models))).match
-        # Set while its streams are open, which ends them.
-        self.revoked = False
+        self.label = label
+        granted = PERMISSIONS if ADMIN in permissions else permissions
+        self.permissions = {NO_KEY, ANY_KEY, *granted}
+        self.is_scoped = bool(models)
+        self._scope = re.compile("|".join(map(fnmatch.translate, models)))
+        # This can become true while the caller has streams open, which ends them.
+        self.is_revoked = False
 
-    def check_method(self, method: str) -> None:
-        if self.revoked:
+    def require(self, permission: str, action: str) -> None:
+        """Raise unless the key is valid and has the permission. `action` names what needs it, for the error."""
+        if self.is_revoked:
             raise Unauthenticated("The key has been revoked.")
-        self._require(NEEDS.get(method, "admin"), method)
-        if self.is_scoped and method in _KEY_CALLS:
-            raise PermissionDenied("Only a key for all models can manage keys.")
-
-    def check_request(self, method: str, request: Any) -> None:
-        if method in ("Train", "StartTraining") and request.alias:
-            self._require("promote", "Training with `alias`")
-        if method in ("AddRows", "RemoveRows") and "@" in request.ref:
-            self._require("promote", "Updating through an alias")
-        if method == "ImportModel" and self.is_scoped and not request.name:
-            raise PermissionDenied("This key is for some models only, so it must give the import's `name`.")
-        for ref in refs_in(request):
-            self.check_model(ref)
-
-    def check_model(self, ref: str) -> None:
-        if self.is_scoped and not self.covers(name := name_of(ref)):
-            raise PermissionDenied(f"This key is not for the model {quote(name)}.")
-
-    def _require(self, permission: str, action: str) -> None:
         if permission not in self.permissions:
             raise PermissionDenied(f"{action} needs the permission {quote(permission)}, which this key lacks.")
 
+    def covers(self, name: str) -> bool:
+        """Tell whether the key is for the model with this name."""
+        return self._scope.match(name) is not None
 
-def refs_in(request: Any) -> list[str]:
-    return [ref for field in ("ref", "name", "model_name", "against") if (ref := getattr(request, field, ""))]
+    def require_model(self, ref: str) -> None:
+        """Raise unless the key is for the model that a reference names."""
+        name = name_of(ref)
+        if not self.covers(name):
+            raise PermissionDenied(f"This key is not for the model {quote(name)}.")
+
+
+# The caller of `Client.local`. Whoever can open the database needs no key.
+OWNER = Caller("", [ADMIN])

@@ -8,6 +8,8 @@ from vicinal.errors import InvalidArgument
 from vicinal_models.core.errors import quote
 
 MAX_TAGS = 100
+# A name has up to 128 characters, each of up to four bytes.
+MAX_NAME_BYTES = 512
 # The largest number that the database's version column holds.
 MAX_VERSION = 2**31 - 1
 
@@ -56,11 +58,13 @@ def check_text(text: str, what: str, longest: int = 128) -> str:
 
 
 def check_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    """Return the tags as a dict, if a version can have them."""
     if len(tags) > MAX_TAGS or "" in tags:
         raise InvalidArgument(f"A version may have at most {MAX_TAGS} tags, and each needs a key.")
-    return {
-        check_text(key, "A tag's key"): check_text(tags[key], "A tag's value", _MAX_TAG_VALUE_BYTES) for key in tags
-    }
+    for key, value in tags.items():
+        check_text(key, "A tag's key")
+        check_text(value, "A tag's value", _MAX_TAG_VALUE_BYTES)
+    return dict(tags)
 
 
 def page_number(token: str) -> int:

@@ -1,7 +1,7 @@
-"""Evaluate, and a version's own validation."""
+"""The handlers of Evaluate and GetValidation."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -11,101 +11,135 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal.wire.values import optional, write_scalar, write_scalars
 from vicinal_models.compute.pacing import with_checkpoints
+from vicinal_models.core.schema import Column
 from vicinal_models.core.state import unpack
-from vicinal_models.core.target import Target
 from vicinal_models.data.encoding import decode_column
-from vicinal_models.evaluation.metrics import Assessment
 from vicinal_models.serving.comparing import common_policy, compare
 from vicinal_models.serving.evaluating import Evaluator, Scored, score_held_out
 from vicinal_models.storage.fingerprints import Fingerprints
-from vicinal_models.storage.record import Manifest
+from vicinal_models.storage.record import Manifest, Record
 from vicinal_models.storage.review import Review
 from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
 from vicinal_server.core.refs import Ref
+from vicinal_server.handlers.backend import Backend
 from vicinal_server.messages import incoming, outgoing
 from vicinal_server.registry import versions
 from vicinal_server.registry.database import Database
 from vicinal_server.serving.loaded_model import LoadedModel
-from vicinal_server.serving.routes import Routes
 
-_SIGNIFICANT = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 
 
-class QualityCalls:
-    def __init__(self, database: Database, routes: Routes) -> None:
-        self._database, self._routes = database, routes
+def evaluate(backend: Backend, requests: Iterable[api.EvaluateRequest]) -> api.Evaluation:
+    """Score one version on labelled rows, or compare two. The first request has the options, and each has rows."""
+    rest = iter(requests)
+    first = next(rest, api.EvaluateRequest())
+    models = [backend.routes.look_up(first.ref)]
+    if first.against:
+        models.append(backend.routes.look_up(first.against))
+    evaluators = _make_evaluators(models, first)
 
-    def Evaluate(self, requests: Iterable[api.EvaluateRequest]) -> api.Evaluation:
-        rest = iter(requests)
-        first = next(rest, api.EvaluateRequest())
-        loaded = [self._routes.look_up(ref) for ref in [first.ref, *[first.against] * bool(first.against)]]
-        records = [each.model.record for each in loaded]
-        if len({(record.task, *map(type, record.classes[:1])) for record in records}) > 1:
-            raise InvalidArgument("The two versions differ in their task, or in the type of their labels.")
-        policy = incoming.to_policy(first.decision) if first.HasField("decision") else None
-        judged_by = common_policy([record.policy for record in records], policy)
-        target = optional(first, "target") or records[0].target
-        evaluators = [Evaluator(each.model, target, policy, judged_by) for each in loaded]
-        rows = 0
-        for request in chain([first], rest):
-            names, cells = read_table(request.table, rows, with_checkpoints)
-            table, rows = to_arrow(names, cells), rows + len(cells)
-            for evaluator in evaluators:
-                evaluator.add(table, names is not None)
-        scored = [self._scored(*each) for each in zip(loaded, evaluators, strict=True)]
-        reply, *others = (_evaluation(each.ref, own) for each, own in zip(loaded, scored, strict=True))
-        if others:
-            paired = compare(*scored)
-            reply.comparison.CopyFrom(api.Comparison(other=others[0], **paired._asdict()))
-            if paired.p_value < _SIGNIFICANT and not any(own.seen for own in scored):
-                reply.comparison.better = str(loaded[paired.difference > 0].ref)
+    rows_read = 0
+    for request in chain([first], rest):
+        names, cells = read_table(request.table, rows_read, with_checkpoints)
+        table = to_arrow(names, cells)
+        rows_read += len(cells)
+        for evaluator in evaluators:
+            evaluator.add(table, names is not None)
+
+    refs = [loaded.ref for loaded in models]
+    results = [_score(backend.database, ref, evaluator) for ref, evaluator in zip(refs, evaluators, strict=True)]
+    reply = _to_evaluation(refs[0], results[0])
+    if first.against:
+        reply.comparison.CopyFrom(_to_comparison(refs, results))
+    return reply
+
+
+def get_validation(backend: Backend, request: api.GetModelRequest) -> api.Evaluation:
+    """Return a version's scores on the rows that its training held out, and its columns' profiles."""
+
+    def describe(stored: versions.Stored, manifest: Manifest, read: Read) -> api.Evaluation:
+        review = _read_review(manifest, read)
+        reply = api.Evaluation(name=stored.name, version=stored.version)
+        scored = score_held_out(manifest.record, review)
+        if scored is not None:
+            _write_scores(reply, scored)
+        for column, profile in zip(manifest.record.columns, review.profiles.tolist(), strict=True):
+            _add_profile(reply, column, profile)
         return reply
 
-    def GetValidation(self, request: api.GetModelRequest) -> api.Evaluation:
-        def described(stored: versions.Stored, manifest: Manifest, read: Read) -> api.Evaluation:
-            record, review = manifest.record, _review(manifest, read)
-            reply = api.Evaluation(name=stored.name, version=stored.version)
-            if scored := score_held_out(record, review):
-                _write(reply, scored.truth, scored.figures)
-                reply.warnings.extend(outgoing.from_warnings(scored.warnings))
-            for column, (*values, strength) in zip(record.columns, review.profiles.tolist(), strict=True):
-                profile = reply.profiles.add(name=column.name, strength=strength)
-                typical = [None] * 3 if column.channels else decode_column(column, np.array(values)).to_pylist()
-                for field, value in zip((profile.low, profile.usual, profile.high), typical, strict=True):
-                    write_scalar(field, value)
-            return reply
-
-        return versions.use_stored(self._database, Ref.parse(request.ref), described)
-
-    def _scored(self, loaded: LoadedModel, evaluator: Evaluator) -> Scored:
-        def score(_: versions.Stored, manifest: Manifest, read: Read) -> Scored:
-            record, review = manifest.record, _review(manifest, read)
-            prints = review.fingerprints or Fingerprints.of(
-                read_batch(record, list(batches_of(manifest).values()), read).values
-            )
-            return evaluator.score(review, prints)
-
-        return versions.use_stored(self._database, loaded.ref, score)
+    return versions.use_stored(backend.database, Ref.parse(request.ref), describe)
 
 
-def _review(manifest: Manifest, read: Read) -> Review:
+def _make_evaluators(models: Sequence[LoadedModel], request: api.EvaluateRequest) -> list[Evaluator]:
+    records = [loaded.model.record for loaded in models]
+    if len({(record.task, _label_type(record)) for record in records}) > 1:
+        raise InvalidArgument("The two versions differ in their task, or in the type of their labels.")
+    policy = incoming.to_policy(request.decision) if request.HasField("decision") else None
+    scored_by = common_policy([record.policy for record in records], policy)
+    target = optional(request, "target") or records[0].target
+    return [Evaluator(loaded.model, target, policy, scored_by) for loaded in models]
+
+
+def _label_type(record: Record) -> type | None:
+    return type(record.classes[0]) if record.classes else None
+
+
+def _score(database: Database, ref: Ref, evaluator: Evaluator) -> Scored:
+    """Score an evaluator's answers. The fingerprints of the training rows show how many of its rows were among them."""
+
+    def score(_: versions.Stored, manifest: Manifest, read: Read) -> Scored:
+        review = _read_review(manifest, read)
+        fingerprints = review.fingerprints
+        if fingerprints is None:
+            # A model that keeps its rows stores no fingerprints of them.
+            stored_rows = read_batch(manifest.record, list(batches_of(manifest).values()), read)
+            fingerprints = Fingerprints.of(stored_rows.values)
+        return evaluator.score(review, fingerprints)
+
+    return versions.use_stored(database, ref, score)
+
+
+def _read_review(manifest: Manifest, read: Read) -> Review:
     if "review" not in manifest.state.levels:
         raise FailedPrecondition("This version was stored without what its evaluation needs. Train it again.")
     return Review.load(unpack(manifest.state.levels["review"], read), len(manifest.record.columns))
 
 
-def _evaluation(ref: Ref, scored: Scored) -> api.Evaluation:
-    reply = api.Evaluation(
-        name=ref.name, version=ref.version, seen=scored.seen, warnings=outgoing.from_warnings(scored.warnings)
-    )
-    _write(reply, scored.truth, scored.figures)
+def _to_evaluation(ref: Ref, scored: Scored) -> api.Evaluation:
+    reply = api.Evaluation(name=ref.name, version=ref.version, seen=scored.seen)
+    _write_scores(reply, scored)
     return reply
 
 
-def _write(reply: api.Evaluation, truth: Target, figures: Assessment) -> None:
-    reply.MergeFrom(api.Evaluation(rows=len(truth.values), **figures.tables))
-    write_scalars(reply.classes.values, truth.labels)
-    for name, value in figures.metrics.items():
-        bounds = figures.intervals.get(name, (math.inf, math.inf))
-        low, high = bounds if all(map(math.isfinite, bounds)) else (None, None)
-        reply.figures.add(name=name, value=value, low=low, high=high, baseline=figures.baseline.get(name))
+def _to_comparison(refs: Sequence[Ref], results: Sequence[Scored]) -> api.Comparison:
+    """Compare two versions by a paired test. It names no winner if either was trained on some of the rows."""
+    first, second = results
+    test = compare(first, second)
+    comparison = api.Comparison(other=_to_evaluation(refs[1], second), **test._asdict())
+    if test.p_value < _SIGNIFICANCE_LEVEL and not (first.seen or second.seen):
+        first_has_more_loss = test.difference > 0
+        comparison.better = str(refs[1] if first_has_more_loss else refs[0])
+    return comparison
+
+
+def _write_scores(reply: api.Evaluation, scored: Scored) -> None:
+    assessment = scored.figures
+    reply.MergeFrom(api.Evaluation(rows=len(scored.truth.values), **assessment.tables))
+    reply.warnings.extend(outgoing.from_warnings(scored.warnings))
+    write_scalars(reply.classes.values, scored.truth.labels)
+    for name, value in assessment.metrics.items():
+        figure = reply.figures.add(name=name, value=value, baseline=assessment.baseline.get(name))
+        interval = assessment.intervals.get(name)
+        if interval is not None and all(map(math.isfinite, interval)):
+            figure.low, figure.high = interval
+
+
+def _add_profile(reply: api.Evaluation, column: Column, profile: list[float]) -> None:
+    """Add a column's profile, which is stored as its low, usual and high value, encoded, and then its strength."""
+    *encoded, strength = profile
+    is_sequence = bool(column.channels)
+    values = [None] * len(encoded) if is_sequence else decode_column(column, np.array(encoded)).to_pylist()
+    message = reply.profiles.add(name=column.name, strength=strength)
+    for field, value in zip((message.low, message.usual, message.high), values, strict=True):
+        write_scalar(field, value)

@@ -1,184 +1,124 @@
-"""The calls that read and change the registry."""
+"""The handlers that describe, export, tag and delete versions, and the one that lists the algorithms."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from vicinal.errors import InvalidArgument, NotFound, ResourceExhausted, Unavailable
+from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
 from vicinal_models.core.state import checked_segment
-from vicinal_models.storage.stored_rows import flattened
+from vicinal_models.storage.record import Manifest
+from vicinal_models.storage.stored_rows import Read, flattened
 from vicinal_models.training.offered import offers
-from vicinal_server.core.refs import Ref, check_name, check_tags, check_text, page_number
+from vicinal_server.core.refs import MAX_NAME_BYTES, MAX_VERSION, Ref, check_name, check_tags, check_text, page_number
+from vicinal_server.handlers.backend import Backend
+from vicinal_server.handlers.changes import actor_of, commit_change
 from vicinal_server.messages import model_file, outgoing
-from vicinal_server.registry import aliases, erasure, removal, requests, segments, versions
+from vicinal_server.registry import removal, requests, versions
 from vicinal_server.registry.database import Database
-from vicinal_server.serving.routes import Routes
 
-_DEFAULT_PAGE, _LONGEST_PAGE = 100, 1000
+_DEFAULT_PAGE_SIZE = 100
+_MAX_PAGE_SIZE = 1000
 _FILE_PART_BYTES = 2**20
 
 
-class _Changed(NamedTuple):
-    outcome: Any
-    revision: int
-    removed: list[int]
-    digests: list[str]
+def list_algorithms(backend: Backend, request: api.ListAlgorithmsRequest) -> api.ListAlgorithmsResponse:
+    return api.ListAlgorithmsResponse(algorithms=map(outgoing.from_algorithm, offers().values()))
 
 
-class RegistryCalls:
-    def __init__(self, database: Database, routes: Routes) -> None:
-        self._database, self._routes = database, routes
+def get_model(backend: Backend, request: api.GetModelRequest) -> api.Model:
+    with backend.database.read() as connection:
+        return outgoing.from_entry(versions.entry(connection, Ref.parse(request.ref)))
 
-    def ListAlgorithms(self, request: api.ListAlgorithmsRequest) -> api.ListAlgorithmsResponse:
-        return api.ListAlgorithmsResponse(algorithms=map(outgoing.from_algorithm, offers().values()))
 
-    def GetModel(self, request: api.GetModelRequest) -> api.Model:
-        with self._database.read() as connection:
-            return outgoing.from_entry(versions.entry(connection, Ref.parse(request.ref)))
+def list_models(backend: Backend, request: api.ListModelsRequest) -> api.ListModelsResponse:
+    """List a page of versions. A page's token is the reference of the last version before it."""
+    filters = {
+        "name": check_name(request.name) if request.name else "",
+        "algorithm": check_text(request.algorithm, "`algorithm`"),
+        "task": check_text(request.task, "`task`"),
+    }
+    after = _parse_page_token(request.page_token) if request.page_token else None
+    page_size = min(request.page_size or _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE)
+    with backend.database.read() as connection:
+        entries, last = versions.page(connection, filters, check_tags(request.tags), after, page_size)
+    token = "" if last is None else str(last)
+    return api.ListModelsResponse(models=map(outgoing.from_entry, entries), next_page_token=token)
 
-    def ListModels(self, request: api.ListModelsRequest) -> api.ListModelsResponse:
-        equal = {
-            "name": request.name and check_name(request.name),
-            "algorithm": check_text(request.algorithm, "`algorithm`"),
-            "task": check_text(request.task, "`task`"),
-        }
-        after = None
-        if request.page_token:
-            name, _, version = request.page_token.rpartition(":")
-            after = Ref(check_text(name, "`page_token`", 512), min(page_number(version or "?"), 2**31 - 1))
-        size = min(request.page_size or _DEFAULT_PAGE, _LONGEST_PAGE)
-        with self._database.read() as connection:
-            entries, last = versions.page(connection, equal, check_tags(request.tags), after, size)
-        token = "" if last is None else str(last)
-        return api.ListModelsResponse(models=map(outgoing.from_entry, entries), next_page_token=token)
 
-    def ExportModel(self, request: api.GetModelRequest) -> Iterator[api.FilePart]:
-        with self._database.read() as connection:
-            entry = versions.entry(connection, Ref.parse(request.ref))
-        stored = entry.stored
-        header = model_file.Header(name=stored.name, version=stored.version, tags=entry.tags)
-        manifest, read = stored.manifest(), versions.reader(self._database, stored)
-        if manifest.record.lineage:
-            ref = Ref(stored.name, stored.version)
-            manifest, flat = versions.use_stored(self._database, ref, lambda _, whole, read: flattened(whole, read))
-            read = flat.__getitem__
-        contents = (checked_segment(read(digest), digest) for digest in sorted(manifest.state.digests()))
-        with versions.reading(stored.name, stored.version):
-            for piece in model_file.write(header, manifest.to_bytes(), contents):
-                for start in range(0, len(piece), _FILE_PART_BYTES):
-                    yield api.FilePart(data=piece[start : start + _FILE_PART_BYTES])
+def export_model(backend: Backend, request: api.GetModelRequest) -> Iterator[api.FilePart]:
+    """Yield a version's model file in parts."""
+    with backend.database.read() as connection:
+        entry = versions.entry(connection, Ref.parse(request.ref))
+    stored = entry.stored
+    header = model_file.Header(name=stored.name, version=stored.version, tags=entry.tags)
+    manifest, read = _self_contained(backend.database, stored)
+    segments = (checked_segment(read(digest), digest) for digest in sorted(manifest.state.digests()))
+    with versions.reading(stored.name, stored.version):
+        for piece in model_file.write(header, manifest.to_bytes(), segments):
+            for start in range(0, len(piece), _FILE_PART_BYTES):
+                yield api.FilePart(data=piece[start : start + _FILE_PART_BYTES])
 
-    def DeleteModel(self, request: api.DeleteModelRequest) -> api.Deleted:
-        ref = Ref.parse(request.ref)
-        if ref.alias or request.all == (ref.version is not None):
-            raise InvalidArgument(
-                f"To delete one version, name it by number, as in {ref.name}:1. "
-                f"To delete all of them, give the bare name {ref.name} and `all`."
-            )
 
-        def delete(connection: Connection) -> removal.Removed:
-            versions.resolve(connection, ref)
-            return removal.delete(connection, ref.name, ref.version, request.force, _actor(request))
+def set_tags(backend: Backend, request: api.SetTagsRequest) -> api.Model:
+    ref = Ref.parse(request.ref)
 
-        changed = self._change(request, ref.name, delete)
-        return api.Deleted(versions=changed.removed, revision=changed.revision)
+    def write_tags(connection: Connection) -> int:
+        version, _ = versions.resolve(connection, ref)
+        versions.set_tags(connection, ref.name, version, request.tags, request.remove)
+        return version
 
-    def SetRetention(self, request: api.SetRetentionRequest) -> api.Deleted:
-        name, keep_last = check_name(request.name), optional(request, "keep_last")
-        if keep_last is not None and keep_last < 1:
-            raise InvalidArgument(f"`keep_last` is {keep_last}, but must be at least 1. Leave it out to keep all.")
+    version = requests.once(backend.database, request, write_tags)
+    return get_model(backend, api.GetModelRequest(ref=str(Ref(ref.name, version))))
 
-        def set_rule(connection: Connection) -> None:
-            versions.resolve(connection, Ref(name))
-            removal.set_retention(connection, name, keep_last)
 
-        changed = self._change(request, name, set_rule)
-        return api.Deleted(versions=changed.removed, revision=changed.revision)
-
-    def SetTags(self, request: api.SetTagsRequest) -> api.Model:
-        ref = Ref.parse(request.ref)
-
-        def tag(connection: Connection) -> int:
-            version, _ = versions.resolve(connection, ref)
-            versions.set_tags(connection, ref.name, version, request.tags, request.remove)
-            return version
-
-        version = requests.once(self._database, request, tag)
-        return self.GetModel(api.GetModelRequest(ref=f"{ref.name}:{version}"))
-
-    def SetAlias(self, request: api.SetAliasRequest) -> api.AliasMove:
-        ref = Ref.parse(request.ref)
-        alias = Ref(ref.name, alias=check_name(request.alias, "an alias"))
-        self._prove_loads(ref)
-
-        def move(connection: Connection) -> aliases.Move:
-            version, _ = versions.resolve(connection, ref)
-            expected = optional(request, "expected")
-            return aliases.point(connection, alias, version, _actor(request), expected, request.force)
-
-        return self._move(request, alias, move)
-
-    def Rollback(self, request: api.AliasRequest) -> api.AliasMove:
-        alias, expected = _alias(request), optional(request, "expected")
-        with self._database.read() as connection:
-            version = aliases.rollback_target(connection, alias)
-        if version is not None:
-            self._prove_loads(Ref(alias.name, version))
-        return self._move(
-            request, alias, lambda connection: aliases.roll_back(connection, alias, _actor(request), expected)
+def delete_model(backend: Backend, request: api.DeleteModelRequest) -> api.Deleted:
+    ref = Ref.parse(request.ref)
+    names_one_version = ref.version is not None
+    if ref.alias or request.all == names_one_version:
+        raise InvalidArgument(
+            f"To delete one version, name it by number, as in {ref.name}:1. "
+            f"To delete all of them, give the bare name {ref.name} and `all`."
         )
 
-    def RemoveAlias(self, request: api.AliasRequest) -> api.AliasMove:
-        alias, expected = _alias(request), optional(request, "expected")
-        return self._move(
-            request, alias, lambda connection: aliases.remove(connection, alias, _actor(request), expected)
-        )
+    def delete(connection: Connection) -> removal.Removed:
+        # This raises if there is no such version.
+        versions.resolve(connection, ref)
+        return removal.delete(connection, ref.name, ref.version, request.force, actor_of(request))
 
-    def History(self, request: api.HistoryRequest) -> api.HistoryResponse:
-        name, alias = check_name(request.name), check_text(request.alias, "`alias`", 512)
-        with self._database.read() as connection:
-            moves = aliases.history(connection, name, alias, page_number(request.page_token), _LONGEST_PAGE)
-        token = str(moves[-1].id) if len(moves) == _LONGEST_PAGE else ""
-        return api.HistoryResponse(moves=map(outgoing.from_move, moves), next_page_token=token)
-
-    def _prove_loads(self, ref: Ref) -> None:
-        """No alias moves to a damaged version. Whether it exists is for the write to say, which may be a repeat."""
-        with suppress(NotFound):
-            self._routes.look_up(str(ref))
-
-    def _move(self, request: Any, alias: Ref, move: Callable[[Connection], aliases.Move]) -> api.AliasMove:
-        changed = self._change(request, alias.name, lambda connection: move(connection).id)
-        with self._database.read() as connection:
-            return outgoing.from_move(aliases.get_move(connection, changed.outcome))
-
-    def _change(self, request: Any, name: str, change: Callable[[Connection], Any]) -> _Changed:
-        """Commit a change to a name, once, with the pruning that it allows. Then serve by it."""
-
-        def write(connection: Connection) -> _Changed:
-            revision = versions.touch(connection, name)
-            outcome = change(connection)
-            removed, digests = removal.prune(connection, name)
-            if isinstance(outcome, removal.Removed):
-                return _Changed(None, revision, sorted(outcome.versions + removed), outcome.digests + digests)
-            return _Changed(outcome, revision, removed, digests)
-
-        changed = _Changed(*requests.once(self._database, request, write))
-        self._routes.catch_up(name, changed.revision)
-        # The change stands even if this fails: leftovers are swept later.
-        with suppress(Unavailable, ResourceExhausted):
-            segments.sweep(self._database, name, changed.digests)
-            if changed.removed:
-                erasure.erase(self._database, name)
-        return changed
+    change = commit_change(backend, request, ref.name, delete)
+    return api.Deleted(versions=change.removed_versions, revision=change.revision)
 
 
-def _alias(request: api.AliasRequest) -> Ref:
-    return Ref(check_name(request.name), alias=check_name(request.alias, "an alias"))
+def set_retention(backend: Backend, request: api.SetRetentionRequest) -> api.Deleted:
+    name = check_name(request.name)
+    keep_last = optional(request, "keep_last")
+    if keep_last is not None and keep_last < 1:
+        raise InvalidArgument(f"`keep_last` is {keep_last}, but must be at least 1. Leave it out to keep all.")
+
+    def write_rule(connection: Connection) -> None:
+        # This raises if there is no such model.
+        versions.resolve(connection, Ref(name))
+        removal.set_retention(connection, name, keep_last)
+
+    change = commit_change(backend, request, name, write_rule)
+    return api.Deleted(versions=change.removed_versions, revision=change.revision)
 
 
-def _actor(request: Any) -> str:
-    return check_text(request.actor, "`actor`")
+def _parse_page_token(token: str) -> Ref:
+    name, _, version = token.rpartition(":")
+    check_text(name, "`page_token`", MAX_NAME_BYTES)
+    if not version:
+        raise InvalidArgument("`page_token` is not one that this server gave out.")
+    return Ref(name, min(page_number(version), MAX_VERSION))
+
+
+def _self_contained(database: Database, stored: versions.Stored) -> tuple[Manifest, Read]:
+    """Return a version's manifest and a reader of its segments, in a form that refers to no other version."""
+    manifest = stored.manifest()
+    if manifest.record.lineage is None:
+        return manifest, versions.reader(database, stored)
+    ref = Ref(stored.name, stored.version)
+    flat_manifest, segments = versions.use_stored(database, ref, lambda _, current, read: flattened(current, read))
+    return flat_manifest, segments.__getitem__

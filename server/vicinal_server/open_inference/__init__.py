@@ -1,1 +1,1 @@
-"""The Open Inference Protocol."""
+"""The handlers of the Open Inference Protocol, which KServe, Triton and MLServer clients speak."""

@@ -1,120 +1,109 @@
-"""ModelInfer: a prediction, from tensors to tensors."""
+"""The handler of ModelInfer, which is a prediction from tensors to tensors."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.wire.arrow import column_of, table_of
-from vicinal.wire.tables import check_names, check_size
 from vicinal.wire.values import Array
 from vicinal_models.core.errors import quote, quote_all
-from vicinal_models.core.table import RawTable
+from vicinal_models.serving.predicting import Prediction
 from vicinal_models.storage.record import Record
-from vicinal_server.handlers import predictions
+from vicinal_server.handlers.model_rpc import ModelRpc
+from vicinal_server.handlers.predictions import predict_and_count
+from vicinal_server.open_inference.inputs import read_inputs
 from vicinal_server.open_inference.parameters import read_options
-from vicinal_server.open_inference.protocol import reply_of
-from vicinal_server.open_inference.tensors import read_tensor, write_tensor
+from vicinal_server.open_inference.protocol import reply_class, to_ref
+from vicinal_server.open_inference.tensors import write_tensor
 from vicinal_server.serving.demand import Demand, demand_of
 from vicinal_server.serving.loaded_model import LoadedModel
 
-_REPLY = reply_of("ModelInfer")
-# MLServer's names work too.
-_OUTPUTS = {"predict": "prediction", "predict_proba": "probabilities"}
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_FEW_CELLS = 200
+_InferResponse = reply_class("ModelInfer")
+# MLServer's names for outputs, which work too.
+_OUTPUT_ALIASES = {"predict": "prediction", "predict_proba": "probabilities"}
 
 
-def ref_of(name: str, version: str) -> str:
-    return f"{name}{':' if version.isdecimal() else '@'}{version}" if version else name
+def decode_predictions(values: Array, record: Record, may_decline: bool) -> Array:
+    """Return a regressor's numbers, or the labels at a classifier's indices.
+
+    No number can stand for a declined row. So if there may be any, the labels go as text, and theirs is empty.
+    """
+    if not record.classes:
+        return values
+    if may_decline or isinstance(record.classes[0], str):
+        # A declined row's index is -1, which picks the last text.
+        texts = np.array([*map(str, record.classes), ""], object)
+        return texts[values]
+    return np.array(record.classes)[values]
+
+
+def _ref_of(request: Any) -> tuple[str, int]:
+    # The protocol has no field for a revision.
+    return to_ref(request.model_name, request.model_version), 0
 
 
 def _demand(request: Any, size: int) -> Demand:
     shape = request.inputs[0].shape if request.inputs else ()
-    # Only whether there are any, so that callers cannot make up kinds without end.
-    kind = "ModelInfer", len(shape) == 1, bool(request.outputs), bool(request.parameters)
+    # Only the presence of outputs and parameters counts, so that callers cannot make up kinds without end.
+    kind = ("ModelInfer", len(shape) == 1, bool(request.outputs), bool(request.parameters))
     return demand_of(kind, shape[0] if shape else 0, size)
 
 
 def _infer(request: Any, loaded: LoadedModel) -> Any:
     decision, interval = read_options(request)
-    raws, wanted = request.raw_input_contents[:], [output.name for output in request.outputs[:]]
-    raw = _table(request.inputs[:], raws, loaded.model.record)
-    meant = [_OUTPUTS.get(name, name) for name in wanted]
-    found = predictions.predicted(
-        loaded, raw, "probabilities" in meant, decision, interval, "log_evidence" in meant or "log_likelihoods" in meant
-    )
-    (values, shares), extras = found.estimate, found.extras
-    is_plain = len(values) == 1 and loaded.caches_replies and not (wanted or extras or found.warnings)
-    key = ("tensors", bool(raws), values.item()) if is_plain else None
-    reply = loaded.cached_replies.get(key)
-    if reply is None:
-        reply = _REPLY(model_name=loaded.ref.name, model_version=str(loaded.ref.version))
-        outputs = {"prediction": labelled(values, loaded.model.record, "rejected" in extras), **extras}
-        outputs |= {} if shares is None else {"probabilities": shares}
-        for name, own in dict(zip(wanted or outputs, meant or outputs, strict=True)).items():
-            if own not in outputs:
-                known = quote_all([*outputs, *["probabilities"] * bool(loaded.model.record.classes)])
-                raise InvalidArgument(f"There is no output {quote(name)}. There are: {known}.")
-            write_tensor(reply, name, outputs[own], bool(raws))
-            if own == "probabilities":
-                reply.outputs[-1].parameters["classes"].string_param = json.dumps(loaded.model.record.classes)
-        if found.warnings:
-            reply.parameters["warnings"].string_param = json.dumps([each.message for each in found.warnings])
-        if is_plain:
+    raw_contents = request.raw_input_contents[:]
+    raw = read_inputs(request.inputs[:], raw_contents, loaded.model.record)
+    # From each name that the caller asks for to Vicinal's own name for that output.
+    requested = {output.name: _OUTPUT_ALIASES.get(output.name, output.name) for output in request.outputs[:]}
+    own_names = requested.values()
+    likelihoods = "log_evidence" in own_names or "log_likelihoods" in own_names
+    prediction = predict_and_count(loaded, raw, "probabilities" in own_names, decision, interval, likelihoods)
+
+    as_raw = bool(raw_contents)
+    values = prediction.estimate.values
+    if len(values) != 1 or requested or prediction.extras or prediction.warnings or not loaded.caches_replies:
+        reply = _build_reply(loaded, prediction, requested, as_raw)
+    else:
+        key = ("tensors", as_raw, values.item())
+        reply = loaded.cached_replies.get(key)
+        if reply is None:
+            reply = _build_reply(loaded, prediction, requested, as_raw)
             loaded.cached_replies[key] = reply
     if request.id:
-        reply = _REPLY.FromString(reply.SerializeToString())
+        # A cached reply is shared, so the id goes into a copy.
+        reply = _InferResponse.FromString(reply.SerializeToString())
         reply.id = request.id
     return reply
 
 
-INFER = predictions.Question(lambda request: (ref_of(request.model_name, request.model_version), 0), _demand, _infer)
+def _build_reply(loaded: LoadedModel, prediction: Prediction, requested: dict[str, str], as_raw: bool) -> Any:
+    """Build a reply with the `requested` outputs or, if there are none, with all that the prediction has."""
+    record = loaded.model.record
+    estimate = prediction.estimate
+    labels = decode_predictions(estimate.values, record, may_decline="rejected" in prediction.extras)
+    outputs = {"prediction": labels, **prediction.extras}
+    if estimate.probabilities is not None:
+        outputs["probabilities"] = estimate.probabilities
+
+    reply = _InferResponse(model_name=loaded.ref.name, model_version=str(loaded.version))
+    for name in requested or outputs:
+        own_name = requested.get(name, name)
+        if own_name not in outputs:
+            raise _unknown_output(name, list(outputs), record)
+        write_tensor(reply, name, outputs[own_name], as_raw)
+        if own_name == "probabilities":
+            reply.outputs[-1].parameters["classes"].string_param = json.dumps(record.classes)
+    if prediction.warnings:
+        reply.parameters["warnings"].string_param = json.dumps([warning.message for warning in prediction.warnings])
+    return reply
 
 
-def labelled(values: Array, record: Record, may_decline: bool) -> Array:
-    """No number can stand for a declined row, so then the labels go as text, and it gets an empty one."""
-    if not record.classes:
-        return values
-    if may_decline or isinstance(record.classes[0], str):
-        return np.array([*map(str, record.classes), ""], object)[values]
-    return np.array(record.classes)[values]
+def _unknown_output(name: str, computed: list[str], record: Record) -> InvalidArgument:
+    known = computed
+    if record.classes and "probabilities" not in computed:
+        known = [*computed, "probabilities"]
+    return InvalidArgument(f"There is no output {quote(name)}. There are: {quote_all(known)}.")
 
 
-def _table(inputs: list[Any], raws: list[bytes], record: Record) -> RawTable:
-    if not inputs or len(raws) not in (0, len(inputs)):
-        raise InvalidArgument("Send one matrix, or a tensor for each column; and raw contents for all or for none.")
-    if len(inputs) == 1 and not (len(record.columns) == 1 and record.columns[0].name == inputs[0].name):
-        return _matrix(read_tensor(inputs[0], raws[0] if raws else None), record)
-    check_size(1, len(inputs))
-    names = check_names(tuple(tensor.name for tensor in inputs))
-    lists = {column.name for column in record.columns if column.channels}
-    columns = [read_tensor(tensor, raws[at] if raws else None) for at, tensor in enumerate(inputs)]
-    for name, column in zip(names, columns, strict=True):
-        if len(column) != len(columns[0]) or (column.size != len(column) and name not in lists):
-            shape = f"[{len(columns[0])}] or [{len(columns[0])}, 1]"
-            raise InvalidArgument(f"Input {quote(name)} has the shape {list(column.shape)}, but needs {shape}.", name)
-    columns = [column if name in lists else column.ravel() for name, column in zip(names, columns, strict=True)]
-    return RawTable(names, _cells(names, columns))
-
-
-def _matrix(array: Array, record: Record) -> RawTable:
-    if record.columns[0].channels and len(record.columns) == 1:
-        return RawTable(None, _cells(["x0"], [array]))
-    # A flat tensor is one row, unless the model has one column. An image's pixels go row after row.
-    is_row = array.ndim == 1 and len(record.columns) > 1
-    array = array.reshape((1, -1) if is_row else (len(array), math.prod(array.shape[1:])))
-    check_size(*array.shape)
-    if array.dtype in _FLOATS:
-        return RawTable(None, array)
-    return RawTable(None, _cells([f"x{at}" for at in range(array.shape[1])], list(array.T)))
-
-
-def _cells(names: Any, columns: list[Array]) -> list[list[Any]] | pa.Table:
-    if sum(column.size for column in columns) <= _FEW_CELLS:
-        return [list(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
-    flat = [column if column.ndim == 1 else column.tolist() for column in columns]
-    return table_of([column_of(name, column) for name, column in zip(names, flat, strict=True)])
+INFER = ModelRpc(_ref_of, _demand, _infer)

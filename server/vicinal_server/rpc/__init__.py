@@ -1,1 +1,1 @@
-"""The service over gRPC."""
+"""The gRPC transport. It makes a route of each method in the table, and hands its calls to the scheduler."""

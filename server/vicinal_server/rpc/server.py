@@ -1,14 +1,5 @@
-"""One serving process: it listens, reports its health, and drains when told to stop."""
+"""The gRPC server: its options, its port, and the standard health and reflection services."""
 
-import asyncio
-import gc
-import os
-import signal
-import sys
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -21,152 +12,87 @@ from vicinal.support.tls import read_pem
 from vicinal.wire.tables import MAX_MESSAGE_BYTES
 from vicinal_server.monitoring.calls import Watcher
 from vicinal_server.open_inference.protocol import POOL
-from vicinal_server.process.logs import log
-from vicinal_server.rpc.gate import Gate
-from vicinal_server.rpc.transport import Transport
-from vicinal_server.service.service import API, SERVICES, Service
+from vicinal_server.rpc.adapters import add_methods
+from vicinal_server.rpc.interceptor import AdmissionInterceptor
+from vicinal_server.scheduling.admission import AdmissionControl
+from vicinal_server.scheduling.scheduler import Scheduler
+from vicinal_server.service.methods import MODEL_SERVICE, SERVICES
 
-_READINESS = ("", "readiness", API.full_name)
-# How long a thread that runs Python may keep the event loop waiting for the GIL. A call needs the GIL many times.
-_SWITCH_SECONDS = 0.0002
-# The end of the drain: for the callers who follow jobs to be told so, and then for the process to tidy up.
-_FAREWELL_SECONDS = _EXIT_SECONDS = 0.2
-
-
-def run(settings: Settings, announce: Callable[[int], None]) -> None:
-    """Serve until SIGTERM or SIGINT. `announce` is given the port once the server is ready."""
-    new_loop = None
-    if sys.platform != "win32":
-        import uvloop
-
-        new_loop = uvloop.new_event_loop
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    service = Service(settings)
-    try:
-        _check_keys(service, settings)
-        with asyncio.Runner(loop_factory=new_loop) as runner:
-            runner.run(_serve(service, settings, announce))
-    finally:
-        service.close()
+# The names under which a health check asks whether the server is ready. "liveness" asks only whether it runs.
+_READINESS_NAMES = ("", "readiness", MODEL_SERVICE.full_name)
+_SERVING = health_pb2.HealthCheckResponse.SERVING
+_NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
 
 
-def _check_keys(service: Service, settings: Settings) -> None:
-    if settings.admin_key_file:
-        service.keyring.start_with(Path(settings.admin_key_file))
-    if settings.needs_keys and not service.keyring.has_keys:
-        raise FailedPrecondition(
-            f"Anyone who reaches {settings.host} could use this server, so it needs authentication. Start it with "
-            "--admin-key-file FILE, which makes a first key and writes it there; or with --tls-client-ca."
-        )
-    if settings.needs_keys and not settings.tls_cert:
-        log.warning("Keys and rows reach %s unencrypted, unless a proxy in front has TLS.", settings.host)
+class GrpcServer:
+    """A server that is bound to its `port`, and takes calls once it is started."""
+
+    def __init__(
+        self, settings: Settings, scheduler: Scheduler, admission_control: AdmissionControl, watcher: Watcher
+    ) -> None:
+        interceptor = AdmissionInterceptor(admission_control, watcher)
+        self._server = grpc.aio.server(interceptors=[interceptor], options=_server_options(settings))
+        add_methods(self._server, scheduler, admission_control)
+        self._health = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        _enable_reflection(self._server)
+        self.port = _bind(self._server, settings)
+
+    async def start(self) -> None:
+        """Begin to take calls, as alive but not yet ready."""
+        await self._health.set("liveness", _SERVING)
+        await self.set_ready(False)
+        await self._server.start()
+
+    async def set_ready(self, is_ready: bool) -> None:
+        for name in _READINESS_NAMES:
+            await self._health.set(name, _SERVING if is_ready else _NOT_SERVING)
+
+    async def stop(self, grace: float) -> None:
+        """Take no more calls, and cancel those that have not ended after `grace` seconds."""
+        await self._server.stop(grace)
 
 
-def _watcher(service: Service, settings: Settings) -> Watcher:
-    metrics = traces = None
-    if settings.metrics_port is not None:
-        from vicinal_server.monitoring.metrics import Metrics
+def _server_options(settings: Settings) -> list[tuple[str, int]]:
+    return [
+        # Quick calls queue inside gRPC's core, where only these bound their wait. It refuses with CANCELLED.
+        ("grpc.server.max_pending_requests", settings.max_calls),
+        ("grpc.server.max_pending_requests_hard_limit", settings.max_calls),
+        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        # gRPC shares ports by default, so a second server on the same one would start without an error.
+        ("grpc.so_reuseport", int(settings.workers > 1)),
+        ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+        # This ends the calls of a client that has vanished, and so frees their threads.
+        ("grpc.keepalive_time_ms", 60_000),
+    ]
 
-        metrics = Metrics(service.database, service.cache, service.runner, settings.metrics_host, settings.metrics_port)
-    if settings.otlp_endpoint:
-        from vicinal_server.monitoring.traces import Traces
 
-        traces = Traces(settings.otlp_endpoint)
-    return Watcher(metrics, traces)
-
-
-def _listen(server: grpc.aio.Server, settings: Settings) -> int:
+def _bind(server: grpc.aio.Server, settings: Settings) -> int:
+    """Bind the server to its address, with TLS if it has a certificate, and return the port."""
     address = settings.address(settings.port)
     try:
         if not settings.tls_cert:
             return server.add_insecure_port(address)
-        pair: Any = read_pem(settings.tls_key), read_pem(settings.tls_cert)
-        clients = read_pem(settings.tls_client_ca)
-        return server.add_secure_port(address, grpc.ssl_server_credentials([pair], clients, clients is not None))
+        key_and_certificate: Any = (read_pem(settings.tls_key), read_pem(settings.tls_cert))
+        client_ca = read_pem(settings.tls_client_ca)
+        credentials = grpc.ssl_server_credentials(
+            [key_and_certificate], root_certificates=client_ca, require_client_auth=client_ca is not None
+        )
+        return server.add_secure_port(address, credentials)
     except RuntimeError:
-        cause = "Does --tls-key belong to --tls-cert?" if settings.tls_cert else "Is it in use?"
-        raise FailedPrecondition(f"Cannot listen on {address}. {cause}") from None
+        hint = "Does --tls-key belong to --tls-cert?" if settings.tls_cert else "Is it in use?"
+        raise FailedPrecondition(f"Cannot listen on {address}. {hint}") from None
 
 
 def _enable_reflection(server: grpc.aio.Server) -> None:
-    def copy(file: Any) -> None:
-        for needed in file.dependencies:
-            copy(needed)
-        POOL.AddSerializedFile(file.serialized_pb)
-
-    for file in (API.file, health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR):
-        copy(file)
-    names = [*(service.full_name for service in SERVICES), health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(names, server, POOL)
+    """Serve reflection from the Open Inference Protocol's own descriptor pool, with the other services copied in."""
+    for file in (MODEL_SERVICE.file, health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR):
+        _copy_to_pool(file)
+    names = [service.full_name for service in SERVICES]
+    reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server, POOL)
 
 
-async def _serve(service: Service, settings: Settings, announce: Callable[[int], None]) -> None:
-    gate = Gate(service.keyring, settings.max_calls, _watcher(service, settings))
-    server = grpc.aio.server(
-        interceptors=[gate],
-        options=[
-            # Quick calls queue inside gRPC's core, where only these bound their wait. It refuses with CANCELLED.
-            ("grpc.server.max_pending_requests", settings.max_calls),
-            ("grpc.server.max_pending_requests_hard_limit", settings.max_calls),
-            ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-            # Otherwise a second server would share the port without a word.
-            ("grpc.so_reuseport", int(settings.workers > 1)),
-            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
-            # So that the calls of a client that has vanished end, and free their threads.
-            ("grpc.keepalive_time_ms", 60_000),
-        ],
-    )
-    Transport(service, gate, settings.max_calls).add_to(server)
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    _enable_reflection(server)
-    port = _listen(server, settings)
-
-    async def set_ready(ready: bool) -> None:
-        status = health_pb2.HealthCheckResponse.SERVING if ready else health_pb2.HealthCheckResponse.NOT_SERVING
-        service.is_ready = ready
-        for name in _READINESS:
-            await checks.set(name, status)
-
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        with suppress(NotImplementedError):
-            loop.add_signal_handler(number, stopping.set)
-    await checks.set("liveness", health_pb2.HealthCheckResponse.SERVING)
-    await set_ready(False)
-    await server.start()
-
-    async def get_ready() -> None:
-        await asyncio.to_thread(service.routes.preload)
-        await asyncio.to_thread(service.runner.prepare)
-        # A full collection holds the GIL while it visits every object, and most of those live as long as the process.
-        gc.collect()
-        gc.freeze()
-        await set_ready(True)
-        announce(port)
-
-    starting, signalled = asyncio.create_task(get_ready()), asyncio.create_task(stopping.wait())
-    try:
-        await asyncio.wait([starting, signalled], return_when=asyncio.FIRST_COMPLETED)
-        if not starting.cancel():
-            starting.result()
-        await signalled
-        log.info("Stopping: calls and jobs under way have %g s to end.", settings.drain_seconds)
-        await set_ready(False)
-        await asyncio.sleep(settings.drain_delay)
-    finally:
-        deadline = loop.time() + settings.drain_seconds
-        grace = max(settings.drain_seconds - _FAREWELL_SECONDS - _EXIT_SECONDS, 0)
-        await asyncio.gather(server.stop(grace + _FAREWELL_SECONDS), asyncio.to_thread(service.stop_jobs, grace))
-    _exit_within(max(deadline - loop.time(), _EXIT_SECONDS))
-
-
-def _exit_within(seconds: float) -> None:
-    """End the process, if it has not ended by itself in that time.
-
-    Python waits for its threads, and one that loads a model cannot be interrupted.
-    Nothing is lost by ending it: no caller is left, and each write is one transaction.
-    """
-    timer = threading.Timer(seconds, os._exit, [0])
-    timer.daemon = True
-    timer.start()
+def _copy_to_pool(file: Any) -> None:
+    for dependency in file.dependencies:
+        _copy_to_pool(dependency)
+    POOL.AddSerializedFile(file.serialized_pb)

@@ -1,27 +1,37 @@
-"""The log line of each call that changes something."""
+"""The record of who changed what: the actor in a request, and the log line of each change."""
 
 from typing import Any
 
 from vicinal.wire.names import name_of
-from vicinal_server.access.permissions import refs_in
-from vicinal_server.monitoring.calls import Call
+from vicinal_server.access.permissions import Caller
 from vicinal_server.process.logs import event
+from vicinal_server.service.authorization import refs_in
 
-_CHANGES = {
-    *("Train", "StartTraining", "CancelJob", "ImportModel", "AddRows", "RemoveRows", "SetTags"),
-    *("SetAlias", "Rollback", "RemoveAlias", "DeleteModel", "SetRetention", "CreateKey", "RevokeKey"),
-}
-# After these the model may not exist, and a model's series go with it.
-_TIMED_WITHOUT_MODEL = {"DeleteModel", "StartTraining", "CancelJob"}
+_MAX_ACTOR_BYTES = 128
+_LOGGED_REPLY_FIELDS = ("version", "previous", "id", "label")
 
 
-def log_change(call: Call, request: Any, reply: Any) -> None:
-    """A change is logged at once, since it stands even if its caller has gone."""
-    if call.method in _CHANGES:
-        call.model = getattr(reply, "name", "") or "".join(map(name_of, refs_in(request)))
-        call.is_timed_by_model = call.method not in _TIMED_WITHOUT_MODEL
-        facts: dict[str, Any] = {
-            name: getattr(reply, name, None) or None for name in ("version", "previous", "id", "label")
-        }
-        facts |= {"alias": getattr(request, "alias", None), "deleted": list(getattr(reply, "versions", ())) or None}
-        event("Changed", method=call.method, model=call.model, key=call.caller.label, **facts)
+def sign(caller: Caller, request: Any, peer: str) -> None:
+    """Set a request's `actor`, if it has that field. It is who the request claims to be from, or else the `peer`."""
+    if not hasattr(request, "actor"):
+        return
+    actor = request.actor or peer[:_MAX_ACTOR_BYTES]
+    if caller.label:
+        # The key's label comes first, since only that is proven.
+        actor = f"{caller.label} ({actor})".encode()[:_MAX_ACTOR_BYTES].decode(errors="ignore")
+    request.actor = actor
+
+
+def changed_model(request: Any, reply: Any) -> str:
+    """Return the name of the model that a call changed. It is empty if the call changed a key."""
+    if name := getattr(reply, "name", ""):
+        return name
+    refs = refs_in(request)
+    return name_of(refs[0]) if refs else ""
+
+
+def log_change(caller: Caller, method_name: str, request: Any, reply: Any) -> None:
+    facts: dict[str, Any] = {field: getattr(reply, field, None) or None for field in _LOGGED_REPLY_FIELDS}
+    facts["alias"] = getattr(request, "alias", None)
+    facts["deleted"] = list(getattr(reply, "versions", ())) or None
+    event("Changed", method=method_name, model=changed_model(request, reply), key=caller.label, **facts)

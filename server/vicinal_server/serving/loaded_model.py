@@ -1,7 +1,6 @@
 """A model in the server's memory, with what the server keeps beside it in order to answer quickly."""
 
 import time
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from vicinal.v1 import model_service_pb2 as api
@@ -48,6 +47,6 @@ class LoadedModel:
         self.reply_prefix = prefix.SerializeToString()
         # The commonest reply is one label and nothing else. Where there are few of those, each is built once.
         self.caches_replies = 0 < len(model.record.classes) <= _MAX_CLASSES_WITH_CACHED_REPLIES
-        self.cached_replies: dict[Hashable, Any] = {}
+        self.cached_replies: dict[object, Any] = {}
         # For the latest call that brought a decision policy of its own.
         self.last_rule: CachedRule | None = None

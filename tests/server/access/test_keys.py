@@ -16,17 +16,24 @@ from tests.support.models import LINE
 from tests.support.servers import Server, wait_for
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
-from vicinal_server.access.permissions import NEEDS, PERMISSIONS
-from vicinal_server.service.service import SERVICES
+from vicinal_server.access.permissions import ANY_KEY, NO_KEY, PERMISSIONS
+from vicinal_server.service.methods import METHODS, SERVICES
 
 HEALTH = {"Check", "List", "Watch", "ServerLive", "ServerReady"}
-OTHERS = [*health_pb2.DESCRIPTOR.services_by_name.values(), *reflection_pb2.DESCRIPTOR.services_by_name.values()]
-METHODS = [method for service in (*SERVICES, *OTHERS) for method in service.methods]
+STANDARD_SERVICES = [
+    *health_pb2.DESCRIPTOR.services_by_name.values(),
+    *reflection_pb2.DESCRIPTOR.services_by_name.values(),
+]
+RPCS = [method for service in (*SERVICES, *STANDARD_SERVICES) for method in service.methods]
+# The permission of each call that needs a key.
+NEEDS = {name: method.permission for name, method in METHODS.items() if method.permission != NO_KEY}
+NEEDS["ServerReflectionInfo"] = ANY_KEY
 
 
 @pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("guarded")
+def secured(tmp_path_factory):
+    """A server that needs keys. Its `key` is the admin's."""
+    folder = tmp_path_factory.mktemp("secured")
     with Server(f"sqlite:///{folder}/vicinal.db", admin_key_file=folder / "key") as server:
         server.key = (folder / "key").read_text()
         assert (folder / "key").stat().st_mode & 0o777 == 0o600
@@ -34,17 +41,18 @@ def guarded(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def admin(guarded):
-    with guarded.client(token=guarded.key) as client:
+def admin(secured):
+    with secured.client(token=secured.key) as client:
         yield client
 
 
-def holder(server, admin, permissions, **scope):
+def client_with(server, admin, permissions, **scope):
+    """Return a client whose key has these permissions."""
     return server.client(token=admin.create_key("holder", permissions, **scope).token)
 
 
 def status(server, method, token):
-    """Of an empty request, whatever the method's kind."""
+    """Return the status code for an empty request, whether or not the method streams."""
     with grpc.insecure_channel(server.address) as channel:
         rpc = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
         try:
@@ -54,27 +62,30 @@ def status(server, method, token):
     return "OK"
 
 
-def test_every_rpc_but_health_needs_a_key_with_its_permission(guarded, admin):
-    assert set(NEEDS) == {method.name for method in METHODS} - HEALTH
+def test_every_rpc_but_health_needs_a_key_with_its_permission(secured, admin):
+    assert set(NEEDS) == {method.name for method in RPCS} - HEALTH
     for token in (None, "vk_" + "x" * 43):
-        let_in = {method.name for method in METHODS if status(guarded, method, token) != "UNAUTHENTICATED"}
-        assert let_in == HEALTH
+        admitted = {method.name for method in RPCS if status(secured, method, token) != "UNAUTHENTICATED"}
+        assert admitted == HEALTH
     for permission in PERMISSIONS:
         token = admin.create_key("walker", permission).token
-        denied = {method.name for method in METHODS if status(guarded, method, token) == "PERMISSION_DENIED"}
-        assert denied == {name for name, needed in NEEDS.items() if needed and permission not in (needed, "admin")}
+        denied = {method.name for method in RPCS if status(secured, method, token) == "PERMISSION_DENIED"}
+        assert denied == {
+            name for name, needed in NEEDS.items() if needed != ANY_KEY and permission not in (needed, "admin")
+        }
 
 
 def test_the_docs_have_each_call_in_its_permissions_row():
     lines = (ROOT / "docs/security.md").read_text().splitlines()
     for method, permission in NEEDS.items():
-        (line,) = [line for line in lines if line.startswith(f"| `{permission}`" if permission else "| Any key")]
+        row_start = "| Any key" if permission == ANY_KEY else f"| `{permission}`"
+        (line,) = [line for line in lines if line.startswith(row_start)]
         assert method in line or method == "ServerReflectionInfo"
 
 
-def test_every_way_to_move_an_alias_needs_promote(guarded, admin, name):
+def test_every_way_to_move_an_alias_needs_promote(secured, admin, name):
     admin.train(name, LINE, "y", alias="live")
-    with holder(guarded, admin, "train") as trainer:
+    with client_with(secured, admin, "train") as trainer:
         for move in (
             lambda: trainer.train(name, LINE, "y", alias="live"),
             lambda: trainer.add_rows(f"{name}@live", LINE),
@@ -89,9 +100,9 @@ def test_every_way_to_move_an_alias_needs_promote(guarded, admin, name):
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans_prototypes", "cart", "naive_bayes", "gaussian_mixture"])
-def test_details_that_hold_rows_need_the_rows_permission(guarded, admin, name, algorithm):
+def test_details_that_hold_rows_need_the_rows_permission(secured, admin, name, algorithm):
     data = {"x": [424242.0, 424242.0, 424244.0, 424244.0], "y": list("aabb")}
-    with holder(guarded, admin, "train") as trainer:
+    with client_with(secured, admin, "train") as trainer:
         seen = [
             trainer.train(name, data, "y", algorithm=algorithm),
             trainer.get_model(name),
@@ -101,13 +112,13 @@ def test_details_that_hold_rows_need_the_rows_permission(guarded, admin, name, a
     assert not any("42424" in repr(model.details) for model in seen)
 
 
-def test_a_scoped_key_learns_nothing_of_other_models(guarded, admin, name, tmp_path):
-    for each in ("a-secret", "mine1", "mine2", "mind1", "z-secret"):
-        job = admin.start_training(f"{name}{each}", LINE, "y")
+def test_a_scoped_key_learns_nothing_of_other_models(secured, admin, name, tmp_path):
+    for suffix in ("a-secret", "mine1", "mine2", "mind1", "z-secret"):
+        job = admin.start_training(f"{name}{suffix}", LINE, "y")
         job.wait()
     admin.export_model(f"{name}z-secret", tmp_path / "file")
     token = admin.create_key("team", "admin", models=[f"{name}mine*"]).token
-    with guarded.client(token=token) as team:
+    with secured.client(token=token) as team:
         assert team.predict(f"{name}mine1:1", [[0]]).values == ["low"]
         assert {each.name for each in (*team.list_models(), *team.list_jobs())} == {f"{name}mine1", f"{name}mine2"}
         for denied in (
@@ -124,8 +135,9 @@ def test_a_scoped_key_learns_nothing_of_other_models(guarded, admin, name, tmp_p
             with pytest.raises(vicinal.NotFound) as caught:
                 absent()
             assert "Did you mean" not in str(caught.value)
-    with grpc.insecure_channel(guarded.address) as channel:
-        request, pages = api.ListModelsRequest(page_size=2), []
+    with grpc.insecure_channel(secured.address) as channel:
+        request = api.ListModelsRequest(page_size=2)
+        pages = []
         while not pages or request.page_token:
             pages.append(ModelServiceStub(channel).ListModels(request, metadata=[("authorization", f"Bearer {token}")]))
             request.page_token = pages[-1].next_page_token
@@ -153,7 +165,7 @@ def test_a_revoked_key_is_refused_by_every_replica_and_its_streams_end(db):
             anyone.get_model("m")
 
 
-def test_keys_are_stored_hashed_and_the_database_gives_a_way_back_in(tmp_path):
+def test_keys_are_stored_hashed_and_can_be_made_directly_in_the_database(tmp_path):
     def keys(*arguments):
         command = [sys.executable, "-m", "vicinal", "keys", *arguments, f"--db=sqlite:///{tmp_path}/v.db"]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
@@ -167,7 +179,9 @@ def test_keys_are_stored_hashed_and_the_database_gives_a_way_back_in(tmp_path):
 
 def test_logs_hold_changes_and_errors_but_no_key_password_or_value(postgres, tmp_path):
     db = postgres.new_database()
-    db = db if ":" in db.partition("//")[2].partition("@")[0] else db.replace("@", ":s3cr3t@", 1)
+    user_info = db.partition("//")[2].partition("@")[0]
+    if ":" not in user_info:
+        db = db.replace("@", ":s3cr3t@", 1)
     with Server(db, admin_key_file=tmp_path / "key") as server:
         key = (tmp_path / "key").read_text().strip()
         with server.client(token=key) as client, server.client(token="wrong" * 9) as stranger:
@@ -192,9 +206,9 @@ def test_logs_hold_changes_and_errors_but_no_key_password_or_value(postgres, tmp
     assert ("Job failed", None, None, "INVALID_ARGUMENT") in facts
 
 
-def test_a_raw_caller_cannot_sign_as_another_key(guarded, admin, name):
+def test_a_raw_caller_cannot_sign_as_another_key(secured, admin, name):
     request = api.TrainRequest(name=name, table=rows(["x", "y"], [0, "a"]), target="y", alias="live", actor="boss")
     token = admin.create_key("intern", ["train", "promote"]).token
-    with grpc.insecure_channel(guarded.address) as channel:
+    with grpc.insecure_channel(secured.address) as channel:
         ModelServiceStub(channel).Train(request, metadata=[("authorization", f"bearer {token}")])
     assert admin.history(name)[0].actor == "intern (boss)"

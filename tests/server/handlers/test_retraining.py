@@ -1,4 +1,4 @@
-"""Next month's data gets this month's settings, and a stored decision rule is respected by promotion and comparison."""
+"""Retraining with a version's settings, and how promotion and comparison respect its stored decision rule."""
 
 import inspect
 import shutil
@@ -52,7 +52,7 @@ def test_the_spec_has_every_setting_and_retrain_repeats_them(client, name):
     assert client.train(name, birds, **first.spec).spec == first.spec
 
 
-def test_changes_take_the_place_of_settings(local, name, tmp_path):
+def test_arguments_to_retrain_override_the_stored_settings(local, name, tmp_path):
     local.train(name, loans(100, 0), "y", params={"k": 3, "metric": "manhattan"}, costs=COSTS)
     changed = local.retrain(f"{name}:1", loans(90, 1), params={"k": 7}, alias="live")
     assert (changed.spec["params"], changed.costs, changed.aliases) == (
@@ -100,24 +100,25 @@ def test_a_move_that_drops_the_decision_rule_needs_force(local, name, rule):
 
 
 def test_two_versions_are_compared_by_the_costs_that_one_stores(local, name):
-    training, rows = loans(2000, 0), loans(3000, 1)
-    careful, plain = (local.train(name, training, "y", algorithm="logistic", costs=costs) for costs in (COSTS, None))
-    answers = [local.predict(each, rows).values for each in (careful, plain)]
+    training = loans(2000, 0)
+    rows = loans(3000, 1)
+    cost_aware, plain = (local.train(name, training, "y", algorithm="logistic", costs=costs) for costs in (COSTS, None))
+    answers = [local.predict(each, rows).values for each in (cost_aware, plain)]
     assert np.mean(answers[0] != rows.y) > np.mean(answers[1] != rows.y)
-    paid = [np.where(each == rows.y, 0, np.where(rows.y == "bad", 10, 1)) for each in answers]
-    for pair, order in [((careful, plain), 1), ((plain, careful), -1)]:
+    row_costs = [np.where(each == rows.y, 0, np.where(rows.y == "bad", 10, 1)) for each in answers]
+    for pair, order in [((cost_aware, plain), 1), ((plain, cost_aware), -1)]:
         found = local.compare(*pair, rows)
-        assert (found.loss, found.better) == ("expected_cost", careful.ref)
-        assert found.p_value == pytest.approx(stats.ttest_rel(*paid).pvalue)
+        assert (found.loss, found.better) == ("expected_cost", cost_aware.ref)
+        assert found.p_value == pytest.approx(stats.ttest_rel(*row_costs).pvalue)
         costs = [each.metrics["expected_cost"] for each in (found.first, found.second)]
-        assert costs[::order] == pytest.approx([each.mean() for each in paid])
+        assert costs[::order] == pytest.approx([each.mean() for each in row_costs])
 
 
 def test_two_versions_are_compared_by_the_priors_that_one_stores(local, name):
-    fair, plain = (
+    balanced, plain = (
         local.train(name, loans(2000, 0), "y", algorithm="logistic", priors=each) for each in ("uniform", None)
     )
-    assert local.compare(plain, fair, loans(3000, 1)).better == fair.ref
+    assert local.compare(plain, balanced, loans(3000, 1)).better == balanced.ref
 
 
 def test_versions_with_different_costs_are_compared_only_by_given_ones(local, name):

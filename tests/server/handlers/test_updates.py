@@ -12,7 +12,7 @@ from tests.support import brute_force
 from tests.support.servers import Server, wait_for
 from tests.support.sql import count, sql
 
-ONE = {"k": 1, "scale": "none"}
+ONE_NEIGHBOR = {"k": 1, "scale": "none"}
 
 
 def test_the_new_version_answers_at_once_and_the_old_as_before(client, name):
@@ -29,7 +29,7 @@ def test_the_new_version_answers_at_once_and_the_old_as_before(client, name):
 
 
 def test_new_classes_and_categories_join_and_survive_an_export(client, name, tmp_path):
-    client.train(name, {"tree": ["oak", "elm"], "y": ["m", "z"]}, "y", params=ONE)
+    client.train(name, {"tree": ["oak", "elm"], "y": ["m", "z"]}, "y", params=ONE_NEIGHBOR)
     client.add_rows(name, {"tree": ["ash", "fir"], "y": ["p", "a"]})
     client.export_model(client.remove_rows(name, [1]), tmp_path / "model")
     for ref in (name, client.import_model(tmp_path / "model", f"{name}-copy")):
@@ -84,13 +84,13 @@ def test_a_bad_update_names_its_cause_and_changes_nothing(remote, name, change, 
     assert remote.get_model(name).version == 1
 
 
-def test_a_column_that_had_no_spread_to_scale_by_is_pointed_out(remote, name):
+def test_a_new_value_in_a_column_that_was_constant_gets_a_warning(remote, name):
     remote.train(name, {"x": [0, 1], "z": [5, 5], "y": ["a", "b"]}, "y")
     assert not remote.add_rows(name, {"x": [2], "z": [None], "y": ["a"]}).warnings
     assert [each.column for each in remote.add_rows(name, {"x": [2], "z": [6], "y": ["a"]}).warnings] == ["z"]
 
 
-def test_what_an_update_builds_on(client, name):
+def test_an_update_builds_on_the_version_that_its_reference_means(client, name):
     def rows_of(ref):
         return sorted(client.neighbors(ref, [[0]], k=client.get_model(ref).rows).ids[0].tolist())
 
@@ -112,7 +112,7 @@ def test_concurrent_updates_on_two_replicas_lose_nothing(db):
         with ThreadPoolExecutor(8) as pool:
             added = list(pool.map(lambda x: client.add_rows("m@live", {"x": [x]}), range(100)))
         assert sorted(model.version for model in added) == list(range(2, 102))
-        for _ in "12":
+        for _ in range(2):
             found = client.neighbors("m@live", {"x": range(100)}, k=1)
             assert (found.ids.tolist(), found.distances.max()) == ([model.ids for model in added], 0)
         assert [model.version for model in client.list_models("m")] == [100, 101]
@@ -120,7 +120,7 @@ def test_concurrent_updates_on_two_replicas_lose_nothing(db):
 
 def test_a_large_update_goes_through_a_job(client, name):
     points = np.random.default_rng(0).normal(size=(300_000, 3))
-    client.train(name, points[:10], points[:10, 0], params=ONE)
+    client.train(name, points[:10], points[:10, 0], params=ONE_NEIGHBOR)
     assert client.add_rows(name, points[10:], points[10:, 0]).ids == list(range(10, 300_000))
     assert np.array_equal(client.predict(name, points[::999]).values, points[::999, 0])
     assert len(list(client.list_jobs(name))) == 2
@@ -141,8 +141,9 @@ def test_a_large_update_goes_through_a_job(client, name):
     ],
 )
 def test_after_any_updates_the_answers_are_those_of_the_rows_that_are_left(tmp_path, seed, params, ids, levels):
-    """On the replica that writes, on one that follows now and then, and on one that loads afresh."""
-    rng, classify = np.random.default_rng(seed), seed % 3 > 0
+    """It checks the replica that writes, one that follows now and then, and one that loads afresh."""
+    rng = np.random.default_rng(seed)
+    classify = seed % 3 > 0
 
     def new_rows(size):
         values = rng.integers(1, levels + 1, (size, 2)) * 1.0
@@ -152,8 +153,10 @@ def test_after_any_updates_the_answers_are_those_of_the_rows_that_are_left(tmp_p
 
     def check(client, ref):
         queries = new_rows(6)[["a", "b"]]
-        stored, points = rows.sort_index(), rows.sort_index()[["a", "b"]].to_numpy()
-        found, answer = client.neighbors(ref, queries, k=min(9, len(rows))), client.predict(ref, queries)
+        stored = rows.sort_index()
+        points = stored[["a", "b"]].to_numpy()
+        found = client.neighbors(ref, queries, k=min(9, len(rows)))
+        answer = client.predict(ref, queries)
         for query, near, distances, value in zip(
             queries.to_numpy(), found.ids, found.distances, answer.values, strict=True
         ):
@@ -179,12 +182,10 @@ def test_after_any_updates_the_answers_are_those_of_the_rows_that_are_left(tmp_p
                 rows = pd.concat([rows.drop(model.ids, errors="ignore"), added.set_axis(model.ids)])
             else:
                 size = min(rng.choice([1, 20, 300, 3000]), len(rows) - 1)
-                model = (
-                    writer.remove_rows("m", doomed := rng.choice(rows.index, size, replace=False).tolist())
-                    if size
-                    else model
-                )
-                rows = rows.drop(doomed) if size else rows
+                if size:
+                    removed_ids = rng.choice(rows.index, size, replace=False).tolist()
+                    model = writer.remove_rows("m", removed_ids)
+                    rows = rows.drop(removed_ids)
             assert model.rows == len(rows)
             check(writer, model)
             if step % 7 == 0:
@@ -196,9 +197,10 @@ def test_after_any_updates_the_answers_are_those_of_the_rows_that_are_left(tmp_p
 
 
 def test_a_stream_of_updates_stores_little_more_than_its_rows(tmp_path):
-    db, rng = f"sqlite:///{tmp_path}/vicinal.db", np.random.default_rng(0)
+    db = f"sqlite:///{tmp_path}/vicinal.db"
+    rng = np.random.default_rng(0)
 
-    def stored():
+    def stored_bytes():
         return sum(
             sql(db, f"SELECT sum(length({column})) FROM vicinal_{table}")[0][0]
             for table, column in [("segments", "data"), ("versions", "manifest")]
@@ -206,12 +208,12 @@ def test_a_stream_of_updates_stores_little_more_than_its_rows(tmp_path):
 
     with vicinal.Client.local(tmp_path) as client:
         client.train("m", rng.normal(size=(200_000, 8)), None)
-        before = stored()
+        before = stored_bytes()
         for _ in range(100):
             client.add_rows("m", rng.normal(size=(100, 8)))
-        assert stored() - before < 100 * 3 * 100 * 72
+        assert stored_bytes() - before < 100 * 3 * 100 * 72
         client.remove_rows("m", range(0, 200_000, 2000))
-        assert stored() - before < 101 * 3 * 100 * 72
+        assert stored_bytes() - before < 101 * 3 * 100 * 72
     assert sql(db, "SELECT count(*) FROM vicinal_version_segments WHERE version = 102")[0][0] < 25
 
 

@@ -15,7 +15,8 @@ from vicinal_models.compute import container
 
 GIB = 2**30
 V1 = "4:memory:/pods/a\n2:cpu,cpuacct:/pods/a\n1:name=systemd:/\n0::/"
-GROUPS = {
+# Each case has the text of /proc/self/cgroup, the files that hold limits, and the expected cores and bytes.
+CGROUPS = {
     "v2": ("0::/", {"cpu.max": "150000 100000", "memory.max": GIB}, 2, GIB),
     "v2, unlimited": ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 64, 8 * GIB),
     "v2, limited above": (
@@ -45,9 +46,9 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize("case", GROUPS)
-def test_a_containers_limits_are_heeded(tmp_path, monkeypatch, case):
-    membership, limits, cores, memory = GROUPS[case]
+@pytest.mark.parametrize("case", CGROUPS)
+def test_a_containers_limits_are_respected(tmp_path, monkeypatch, case):
+    membership, limits, cores, memory = CGROUPS[case]
     files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
     if membership:
         files["proc/self/cgroup"] = membership
@@ -58,7 +59,7 @@ def test_a_containers_limits_are_heeded(tmp_path, monkeypatch, case):
     assert (container.cores(tmp_path), container.memory_bytes(8 * GIB, tmp_path)) == (cores, memory)
 
 
-def test_the_variables_of_a_kubernetes_service_are_no_options(tmp_path):
+def test_the_variables_of_a_kubernetes_service_are_not_taken_for_options(tmp_path):
     links = {
         "VICINAL_PORT": "tcp://127.0.0.1:1",
         "VICINAL_PORT_1_TCP": "tcp://127.0.0.1:1",
@@ -91,5 +92,6 @@ def test_a_checkout_with_autocrlf_has_the_committed_bytes(tmp_path):
         subprocess.run(command, cwd=ROOT, check=True)
         return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
-    plain, converted = checked_out("false"), checked_out("true")
+    plain = checked_out("false")
+    converted = checked_out("true")
     assert [path for path in plain if plain[path] != converted[path]] == []

@@ -1,4 +1,4 @@
-"""The service as a caller in another language meets it."""
+"""The service through raw gRPC, as a client in another language uses it."""
 
 import base64
 
@@ -45,6 +45,7 @@ def arrow(data):
 
 
 def refusal(channel, method, **fields):
+    """Make a call that must fail, and return its status code and message."""
     with pytest.raises(grpc.RpcError) as caught:
         call(channel, method, **fields)
     return f"{caught.value.code().name}: {caught.value.details()}"
@@ -64,7 +65,7 @@ def test_a_reply_comes_in_the_form_of_its_request(channel, name):
     reply = call(channel, "Predict", ref=name, table=rows(["x"], [9.0]), probabilities=True)
     assert (reply.predictions[0].value.text, list(reply.predictions[0].probabilities)) == ("high", [1, 0])
     reply = call(channel, "Predict", ref=name, table=matrix(np.array([[9.0], [0.0]])))
-    assert [reply.classes.values[place].text for place in reply.arrays.values.data] == ["high", "low"]
+    assert [reply.classes.values[index].text for index in reply.arrays.values.data] == ["high", "low"]
     reply = call(channel, "Neighbors", ref=name, k=2, table=arrow(ipc(pa.table({"x": [0]}))))
     (found,) = pa.ipc.open_stream(reply.arrow).read_all().to_pylist()
     assert (found["ids"], found["targets"]) == ([0, 1], ["low", "low"])
@@ -80,22 +81,22 @@ def test_a_radius_and_stored_rows_come_in_every_form(channel, name):
     assert np.frombuffer(arrays.distances.data).tolist() == [0.25, 0.75]
 
 
-def test_a_matrix_trains_by_its_positions(channel, name):
+def test_a_matrix_has_columns_named_by_position(channel, name):
     table = matrix(np.array([[0, 0.5], [9, 7.5]], np.float32), type="FLOAT32")
     call(channel, "Train", name=name, table=table, target="x1", params={"k": {"integer": 1}})
     assert call(channel, "Predict", ref=name, table=rows([], [8])).predictions[0].value.number == 7.5
 
 
-def test_an_upload_in_parts_trains_once(channel, name):
+def test_an_upload_in_parts_can_be_trained_on_only_once(channel, name):
     def upload(*tables):
         parts = [api.UploadRequest(table=table) for table in tables]
         return ModelServiceStub(channel).Upload(iter(parts)).upload_id
 
-    staged = upload(rows(["x", "y"], [None, "a"]), TABLE)
-    assert call(channel, "Train", name=name, upload_id=staged, target="y").rows == 5
-    assert "NOT_FOUND" in refusal(channel, "Train", name=name, upload_id=staged, target="y")
-    staged = upload(TABLE, rows(["y", "x"], ["a", 1]))
-    assert "row 4 has other columns" in refusal(channel, "Train", name=name, upload_id=staged, target="y")
+    upload_id = upload(rows(["x", "y"], [None, "a"]), TABLE)
+    assert call(channel, "Train", name=name, upload_id=upload_id, target="y").rows == 5
+    assert "NOT_FOUND" in refusal(channel, "Train", name=name, upload_id=upload_id, target="y")
+    upload_id = upload(TABLE, rows(["y", "x"], ["a", 1]))
+    assert "row 4 has other columns" in refusal(channel, "Train", name=name, upload_id=upload_id, target="y")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_an_upload_in_parts_trains_once(channel, name):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_malformed_table_is_refused_in_words(channel, model, name, table, words):
+def test_a_malformed_table_is_refused_with_the_reason(channel, model, name, table, words):
     for refused in (
         refusal(channel, "Predict", ref=model, table=table),
         refusal(channel, "Train", name=name, table=table, target="y"),
@@ -125,13 +126,13 @@ def test_a_malformed_table_is_refused_in_words(channel, model, name, table, word
         assert refused.startswith("INVALID_ARGUMENT") and words in refused
 
 
-def test_a_list_is_no_cell_of_a_plain_column(channel, model, name):
+def test_a_list_in_a_scalar_column_is_refused(channel, model, name):
     table = rows(["x", "y"], [{"list": {"values": [{"number": 1}]}}, "a"])
     assert "is a list" in refusal(channel, "Predict", ref=model, table=table)
     assert "holds 'list' values" in refusal(channel, "Train", name=name, table=table, target="y")
 
 
-def test_limits_are_checked_before_the_memory_is_taken(channel, model):
+def test_limits_are_checked_before_memory_is_allocated(channel, model):
     billions = pa.table({"x": pa.Array.from_buffers(pa.null(), 2 * 10**9, [None])})
     assert "RESOURCE_EXHAUSTED" in refusal(channel, "Predict", ref=model, table=arrow(ipc(billions)))
     assert "RESOURCE_EXHAUSTED" in refusal(channel, "Predict", ref=model, table={"matrix": {"shape": [2**31, 0]}})
@@ -142,7 +143,8 @@ def test_limits_are_checked_before_the_memory_is_taken(channel, model):
 def test_mangled_requests_get_an_answer_or_a_refusal(channel, model):
     table = pa.table({"x": ["1", "22", None], "c": pa.array(["a", "b", "a"]).dictionary_encode(), "l": [[1], [], [2]]})
     good = api.PredictRequest(ref=model, table={"arrow": ipc(table)}).SerializeToString()
-    rng, predict = np.random.default_rng(0), channel.unary_unary("/vicinal.v1.ModelService/Predict")
+    rng = np.random.default_rng(0)
+    predict = channel.unary_unary("/vicinal.v1.ModelService/Predict")
     codes = set()
     for _ in range(1500):
         mangled = np.frombuffer(good, np.uint8).copy()
@@ -165,12 +167,12 @@ def test_an_error_has_standard_details(channel, model):
 
 def test_a_write_sent_twice_takes_effect_once(channel, name):
     def twice(method, **fields):
-        first, second = (call(channel, method, request_id=f"{name}-{method}", **fields) for _ in "12")
+        first, second = (call(channel, method, request_id=f"{name}-{method}", **fields) for _ in range(2))
         assert first == second
         return first
 
     assert twice("Train", name=name, table=TABLE, target="y", alias="live").version == 1
-    for _ in "23":
+    for _ in range(2):
         call(channel, "Train", name=name, table=TABLE, target="y", alias="live")
     assert twice("Rollback", name=name, alias="live").version == 2
     assert twice("SetAlias", ref=f"{name}:1", alias="live", expected=2).previous == 2
@@ -184,12 +186,14 @@ def test_a_write_sent_twice_takes_effect_once(channel, name):
 def test_pages_cover_the_list_once_even_while_it_changes(channel, remote, name):
     for _ in range(7):
         remote.train(name, LINE, "y", validation=None)
-    seen, token = [], ""
+    seen = []
+    token = ""
     while True:
         page = call(channel, "ListModels", name=name, page_size=3, page_token=token)
         seen.append([model.version for model in page.models])
         remote.delete_model(f"{name}:{seen[-1][-1]}")
-        if not (token := page.next_page_token):
+        token = page.next_page_token
+        if not token:
             break
     assert seen == [[1, 2, 3], [4, 5, 6], [7]]
     assert "page_token" in refusal(channel, "ListModels", page_token="junk")

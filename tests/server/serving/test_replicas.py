@@ -50,15 +50,15 @@ def test_a_client_reads_its_own_writes_on_any_replica_and_fails_over(db):
     with Server(db) as first, Server(db) as second, vicinal.Client(f"{first.address},{second.address}") as client:
         for version in range(1, 9):
             client.train("m", constant(f"v{version}"), "y", validation=None)
-            assert [client.predict("m", [[0]]).version for _ in "12"] == [version] * 2
+            assert [client.predict("m", [[0]]).version for _ in range(2)] == [version] * 2
             client.set_alias("m", "live")
-            assert [client.predict("m@live", [[0]]).version for _ in "12"] == [version] * 2
+            assert [client.predict("m@live", [[0]]).version for _ in range(2)] == [version] * 2
         assert "Job" in first.log() and "Job" in second.log()
         first.kill()
-        assert [client.rollback("m", "live").version for _ in "123"] == [7, 6, 5]
+        assert [client.rollback("m", "live").version for _ in range(3)] == [7, 6, 5]
 
 
-def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_path):
+def test_the_cache_loads_once_for_many_callers_and_drops_the_least_recently_used(tmp_path):
     points = np.random.default_rng(0).normal(size=(50_000, 4))
     with vicinal.Client.local(tmp_path) as client:
         for _ in range(12):
@@ -71,8 +71,8 @@ def test_the_cache_loads_once_for_many_and_drops_the_least_recently_used(tmp_pat
     for ref in others:
         cache.get(ref)
         assert cache.get(favourite) is loaded
-    held = [ref for ref in others if cache.peek(ref)]
-    assert 2 <= len(held) <= 7 and held == others[-len(held) :]
+    cached = [ref for ref in others if cache.peek(ref)]
+    assert 2 <= len(cached) <= 7 and cached == others[-len(cached) :]
     database.close()
 
 
@@ -108,7 +108,7 @@ def test_sigterm_turns_readiness_off_and_lets_work_end(db):
         assert "Traceback" not in server.log()
 
 
-def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_holds_up_no_stop(db):
+def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_does_not_delay_stopping(db):
     release = threading.Event()
 
     def stalling():
@@ -116,7 +116,7 @@ def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_holds_up_no_st
         release.wait(120)
 
     with Server(db, drain_seconds=0) as server, grpc.insecure_channel(server.address) as channel:
-        abandoned, _stalled = (ModelServiceStub(channel).Upload.future(stalling()) for _ in "12")
+        abandoned, _stalled = (ModelServiceStub(channel).Upload.future(stalling()) for _ in range(2))
         wait_for(lambda: count(db, "upload_chunks") == 2)
         abandoned.cancel()
         wait_for(lambda: count(db, "uploads") == 1, 20)
@@ -145,6 +145,7 @@ def test_workers_share_a_port_are_replaced_and_die_with_their_parent(db):
 
 
 def second_server(db, port, *options):
+    """Run a server that is expected to exit with an error."""
     command = [sys.executable, "-m", "vicinal", "serve", f"--db={db}", f"--port={port}", *options]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 

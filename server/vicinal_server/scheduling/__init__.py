@@ -1,0 +1,1 @@
+"""How a server shares itself among concurrent calls, whatever the transport: which it admits, and where each runs."""
