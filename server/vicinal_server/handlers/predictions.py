@@ -69,8 +69,9 @@ def _predict_demand(request: api.PredictRequest, size: int) -> Demand:
 def _predict(request: api.PredictRequest, loaded: LoadedModel) -> api.PredictResponse:
     raw = read_raw_table(request)
     probabilities = request.probabilities
-    decision = optional(request, "decision")
-    interval = optional(request, "interval")
+    # This is `optional`, written out, since each call of a function shows in the time of one row.
+    decision = request.decision if request.HasField("decision") else None
+    interval = request.interval if request.HasField("interval") else None
     prediction = predict_and_count(loaded, raw, probabilities, decision, interval, request.likelihoods)
 
     values = prediction.estimate.values

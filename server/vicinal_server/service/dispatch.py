@@ -29,7 +29,9 @@ class Dispatcher:
         """
         handler = method.handler
         if isinstance(handler, ModelRpc):
-            return handler.answer(request, self.find_model(caller, method, request))
+            # Nearly always the model is in memory, and peeking first spares a call.
+            loaded = self.peek_model(caller, method, request) or self.find_model(caller, method, request)
+            return handler.answer(request, loaded)
 
         caller.require(method.permission, method.name)
         if method.streams_requests:
@@ -65,11 +67,12 @@ class Dispatcher:
 
     def peek_model(self, caller: Caller, method: Method, request: Any) -> LoadedModel | None:
         """Do what `find_model` does, but return None where that would wait. It is fit for the event loop."""
-        assert isinstance(method.handler, ModelRpc)
+        rpc = method.handler
+        assert isinstance(rpc, ModelRpc)
         caller.require(method.permission, method.name)
         if method.check is not None:
             method.check(self._backend, caller, request)
-        ref, min_revision = method.handler.ref_of(request)
+        ref, min_revision = rpc.ref_of(request)
         if caller.is_scoped:
             caller.require_model(ref)
         return self._routes.peek(ref, min_revision)
