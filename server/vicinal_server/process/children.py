@@ -28,8 +28,9 @@ class Child:
     """
 
     def __init__(self, module: str, **variables: str) -> None:
-        # The first entry is the folder of the user's script, whose modules could shadow real ones.
-        search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
+        # Except under -P, the first entry is the folder of the user's script, whose modules could shadow real ones.
+        entries = sys.path if sys.flags.safe_path else sys.path[1:]
+        search_path = os.pathsep.join(entry for entry in entries if entry)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
