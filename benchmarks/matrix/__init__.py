@@ -23,7 +23,8 @@ from benchmarks.matrix.tables import TABLES
 from benchmarks.timing import row, start_table
 from tests.support.models import packed, raw
 from tests.support.servers import Server
-from vicinal._data import parts, training_table
+from vicinal._data import training_table
+from vicinal._parts import split_into_parts
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 from vicinal.wire.tables import write_table
@@ -134,8 +135,8 @@ class Case:
     def remotely(self, server, client, stub, folder):
         """For raw gRPC with ready messages, the SDK and the command line: training, one row and a batch."""
         table, target, _ = training_table(self.data, self.truth, None)
-        uploads = [api.UploadRequest() for _ in parts(table)]
-        for upload, (_, cells) in zip(uploads, parts(table), strict=True):
+        uploads = [api.UploadRequest() for _ in split_into_parts(table)]
+        for upload, (_, cells) in zip(uploads, split_into_parts(table), strict=True):
             write_table(upload.table, tuple(table.column_names), cells)
         wishes = {"name": "m", "target": target, "algorithm": self.options["algorithm"], "task": self.entry.task}
 

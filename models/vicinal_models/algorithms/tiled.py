@@ -109,6 +109,6 @@ def _first_highest(scores: Array, tile: int, winners: Array) -> None:
     best_label = simd.splat(0.0)
     for label in range(scores.shape[1]):
         score = simd.minimum(HUGE, load_column(scores, tile, label))
-        best_label = simd.where(simd.below(highest, score), float(label), best_label)
+        best_label = simd.where(simd.less(highest, score), float(label), best_label)
         highest = simd.maximum(score, highest)
     simd.store(winners, 0, best_label)

@@ -77,7 +77,7 @@ def load_column(typing_context: Any, matrix: Any, row: Any, column: Any, count: 
 
 
 @intrinsic
-def prefetch(typing_context: Any, matrix: Any, row: Any) -> Any:
+def prefetch_row_ends(typing_context: Any, matrix: Any, row: Any) -> Any:
     """Start to bring the first and the last element of `matrix[row]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> None:
@@ -169,7 +169,7 @@ def absolute(builder: Any, a: Any) -> Any:
 
 
 @vector_operation(VECTOR)
-def root(builder: Any, a: Any) -> Any:
+def sqrt(builder: Any, a: Any) -> Any:
     """Return `sqrt(a[i])` in each lane."""
     return codegen.call_lanewise(builder, "sqrt", a)
 
@@ -207,13 +207,13 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
 
 
 @vector_operation(types.int64)
-def below(builder: Any, a: Any, b: Any) -> Any:
+def less(builder: Any, a: Any, b: Any) -> Any:
     """Return the mask whose bit i is set if `a[i] < b[i]`. It is clear where either is NaN."""
     return _emit_mask(builder, "<", a, b)
 
 
 @vector_operation(types.int64)
-def at_most(builder: Any, a: Any, b: Any) -> Any:
+def less_equal(builder: Any, a: Any, b: Any) -> Any:
     """Return the mask whose bit i is set if `a[i] <= b[i]`. It is clear where either is NaN."""
     return _emit_mask(builder, "<=", a, b)
 
@@ -242,13 +242,13 @@ def lowest_bit(builder: Any, mask: Any) -> Any:
 
 
 @vector_operation(types.float64)
-def total(builder: Any, vector: Any) -> Any:
+def reduce_sum(builder: Any, vector: Any) -> Any:
     """Return the sum of the lanes. The order is fixed: the upper half is added to the lower until one lane is left."""
     return _emit_reduction(builder, vector, ir.IRBuilder.fadd)
 
 
 @vector_operation(types.float64)
-def smallest(builder: Any, vector: Any) -> Any:
+def reduce_min(builder: Any, vector: Any) -> Any:
     """Return the least of the lanes, none of which may be NaN."""
     return _emit_reduction(builder, vector, _emit_minimum)
 

@@ -118,7 +118,7 @@ def sum_of(numbers: Array, start: int, stop: int) -> float:
         while start + WIDTH <= stop:
             lane_sums = simd.add(lane_sums, simd.load(numbers, start))
             start += WIDTH
-        total = simd.total(lane_sums)
+        total = simd.reduce_sum(lane_sums)
     for index in range(np.uint64(start), np.uint64(stop)):
         total += numbers[index]
     return total
@@ -138,7 +138,7 @@ def exp(exponents: Any) -> Any:
     series = simd.splat(0.0)
     for coefficient in _EXP_COEFFICIENTS:
         series = simd.multiply_add(series, remainder, coefficient)
-    is_above_underflow = simd.below(_MIN_EXPONENT, exponents)
+    is_above_underflow = simd.less(_MIN_EXPONENT, exponents)
     return simd.where(is_above_underflow, simd.multiply(series, simd.power_of_two(doublings)), 0.0)
 
 
@@ -249,7 +249,7 @@ def add_cross_products(left: Array, right: Array, start: int, stop: int, lower_o
                 row = top + entry // 4
                 column = first + entry % 4
                 if row < height and column < width:
-                    sums[row, column] += simd.total(patch[entry])
+                    sums[row, column] += simd.reduce_sum(patch[entry])
 
 
 @inline

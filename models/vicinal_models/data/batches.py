@@ -54,7 +54,7 @@ class Batch(NamedTuple):
 
     def to_state(self) -> State:
         state: State = {"rows": self.values, "targets": self.targets}
-        if is_run(self.serials):
+        if are_consecutive(self.serials):
             state["first_serial"] = int(self.serials[0])
         else:
             state["serials"] = self.serials
@@ -84,7 +84,7 @@ class Batch(NamedTuple):
             require(ids.type in ID_TYPES and ids.null_count == 0, "ids")
         kept_states = state.get("kept", {})
         kept = tuple(column_from_state(kept_states.get(str(index)), row_count) for index in range(kept_count))
-        return cls(values, targets, serials, ids, kept, removed_in(state))
+        return cls(values, targets, serials, ids, kept, removed_serials(state))
 
 
 def _check_ranges(values: Array, targets: Array, class_count: int) -> None:
@@ -105,7 +105,7 @@ def _serials_from_state(state: State, row_count: int) -> Array:
     return first + np.arange(row_count)
 
 
-def removed_in(state: State) -> Array:
+def removed_serials(state: State) -> Array:
     """Return the serial numbers that a stored batch removes, without reading its rows."""
     if "removed" not in state:
         return NO_SERIALS
@@ -113,14 +113,14 @@ def removed_in(state: State) -> Array:
     return stored_array(state["removed"], "serials", np.int64, None)
 
 
-def is_run(numbers: Array) -> bool:
+def are_consecutive(numbers: Array) -> bool:
     """Return whether there are any numbers, and each is one more than the one before."""
     if len(numbers) == 0 or numbers[-1] - numbers[0] != len(numbers) - 1:
         return False
     return bool((np.diff(numbers) == 1).all())
 
 
-def merged(batches: Sequence[Batch]) -> Batch:
+def merge_batches(batches: Sequence[Batch]) -> Batch:
     """Merge consecutive batches into one that has the same effect."""
     if len(batches) == 1:
         return batches[0]

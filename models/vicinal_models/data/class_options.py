@@ -32,7 +32,7 @@ class LabelFinder:
         return index
 
 
-def for_each_class(
+def numbers_by_class(
     given: Mapping[str, float], labels: Sequence[Label], option: str, default: float | None = None
 ) -> Array:
     """Return one number of 0 or more for each class, from those `given` by label. Without a default, all are needed."""

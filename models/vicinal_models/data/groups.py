@@ -14,11 +14,11 @@ from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.data.type_detection import detect_column
 
 
-def with_structure(
+def with_groups_or_times(
     outcomes: Outcomes, data: pa.Table, group_column: str | None, time_column: str | None, marks: TableMarks
 ) -> Outcomes:
     """Return the outcomes with each row's time or group in their target, if either column is named."""
-    rows = outcomes.known
+    rows = outcomes.rows
     if time_column is not None:
         raw = RawColumn.of(data, time_column)
         times = _read_times(raw, rows, marks)[rows]

@@ -28,7 +28,7 @@ class Outcomes(NamedTuple):
 
     target: Target
     # The indices of those rows in the caller's table.
-    known: Array
+    rows: Array
     warnings: list[DataWarning]
     # How the target column is written.
     format: Format | None = None
@@ -84,5 +84,5 @@ def rows_left_out(outcomes: Outcomes, rows_read: int) -> dict[str, int]:
         if warning.code in _REASON_BY_WARNING_CODE:
             counts[_REASON_BY_WARNING_CODE[warning.code]] = warning.rows
     # A weight of 0 is the only reason that gives no warning.
-    counts["zero weight"] = rows_read - len(outcomes.known) - sum(counts.values())
+    counts["zero weight"] = rows_read - len(outcomes.rows) - sum(counts.values())
     return {reason: count for reason, count in counts.items() if count}

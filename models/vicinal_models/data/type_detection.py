@@ -49,7 +49,7 @@ class DetectedFeatures(NamedTuple):
     warnings: list[DataWarning]
 
 
-def infer_columns(
+def detect_columns(
     table: pa.Table,
     names: Sequence[str],
     declared: Mapping[str, Column],

@@ -12,7 +12,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Classification
 from vicinal_models.data import cells
-from vicinal_models.data.class_options import for_each_class
+from vicinal_models.data.class_options import numbers_by_class
 from vicinal_models.data.encoding import encode_column
 from vicinal_models.data.outcomes import Outcomes
 from vicinal_models.data.raw_column import RawColumn
@@ -28,7 +28,7 @@ _ROUNDING_TOLERANCE = 1e-9
 
 def with_row_weights(outcomes: Outcomes, raw: RawColumn, format: Format | None) -> Outcomes:
     """Add a column of weights to the outcomes. Rows of weight 0 are left out, and so is a class that has no others."""
-    rows = outcomes.known
+    rows = outcomes.rows
     weights = encode_column(Column(name=raw.name, kind="numeric", format=format), raw)[rows]
     is_valid = (weights >= 0) & (weights <= MAX_WEIGHT)
     if not is_valid.all():
@@ -41,7 +41,7 @@ def with_row_weights(outcomes: Outcomes, raw: RawColumn, format: Format | None) 
     target = outcomes.target._replace(weights=weights).take(kept)
     if target.class_count and len(kept) < len(weights):
         target = _without_empty_classes(target)
-    return outcomes._replace(target=target, known=rows[kept])
+    return outcomes._replace(target=target, rows=rows[kept])
 
 
 def _without_empty_classes(target: Target) -> Target:
@@ -50,7 +50,7 @@ def _without_empty_classes(target: Target) -> Target:
     return target._replace(values=new_codes.astype(np.int32), task=Classification(labels))
 
 
-def scaled_up(target: Target) -> tuple[Target, float]:
+def scale_up_weights(target: Target) -> tuple[Target, float]:
     """Scale the weights up to average at least 1. Return the new target, and the old weight that counts as one row.
 
     Penalties, smoothing and significance are in units of rows, so tiny weights would leave nothing to learn from.
@@ -86,7 +86,7 @@ def with_class_weights(target: Target, wanted: ClassWeights) -> tuple[Target, Ar
     if not target.class_count:
         raise InputError("Class weights are for classification. For regression, give `weights` for the rows.")
     if isinstance(wanted, Mapping):
-        class_weights = for_each_class(wanted, target.labels, "The class weights", default=1)
+        class_weights = numbers_by_class(wanted, target.labels, "The class weights", default=1)
         if class_weights.min() < 1 / MAX_WEIGHT or class_weights.max() > MAX_WEIGHT:
             raise InputError(
                 f"A class weight must be from {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}. "

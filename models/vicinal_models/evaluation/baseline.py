@@ -36,10 +36,10 @@ def headline(objective: Objective, truth: Target, answers: Estimate, prior: Arra
     shown = {*_HEADLINE_METRICS, _primary_metric(objective, assessment, has_class_weights)}
     metrics = {name: value for name, value in assessment.metrics.items() if name in shown}
     baseline = {name: float(assessment.baseline[name]) for name in metrics}
-    return Headline(metrics, baseline, against_baseline(objective, truth, assessment, has_class_weights, is_auto))
+    return Headline(metrics, baseline, baseline_warnings(objective, truth, assessment, has_class_weights, is_auto))
 
 
-def against_baseline(
+def baseline_warnings(
     objective: Objective, truth: Target, assessment: Assessment, has_class_weights: bool, is_auto: bool
 ) -> list[DataWarning]:
     """Return a warning if the model does not beat the baseline on its primary metric, and otherwise none."""

@@ -17,7 +17,7 @@ from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.evaluation.learner import Learner
-from vicinal_models.evaluation.validation import selection_folds, split_at_fold
+from vicinal_models.evaluation.splitters import selection_folds, split_at_fold
 
 # Candidates are scored in batches, so that no more than so many held-out predictions or probabilities are in memory.
 _MAX_VALUES_IN_MEMORY = 2**24

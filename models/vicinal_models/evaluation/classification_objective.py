@@ -46,7 +46,7 @@ class ClassificationObjective(Objective):
     has_probabilities: bool = True
     class_weights: Array | None = None
     # Whether the stored calibration has biases. None until it has been fitted.
-    biased: bool | None = None
+    has_biases: bool | None = None
     # Whether choices go by the Brier score, and not by the error.
     by_brier: bool = False
 
@@ -97,13 +97,13 @@ class ClassificationObjective(Objective):
         if rule.has_risk:
             cost_weights = _weights_under_priors(rule, truth) if rule.has_priors else weights
             metrics["expected_cost"] = RowTerms(rule.losses(truth.values, decisions), cost_weights)
-        if rule.declines:
+        if rule.has_reject_option:
             metrics["rejected"] = RowTerms(is_rejected, weights)
         return metrics
 
     def calibration(self, truth: Target, scores: Array) -> Calibration:
         """Fit a calibration to the algorithm's held-out scores, of (rows, classes)."""
-        return Calibration.fit(truth, scores, are_probabilities=self.has_probabilities, use_biases=self.biased)
+        return Calibration.fit(truth, scores, are_probabilities=self.has_probabilities, use_biases=self.has_biases)
 
     def decisions(self, truth: Target, estimate: Estimate) -> Array:
         """Return the final decision for each held-out row, and leave the estimate as it is.
@@ -111,7 +111,7 @@ class ClassificationObjective(Objective):
         Calibration is cross-fitted: each half of the records is calibrated on the other half, so that no row is scored
         by a calibration that saw its label.
         """
-        can_change_labels = self.rule is not None or self.biased
+        can_change_labels = self.rule is not None or self.has_biases
         if estimate.probabilities is None or not can_change_labels:
             return estimate.values
         decisions = np.empty_like(estimate.values)
@@ -164,7 +164,7 @@ class ClassificationObjective(Objective):
 
 def _weights_under_priors(rule: DecisionRule, truth: Target) -> Array:
     """Return the rows' weights, changed so that the classes have the rule's priors and not the training's mix."""
-    return truth.row_weights() * rule.ratios[truth.values]
+    return truth.row_weights() * rule.prior_ratios[truth.values]
 
 
 def _class_importances(rule: DecisionRule, class_count: int) -> Array:
@@ -172,7 +172,7 @@ def _class_importances(rule: DecisionRule, class_count: int) -> Array:
     true_classes, decided_classes = np.indices((class_count, class_count))
     costs = rule.losses(true_classes, decided_classes).astype(np.float64)
     regrets = costs - costs.min(axis=1, keepdims=True)
-    importances = regrets.mean(axis=1) * rule.ratios
+    importances = regrets.mean(axis=1) * rule.prior_ratios
     if not importances.any():
         return np.ones(class_count)
     return np.maximum(importances / importances.max(), _MIN_IMPORTANCE)

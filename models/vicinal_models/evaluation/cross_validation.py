@@ -11,10 +11,10 @@ from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError, TooFewRows
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
-from vicinal_models.evaluation.validation import Validation, held_out_folds, split_at_fold
+from vicinal_models.evaluation.splitters import Validation, held_out_folds, split_at_fold
 
 # With more classes, the held-out rows' probabilities are not kept.
-MOST_CLASSES_WITH_PROBABILITIES = 30
+MAX_CLASSES_WITH_PROBABILITIES = 30
 
 Predict = Callable[[Table], Estimate]
 # A training procedure. It learns from some rows, and returns a function that predicts others.

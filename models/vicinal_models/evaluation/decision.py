@@ -17,7 +17,7 @@ from vicinal_models.core.errors import InputError, quote
 from vicinal_models.core.schema import LARGEST
 from vicinal_models.core.target import Estimate
 from vicinal_models.core.task import Label
-from vicinal_models.data.class_options import LabelFinder, for_each_class
+from vicinal_models.data.class_options import LabelFinder, numbers_by_class
 
 # The decision for a rejected row, in place of a class's index.
 REJECTED = -1
@@ -39,7 +39,7 @@ class DecisionPolicy(BaseModel):
     costs: dict[str, dict[str, float]] | None = None
     reject_cost: float | None = None
 
-    def over(self, stored: "DecisionPolicy") -> "DecisionPolicy":
+    def overriding(self, stored: "DecisionPolicy") -> "DecisionPolicy":
         """Return the stored policy, with each part that this one gives in place of its own."""
         return stored.model_copy(update=self.model_dump(exclude_none=True))
 
@@ -65,16 +65,16 @@ class DecisionRule:
         self.is_plain = policy == NO_POLICY
         self.has_priors = policy.priors is not None
         # Whether it has the reject option.
-        self.declines = policy.reject_cost is not None
+        self.has_reject_option = policy.reject_cost is not None
         self._has_costs = policy.costs is not None
         # Whether its risks are worth reporting: without costs or rejection, a risk is only 1 - probability.
-        self.has_risk = self._has_costs or self.declines
+        self.has_risk = self._has_costs or self.has_reject_option
 
         self.reject_cost = math.inf if policy.reject_cost is None else _checked_reject_cost(policy.reject_cost)
         frequencies = class_totals / class_totals.sum()
         self.priors = frequencies if policy.priors is None else _prior_vector(policy.priors, labels, frequencies)
         # Each class's prior over its frequency in training.
-        self.ratios = np.divide(self.priors, frequencies, out=np.zeros(len(frequencies)), where=frequencies > 0)
+        self.prior_ratios = np.divide(self.priors, frequencies, out=np.zeros(len(frequencies)), where=frequencies > 0)
         self._costs = _UNUSED_COSTS if policy.costs is None else _cost_matrix(policy.costs, labels)
 
     def decide(self, estimate: Estimate) -> Array:
@@ -85,7 +85,7 @@ class DecisionRule:
             estimate.probabilities,
             self.has_priors,
             self.priors,
-            self.ratios,
+            self.prior_ratios,
             self._has_costs,
             self._costs,
             self.reject_cost,
@@ -107,7 +107,7 @@ def _checked_reject_cost(cost: float) -> float:
 
 def _prior_vector(given: str | dict[str, float], labels: Sequence[Label], frequencies: Array) -> Array:
     """Return each class's prior, summing to 1, from "uniform" or from a number for each label."""
-    priors = np.ones(len(labels)) if isinstance(given, str) else for_each_class(given, labels, "`priors`")
+    priors = np.ones(len(labels)) if isinstance(given, str) else numbers_by_class(given, labels, "`priors`")
     if not priors.any():
         raise InputError("`priors` must give some class more than 0.")
     # A class whose rows were all removed cannot be predicted, whatever its prior.

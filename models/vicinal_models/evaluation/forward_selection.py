@@ -16,7 +16,7 @@ from vicinal_models.core.target import Target
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
 from vicinal_models.evaluation.candidate_scores import error_when_all_failed, score_on_folds
 from vicinal_models.evaluation.learner import Learner
-from vicinal_models.evaluation.validation import selection_folds
+from vicinal_models.evaluation.splitters import selection_folds
 
 _MAX_COLUMNS = 500
 # The search ends once so many additions in a row have not improved on the best score.

@@ -14,7 +14,7 @@ from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.evaluation.candidate_scores import error_when_all_failed, score_candidates
-from vicinal_models.evaluation.cross_validation import MOST_CLASSES_WITH_PROBABILITIES, Predict
+from vicinal_models.evaluation.cross_validation import MAX_CLASSES_WITH_PROBABILITIES, Predict
 from vicinal_models.evaluation.forward_selection import select_columns
 from vicinal_models.evaluation.learner import Learner
 
@@ -83,7 +83,7 @@ class GridSearch(NamedTuple):
         """Run the whole search, and return a function that predicts with its result, as `cross_validate` needs."""
         result = self.fit(table, target, context)
         predictor = self.learner.predictor(result.fitted, table.select(result.column_indices), target)
-        keeps_probabilities = 0 < target.class_count <= MOST_CLASSES_WITH_PROBABILITIES
+        keeps_probabilities = 0 < target.class_count <= MAX_CLASSES_WITH_PROBABILITIES
         needs_scores = keeps_probabilities or context.objective.needs_scores or context.objective.calibrates
 
         def predict(rows: Table) -> Estimate:

@@ -72,7 +72,7 @@ def fill_tiles(
                 raw = simd.load_column(values, first_row, column, count)
                 scaled = simd.multiply(simd.subtract(raw, centres[column]), factors[column])
                 clipped = simd.minimum(simd.maximum(scaled, -LARGEST), LARGEST)
-                is_present = simd.at_most(raw, np.inf)
+                is_present = simd.less_equal(raw, np.inf)
                 store_column(tiles, tile, feature, simd.where(is_present, clipped, fills[column]))
             feature += widths[column]
 

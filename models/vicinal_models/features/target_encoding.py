@@ -16,7 +16,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.data.sampling import evenly_spaced, shuffled_order
-from vicinal_models.evaluation.validation import held_out_folds, training_rows
+from vicinal_models.evaluation.splitters import held_out_folds, training_rows
 from vicinal_models.features.random_effects import Grouping, RandomEffectsModel
 
 # A column's table of effects starts with a row for an unseen category and a row for a missing value.

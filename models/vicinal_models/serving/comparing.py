@@ -33,7 +33,7 @@ def common_policy(stored: Sequence[DecisionPolicy], given: DecisionPolicy | None
     """Return the priors and costs by which to score some versions: those given, or else those that any one stores."""
     common = DecisionPolicy()
     for stored_policy in stored:
-        policy = (given or DecisionPolicy()).over(stored_policy).in_force()
+        policy = (given or DecisionPolicy()).overriding(stored_policy).in_force()
         for part in DecisionPolicy.model_fields:
             own = _canonical_form(policy, part)
             other = _canonical_form(common, part)
@@ -42,7 +42,7 @@ def common_policy(stored: Sequence[DecisionPolicy], given: DecisionPolicy | None
                     f"The two versions store different `{part}`, so they have no common measure. "
                     f"Give the `{part}` by which to compare them."
                 )
-        common = policy.over(common)
+        common = policy.overriding(common)
     return common
 
 
@@ -76,7 +76,7 @@ def compare(first: Scored, second: Scored) -> PairedTest:
     second_costs = second_rule.losses(second.truth.values, second.answers.values)
     differences = (first_costs - second_costs).astype(np.float64)
     if first_rule.has_priors:
-        weights = first_rule.ratios[first.truth.values]
+        weights = first_rule.prior_ratios[first.truth.values]
         differences = differences * weights / (weights.mean() or 1)
     return _t_test("expected_cost", differences)
 

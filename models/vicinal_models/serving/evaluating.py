@@ -16,7 +16,7 @@ from vicinal_models.data.labels import MAX_CLASSES
 from vicinal_models.data.outcomes import NoTargets
 from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.data.targets import read_known_target
-from vicinal_models.evaluation.baseline import against_baseline
+from vicinal_models.evaluation.baseline import baseline_warnings
 from vicinal_models.evaluation.classification_objective import reporting_objective
 from vicinal_models.evaluation.decision import DecisionPolicy
 from vicinal_models.evaluation.metrics import Assessment, assess
@@ -59,14 +59,14 @@ def score_held_out(record: Record, review: Review) -> Scored | None:
     if review.held_out is None:
         return None
     truth, answers = review.held_out
-    return _score(record, record.policy, truth, answers, review.usual)
+    return _score(record, record.policy, truth, answers, review.prior)
 
 
 def _score(record: Record, policy: DecisionPolicy, truth: Target, answers: Estimate, prior: Array) -> Scored:
     objective = reporting_objective(policy, truth.task, prior)
     figures = assess(objective, truth, answers, prior)
     has_class_weights = record.class_weights is not None
-    warnings = against_baseline(objective, truth, figures, has_class_weights, is_auto="leaderboard" in record.details)
+    warnings = baseline_warnings(objective, truth, figures, has_class_weights, is_auto="leaderboard" in record.details)
     return Scored(objective, truth, answers, figures, 0.0, warnings)
 
 
@@ -117,7 +117,7 @@ class Evaluator:
         prediction = predict_rows(
             self._model, RawTable(feature_names, features, first_row), with_probabilities, self._rule
         )
-        rows = outcomes.known
+        rows = outcomes.rows
         values, probabilities = prediction.estimate
         answers = Estimate(values[rows], None if probabilities is None else probabilities[rows])
         hashes = hashes_of(prediction.table.to_matrix())[rows]
@@ -147,18 +147,18 @@ class Evaluator:
         if not self._parts:
             raise InputError(f"No row has a value in the target column {quote(self._target)}.", self._target)
         task = self._model.task
-        prior = review.usual
+        prior = review.prior
         if task.has_classes:
             task = Classification(list(self._index_of_label))
             # Classes that came after the training, or that the model lacks, have a prior of 0.
-            prior_of = dict(zip(review.labels, review.usual.tolist(), strict=False))
+            prior_of = dict(zip(review.labels, review.prior.tolist(), strict=False))
             prior = np.array([prior_of.get(label, 0.0) for label in task.labels])
         truth = Target(np.concatenate([part.truth for part in self._parts]), task)
 
         warnings = list(self._warnings.values())
         if task.class_count > self._model.task.class_count:
             warnings.append(self._warn_of_unknown_labels(truth))
-        seen = fingerprints.share_seen(np.concatenate([part.hashes for part in self._parts]))
+        seen = fingerprints.fraction_seen(np.concatenate([part.hashes for part in self._parts]))
         if seen:
             warnings.insert(0, _warn_of_training_rows(seen, len(truth.values)))
         scored = _score(self._model.record, self._scored_by, truth, self._all_answers(truth), prior)

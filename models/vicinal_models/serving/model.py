@@ -18,7 +18,7 @@ from vicinal_models.evaluation.decision import DecisionPolicy, DecisionRule
 from vicinal_models.features.steps import FeaturePipeline
 from vicinal_models.storage.record import Manifest, Record
 from vicinal_models.storage.review import Review
-from vicinal_models.storage.stored_rows import Read, batches_of, in_sorted_classes, read_batch
+from vicinal_models.storage.stored_rows import ReadSegment, batches_of, in_sorted_classes, read_batch
 
 _MAX_SERIAL = 2**62
 
@@ -60,7 +60,7 @@ class Model:
         self.has_probabilities = self.task.has_classes and gives_probabilities
 
     @classmethod
-    def load(cls, manifest: Manifest, read: Read) -> "Model":
+    def load(cls, manifest: Manifest, read: ReadSegment) -> "Model":
         """Load a stored version, which may have come from any file. `read` returns the segment that has a digest."""
         record = manifest.record
         levels = manifest.state.levels
@@ -97,7 +97,7 @@ class Model:
         """Make the decision rule for a call's policy, whose parts take the place of the stored ones."""
         if not isinstance(self.task, Classification):
             raise InputError("`priors`, `costs` and `reject_cost` are for classification.")
-        return DecisionRule(policy.over(self.record.policy), self.record.classes, self._class_totals)
+        return DecisionRule(policy.overriding(self.record.policy), self.record.classes, self._class_totals)
 
     def _load_rule(self) -> DecisionRule:
         totals = self._class_totals

@@ -53,7 +53,7 @@ def read_new_rows(
             raise InputError(f"The rows need the column {quote(name)}. {suggest(name, data.column_names)}", name)
 
     outcomes = _read_outcomes(model, data, target)
-    table = _encode_with_new_categories(model, _raw_features(record, data, target, by_position), outcomes.known)
+    table = _encode_with_new_categories(model, _raw_features(record, data, target, by_position), outcomes.rows)
     model.predictor.check_values(model.predictor.Params.parse(record.params), table)
     changes = {
         "columns": table.columns,
@@ -61,7 +61,7 @@ def read_new_rows(
         "rows_left_out": {**skipped, **rows_left_out(outcomes, len(data))},
     }
     record = _with_new_classes(record, outcomes.target.labels).model_copy(update=changes)
-    return NewRows(record, data, outcomes.known, table.take(outcomes.known), outcomes.target, outcomes.warnings)
+    return NewRows(record, data, outcomes.rows, table.take(outcomes.rows), outcomes.target, outcomes.warnings)
 
 
 def _raw_features(record: Record, data: pa.Table, target: str | None, by_position: bool) -> RawTable:

@@ -110,7 +110,7 @@ def _decide(
     extras = {}
     if rule is not None and rule.has_risk:
         extras["risk"] = np.concatenate(risks)
-    if rule is not None and rule.declines:
+    if rule is not None and rule.has_reject_option:
         extras["rejected"] = estimate.values == REJECTED
     return estimate, extras
 

@@ -10,7 +10,7 @@ from vicinal_models.data.batches import Batch
 from vicinal_models.data.encoding import Encoder
 from vicinal_models.serving.model import Model
 from vicinal_models.storage.record import Manifest, Record
-from vicinal_models.storage.stored_rows import Read, batches_of, in_sorted_classes, read_batch
+from vicinal_models.storage.stored_rows import ReadSegment, batches_of, in_sorted_classes, read_batch
 
 
 def apply_batch(model: Model, record: Record, batch: Batch) -> Model:
@@ -28,7 +28,7 @@ def apply_batch(model: Model, record: Record, batch: Batch) -> Model:
     return Model(record, encoder, model.features, predictor, model.residuals)
 
 
-def load_descendant(ancestor: Model, ancestor_version: int, manifest: Manifest, read: Read) -> Model:
+def load_descendant(ancestor: Model, ancestor_version: int, manifest: Manifest, read: ReadSegment) -> Model:
     """Load the version of `manifest` by applying the batches that were written after its ancestor."""
     later = [level for version, level in batches_of(manifest).items() if version > ancestor_version]
     batch = read_batch(manifest.record, later, read)

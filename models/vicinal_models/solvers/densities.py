@@ -52,7 +52,7 @@ def add_gaussian(tiles: Array, means: Array, inverse_widths: Array, log_normalis
                 values = load_column(tiles, tile, column)
                 scaled = simd.multiply(simd.subtract(values, means[label, column]), inverse_widths[label, column])
                 term = simd.multiply_add(scaled, scaled, simd.splat(log_normalisers[label, column]))
-                is_present = simd.at_most(values, np.inf)
+                is_present = simd.less_equal(values, np.inf)
                 total = simd.where(is_present, simd.add(total, term), total)
             store_column(logs, tile, label, simd.subtract(load_column(logs, tile, label), total))
 
@@ -69,8 +69,8 @@ def add_bernoulli(tiles: Array, log_off: Array, log_on: Array, logs: Array) -> N
             for column in range(tiles.shape[1]):
                 values = load_column(tiles, tile, column)
                 # NaN fails both comparisons, and so gets 0.
-                unless_on = simd.where(simd.at_most(values, 0.0), log_off[label, column], 0.0)
-                total = simd.add(total, simd.where(simd.below(0.0, values), log_on[label, column], unless_on))
+                unless_on = simd.where(simd.less_equal(values, 0.0), log_off[label, column], 0.0)
+                total = simd.add(total, simd.where(simd.less(0.0, values), log_on[label, column], unless_on))
             store_column(logs, tile, label, total)
 
 

@@ -207,7 +207,7 @@ def _centred(tiles: Array, targets: Array, weights: Array, centre: Array) -> Arr
     """Return the rows of A as (tiles, columns + 1, 16), padded with 0. The arguments are as for `_weighted_sums`."""
     centred = np.empty((len(tiles), len(centre), WIDTH))
     for tile in range(len(tiles)):
-        root_weight = simd.root(simd.load(weights, tile * WIDTH))
+        root_weight = simd.sqrt(simd.load(weights, tile * WIDTH))
         for column in range(len(centre)):
             differences = simd.subtract(_column_or_target(tiles, targets, tile, column), centre[column])
             tiling.store_column(centred, tile, column, simd.multiply(differences, root_weight))

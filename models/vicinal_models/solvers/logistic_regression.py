@@ -136,9 +136,9 @@ def _log_loss(tiles: Array, labels: Array, weights: Array, slopes: Array, interc
             own_logit = simd.splat(0.0)
             for other in range(classes):
                 logit = tiling.load_column(outputs, tile, other)
-                own_logit = simd.where(simd.at_most(float(other), label), logit, own_logit)
+                own_logit = simd.where(simd.less_equal(float(other), label), logit, own_logit)
             highest_logit, normaliser = tiling.softmax(outputs, tile)
-            loss += simd.total(simd.multiply(weight, simd.subtract(highest_logit, own_logit)))
+            loss += simd.reduce_sum(simd.multiply(weight, simd.subtract(highest_logit, own_logit)))
             simd.store(normalisers, 0, normaliser)
             if _equal_lanes(weight, 1.0) == _ALL_LANES:
                 # One logarithm serves the whole tile.
@@ -159,7 +159,7 @@ def _log_loss(tiles: Array, labels: Array, weights: Array, slopes: Array, interc
 @inline
 def _equal_lanes(lanes: Any, value: float) -> int:
     """Return a mask with a bit for each lane that equals the value."""
-    return simd.at_most(lanes, value) & simd.at_most(value, lanes)
+    return simd.less_equal(lanes, value) & simd.less_equal(value, lanes)
 
 
 @kernel
@@ -183,7 +183,7 @@ def _weighted_gram(tiles: Array, weights: Array) -> Array:
     for start in range(0, len(tiles), _TILES_IN_CACHE):
         count = min(_TILES_IN_CACHE, len(tiles) - start)
         for tile in range(count):
-            root_weight = simd.root(simd.load(weights, (start + tile) * WIDTH))
+            root_weight = simd.sqrt(simd.load(weights, (start + tile) * WIDTH))
             for column in range(width):
                 values = tiling.load_column(tiles, start + tile, column)
                 tiling.store_column(scaled, tile, column, simd.multiply(values, root_weight))

@@ -25,7 +25,7 @@ def nearest_in_tile(tiles: Array, tile: int, centroids: Array, start: int, stop:
         distances = four_sums(tiles, tile, centroids, first, tiles.shape[1], True)
         for offset in range(4):
             if first + offset < stop:
-                best = simd.where(simd.below(distances[offset], least), float(first + offset), best)
+                best = simd.where(simd.less(distances[offset], least), float(first + offset), best)
                 least = simd.minimum(distances[offset], least)
     simd.store(nearest, SQUARED_DISTANCE * WIDTH, least)
     simd.store(nearest, INDEX * WIDTH, best)
@@ -58,6 +58,6 @@ def negative_distances_to_groups(tiles: Array, centroids: Array, starts: Array) 
     for tile in range(len(tiles)):
         for group in range(groups):
             nearest_in_tile(tiles, tile, centroids, starts[group], starts[group + 1], nearest)
-            distances = simd.root(simd.load(nearest, SQUARED_DISTANCE * WIDTH))
+            distances = simd.sqrt(simd.load(nearest, SQUARED_DISTANCE * WIDTH))
             store_column(results, tile, group, simd.subtract(0.0, distances))
     return results

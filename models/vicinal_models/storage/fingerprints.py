@@ -16,7 +16,7 @@ from vicinal_models.core.errors import require
 from vicinal_models.core.state import State, stored_indexes, stored_level, stored_numbers
 
 # The k of a bottom-k sketch.
-MOST_KEPT = 2**16
+SKETCH_SIZE = 2**16
 
 _HASH_BITS = 30
 _HASH_RANGE = 2**_HASH_BITS
@@ -52,8 +52,8 @@ class _BottomKSketch(NamedTuple):
     @classmethod
     def of(cls, hashes: Array) -> Self:
         bound = _HASH_RANGE
-        if len(hashes) > MOST_KEPT:
-            bound = int(np.partition(hashes, MOST_KEPT)[MOST_KEPT]) + 1
+        if len(hashes) > SKETCH_SIZE:
+            bound = int(np.partition(hashes, SKETCH_SIZE)[SKETCH_SIZE]) + 1
         kept, counts = np.unique(hashes[hashes < bound], return_counts=True)
         return cls(kept, bound, float(counts[counts > 1].sum() / counts.sum()))
 
@@ -90,7 +90,7 @@ class _AddedHashes(NamedTuple):
         if len(recent) <= _MAX_RECENT_HASHES:
             return _AddedHashes(self.earlier, recent, checksums)
         # One more than a sketch's k is kept, from which the sketch finds its bound.
-        earlier = np.sort(np.concatenate([self.earlier, recent]))[: MOST_KEPT + 1]
+        earlier = np.sort(np.concatenate([self.earlier, recent]))[: SKETCH_SIZE + 1]
         return _AddedHashes(earlier=earlier, checksums=checksums)
 
     def sketches(self) -> list[_BottomKSketch]:
@@ -144,7 +144,7 @@ class Fingerprints(NamedTuple):
         added = _AddedHashes.load(stored_level(state, "added")) if "added" in state else _AddedHashes()
         return cls(_BottomKSketch(hashes, bound, duplicate_rate), checksum, added)
 
-    def share_seen(self, hashes: Array) -> float:
+    def fraction_seen(self, hashes: Array) -> float:
         """Estimate the fraction of these rows that were trained on or added. It is 0 if chance explains the matches."""
         if _checksum(hashes) in (self.checksum, *self.added.checksums):
             return 1.0

@@ -21,7 +21,7 @@ from vicinal_models.core.task import REGRESSION, Classification, Label, Task
 from vicinal_models.data.sampling import evenly_spaced
 from vicinal_models.evaluation.decision import REJECTED
 from vicinal_models.storage.fingerprints import Fingerprints
-from vicinal_models.storage.stored_rows import Read
+from vicinal_models.storage.stored_rows import ReadSegment
 
 _MAX_HELD_OUT_ROWS = 20_000
 _FIGURES_PER_PROFILE = 4
@@ -33,7 +33,7 @@ class Review(NamedTuple):
     # (columns, 4): each column's low, typical and high value, and the strength of its link to the target.
     profiles: Array
     # The prior that a baseline answers by: each class's frequency in training, or the target's mean as (1,).
-    usual: Array
+    prior: Array
     # The classes as trained. Updates may add more to the record.
     labels: list[Label]
     # The held-out rows' targets, and the final answers for them. None if there was no validation.
@@ -42,7 +42,7 @@ class Review(NamedTuple):
     fingerprints: Fingerprints | None
 
     def to_state(self) -> State:
-        state: State = {"profiles": self.profiles, "usual": self.usual, "labels": self.labels}
+        state: State = {"profiles": self.profiles, "usual": self.prior, "labels": self.labels}
         if self.held_out is not None:
             state["held_out"] = _held_out_to_state(*self.held_out)
         if self.fingerprints is not None:
@@ -68,7 +68,7 @@ class Review(NamedTuple):
         return cls(profiles, prior, labels, held_out, fingerprints)
 
 
-def with_added_rows(review: Level, hashes: Array, read: Read, segments: dict[str, bytes]) -> Level:
+def with_added_rows(review: Level, hashes: Array, read: ReadSegment, segments: dict[str, bytes]) -> Level:
     """Return a stored review whose fingerprints include more rows, and add only its new segments to `segments`."""
     old_level = review.levels.get("fingerprints")
     if old_level is None:

@@ -13,11 +13,11 @@ import numpy as np
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import require
 from vicinal_models.core.state import Level, pack, unpack
-from vicinal_models.data.batches import NO_SERIALS, Batch, merged, removed_in
+from vicinal_models.data.batches import NO_SERIALS, Batch, merge_batches, removed_serials
 from vicinal_models.storage.record import FORMAT, Manifest, Record
 
 # Returns the segment that has a digest.
-Read = Callable[[str], bytes]
+ReadSegment = Callable[[str], bytes]
 
 _MAX_NAME_DIGITS = 10
 # So many batches of one size are merged into one. More would lengthen every manifest, fewer copy each row more often.
@@ -80,7 +80,7 @@ def without_held_out(manifest: Manifest) -> Manifest:
     return with_levels(manifest, manifest.record, review=review.model_copy(update={"levels": {}}))
 
 
-def read_batch(record: Record, levels: Sequence[Level], read: Read) -> Batch:
+def read_batch(record: Record, levels: Sequence[Level], read: ReadSegment) -> Batch:
     """Read some batches and merge them into one. Its classes are numbered as stored, in order of arrival."""
     require(levels, "rows")
     has_ids = record.id_column is not None
@@ -88,7 +88,7 @@ def read_batch(record: Record, levels: Sequence[Level], read: Read) -> Batch:
         Batch.from_state(unpack(level, read), len(record.columns), len(record.classes), has_ids, len(record.keep))
         for level in levels
     ]
-    return merged(batches)
+    return merge_batches(batches)
 
 
 def in_sorted_classes(record: Record, batch: Batch) -> Batch:
@@ -99,7 +99,7 @@ def in_sorted_classes(record: Record, batch: Batch) -> Batch:
     return batch._replace(targets=np.array(record.class_places, np.int32)[batch.targets])
 
 
-def compacted(manifest: Manifest, read: Read, segments: dict[str, bytes]) -> Compaction:
+def compacted(manifest: Manifest, read: ReadSegment, segments: dict[str, bytes]) -> Compaction:
     """Merge a version's batches where they have piled up, and add any new segments to `segments`."""
     batches = batches_of(manifest)
     names = list(batches)
@@ -132,7 +132,7 @@ def _first_batch_to_merge(levels: list[Level]) -> int | None:
     return None
 
 
-def flattened(manifest: Manifest, read: Read) -> tuple[Manifest, dict[str, bytes]]:
+def flattened(manifest: Manifest, read: ReadSegment) -> tuple[Manifest, dict[str, bytes]]:
     """Return an updated version as one that stands alone, with no trace of its removed rows; and all its segments."""
     validation = f"{manifest.record.validation}, before its rows were updated"
     record = manifest.record.model_copy(update={"lineage": None, "validation": validation})
@@ -145,7 +145,7 @@ def flattened(manifest: Manifest, read: Read) -> tuple[Manifest, dict[str, bytes
     return manifest, {digest: new_segments.get(digest) or read(digest) for digest in manifest.state.digests()}
 
 
-def erasures(manifests: Sequence[Manifest], read: Read) -> Iterator[BatchReplacement]:
+def erasures(manifests: Sequence[Manifest], read: ReadSegment) -> Iterator[BatchReplacement]:
     """Yield a replacement for each batch that holds rows which every version with that batch has removed."""
     for record, level, serials in _erasable_rows(manifests, read):
         first_serial = level.values.get("first_serial")
@@ -162,14 +162,14 @@ def erasures(manifests: Sequence[Manifest], read: Read) -> Iterator[BatchReplace
             yield BatchReplacement(level, new_level, segments)
 
 
-def _erasable_rows(manifests: Sequence[Manifest], read: Read) -> list[_ErasableRows]:
+def _erasable_rows(manifests: Sequence[Manifest], read: ReadSegment) -> list[_ErasableRows]:
     """Return an entry for each distinct batch of these versions. Batches are told apart by their levels' JSON."""
     removals_by_batch: dict[str, Array] = {}
 
     def removed_by(level: Level) -> Array:
         key = level.model_dump_json()
         if key not in removals_by_batch:
-            removals_by_batch[key] = removed_in({"removed": unpack(level.levels["removed"], read)})
+            removals_by_batch[key] = removed_serials({"removed": unpack(level.levels["removed"], read)})
         return removals_by_batch[key]
 
     erasable: dict[str, _ErasableRows] = {}
@@ -185,7 +185,7 @@ def _erasable_rows(manifests: Sequence[Manifest], read: Read) -> list[_ErasableR
     return list(erasable.values())
 
 
-def _pack_live_rows(record: Record, levels: Sequence[Level], read: Read, segments: dict[str, bytes]) -> Level:
+def _pack_live_rows(record: Record, levels: Sequence[Level], read: ReadSegment, segments: dict[str, bytes]) -> Level:
     """Pack a whole log as one batch, with neither the removed rows nor the list of them."""
     batch = read_batch(record, levels, read)._replace(removed=NO_SERIALS)
     return pack(batch.to_state(), segments)

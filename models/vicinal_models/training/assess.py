@@ -34,7 +34,7 @@ def assess_quality(
     held_out = calibrated.held_out
     if held_out is None:
         return Quality({}, {}, review, leaks)
-    figures = headline(calibrated.objective, held_out.truth, held_out.estimate, review.usual, is_auto)
+    figures = headline(calibrated.objective, held_out.truth, held_out.estimate, review.prior, is_auto)
     return Quality(figures.metrics, figures.baseline, review, figures.warnings + leaks)
 
 

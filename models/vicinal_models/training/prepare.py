@@ -18,13 +18,13 @@ from vicinal_models.core.task import TASKS, TaskName
 from vicinal_models.data.column_formats import TableMarks, number_format, table_marks
 from vicinal_models.data.copies import with_copies
 from vicinal_models.data.encoding import Encoder
-from vicinal_models.data.groups import with_structure
+from vicinal_models.data.groups import with_groups_or_times
 from vicinal_models.data.outcomes import Outcomes, no_target, rows_left_out
 from vicinal_models.data.raw_column import RawColumn
 from vicinal_models.data.row_metadata import read_ids, read_kept
 from vicinal_models.data.targets import read_target
-from vicinal_models.data.type_detection import infer_columns
-from vicinal_models.data.weights import scaled_up, with_class_weights, with_row_weights
+from vicinal_models.data.type_detection import detect_columns
+from vicinal_models.data.weights import scale_up_weights, with_class_weights, with_row_weights
 from vicinal_models.evaluation.classification_objective import training_objective
 from vicinal_models.training.spec import TrainingSpec
 from vicinal_models.training.strategy import Offer, SearchStrategy
@@ -65,14 +65,14 @@ def prepare_data(spec: TrainingSpec, strategy: SearchStrategy, data: pa.Table) -
     marks = table_marks(data, feature_names + other_numbers)
 
     outcomes, weight_format = _read_outcomes(spec, data, strategy.offer, marks)
-    target, row_unit = scaled_up(outcomes.target)
+    target, row_unit = scale_up_weights(outcomes.target)
     target, class_weights = with_class_weights(target, spec.class_weights)
-    target, class_unit = scaled_up(target)
+    target, class_unit = scale_up_weights(target)
     objective = training_objective(target, spec.policy, class_weights)
     objective = objective.for_algorithm(strategy.offer.has_probabilities, spec.calibrate)
 
-    rows = outcomes.known
-    columns, cells, column_warnings = infer_columns(
+    rows = outcomes.rows
+    columns, cells, column_warnings = detect_columns(
         data, feature_names, spec.column_types, rows, marks, bool(spec.features)
     )
     _check_sequences(spec, strategy.offer, columns)
@@ -157,7 +157,7 @@ def _read_outcomes(
         weights = RawColumn.of(data, spec.weight_column)
         weight_format, numbers = number_format(weights, marks)
         outcomes = with_row_weights(outcomes, weights._replace(cells=numbers), weight_format)
-    return with_structure(outcomes, data, spec.group_column, spec.time_column, marks), weight_format
+    return with_groups_or_times(outcomes, data, spec.group_column, spec.time_column, marks), weight_format
 
 
 def _read_target(spec: TrainingSpec, name: str, data: pa.Table, offer: Offer, marks: TableMarks) -> Outcomes:

@@ -10,7 +10,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.task import TaskName, is_supervised
 from vicinal_models.data.weights import ClassWeights
 from vicinal_models.evaluation.decision import NO_POLICY, DecisionPolicy
-from vicinal_models.evaluation.validation import Validation, check_validation
+from vicinal_models.evaluation.splitters import Validation, check_validation
 from vicinal_models.training.offered import make_strategy
 from vicinal_models.training.strategy import Offer, SearchStrategy
 

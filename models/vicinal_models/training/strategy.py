@@ -16,7 +16,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task, TaskName
-from vicinal_models.evaluation.validation import Validation
+from vicinal_models.evaluation.splitters import Validation
 
 
 class Offer(NamedTuple):

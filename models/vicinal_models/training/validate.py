@@ -13,9 +13,9 @@ from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.evaluation.calibration import Calibration
 from vicinal_models.evaluation.classification_objective import ClassificationObjective
-from vicinal_models.evaluation.cross_validation import MOST_CLASSES_WITH_PROBABILITIES, HeldOut, cross_validate
+from vicinal_models.evaluation.cross_validation import MAX_CLASSES_WITH_PROBABILITIES, HeldOut, cross_validate
 from vicinal_models.evaluation.grid_search import GridSearch, SearchResult
-from vicinal_models.evaluation.validation import Validation
+from vicinal_models.evaluation.splitters import Validation
 
 _ENOUGH_ROWS_TO_CALIBRATE = 400
 # Where calibration needs fits of its own, validation takes this fraction of the progress.
@@ -104,7 +104,7 @@ def calibrate(answers: HeldOutAnswers, target: Target, context: Context) -> Cali
     calibration = None
     if objective.calibrates:
         calibration = _fit_calibration(objective, answers.for_calibration, target, context)
-    objective = replace(objective, biased=calibration is not None and bool(calibration.biases))
+    objective = replace(objective, has_biases=calibration is not None and bool(calibration.biases))
     if reported is not None:
         decisions = objective.decisions(reported.truth, reported.estimate)
         probabilities = _final_probabilities(reported, objective, calibration)
@@ -127,7 +127,7 @@ def _final_probabilities(
 ) -> Array | None:
     """Return the probabilities that the stored version would give, if it gives any and they are few enough to keep."""
     scores = held_out.estimate.probabilities
-    if scores is None or held_out.truth.class_count > MOST_CLASSES_WITH_PROBABILITIES:
+    if scores is None or held_out.truth.class_count > MAX_CLASSES_WITH_PROBABILITIES:
         return None
     if calibration is None and not objective.has_probabilities:
         return None

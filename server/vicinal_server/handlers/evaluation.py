@@ -13,9 +13,7 @@ from vicinal.wire.values import optional, write_scalar, write_scalars
 from vicinal_models.compute.pacing import with_checkpoints
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import unpack
-from vicinal_models.core.target import Target
 from vicinal_models.data.decoding import decode_column
-from vicinal_models.evaluation.metrics import Assessment
 from vicinal_models.serving.comparing import common_policy, compare
 from vicinal_models.serving.evaluating import Evaluator, Scored, score_held_out
 from vicinal_models.storage.fingerprints import Fingerprints

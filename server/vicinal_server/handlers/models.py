@@ -9,7 +9,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.values import optional
 from vicinal_models.core.state import checked_segment
 from vicinal_models.storage.record import Manifest
-from vicinal_models.storage.stored_rows import Read, flattened
+from vicinal_models.storage.stored_rows import ReadSegment, flattened
 from vicinal_models.training.offered import offers
 from vicinal_server.core.refs import MAX_NAME_BYTES, MAX_VERSION, Ref, check_name, check_tags, check_text, page_number
 from vicinal_server.handlers.backend import Backend
@@ -114,7 +114,7 @@ def _parse_page_token(token: str) -> Ref:
     return Ref(name, min(page_number(version), MAX_VERSION))
 
 
-def _self_contained(database: Database, stored: versions.Stored) -> tuple[Manifest, Read]:
+def _self_contained(database: Database, stored: versions.Stored) -> tuple[Manifest, ReadSegment]:
     """Return a version's manifest and a reader of its segments, in a form that refers to no other version."""
     manifest = stored.manifest()
     if manifest.record.lineage is None:

@@ -10,7 +10,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.tables import read_table, to_arrow
 from vicinal_models.data.batches import Batch
 from vicinal_models.storage.record import Manifest
-from vicinal_models.storage.stored_rows import Read, batches_of, read_batch
+from vicinal_models.storage.stored_rows import ReadSegment, batches_of, read_batch
 from vicinal_server.core.refs import Ref, check_text
 from vicinal_server.handlers import jobs
 from vicinal_server.handlers.backend import Backend
@@ -78,7 +78,7 @@ def _describe_stored(database: Database, ref: Ref) -> api.Model:
     with database.read() as connection:
         entry = versions.entry(connection, ref)
 
-    def read_own_batch(stored: versions.Stored, manifest: Manifest, read: Read) -> Batch | None:
+    def read_own_batch(stored: versions.Stored, manifest: Manifest, read: ReadSegment) -> Batch | None:
         level = batches_of(manifest).get(stored.version)
         return None if level is None else read_batch(manifest.record, [level], read)
 

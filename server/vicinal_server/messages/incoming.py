@@ -10,7 +10,7 @@ from vicinal_models.core.errors import quote, quote_all, suggest
 from vicinal_models.core.schema import Column, Kind
 from vicinal_models.core.task import TaskName
 from vicinal_models.evaluation.decision import DecisionPolicy
-from vicinal_models.evaluation.validation import Validation
+from vicinal_models.evaluation.splitters import Validation
 from vicinal_models.training.spec import TrainingSpec
 
 _MAX_SKIP_REASONS = 10

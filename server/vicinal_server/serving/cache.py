@@ -15,7 +15,7 @@ from vicinal_models.serving.model import Model
 from vicinal_models.serving.versions import load_descendant
 from vicinal_models.serving.warming import warm_up
 from vicinal_models.storage.record import Lineage, Manifest
-from vicinal_models.storage.stored_rows import Read, batches_of
+from vicinal_models.storage.stored_rows import ReadSegment, batches_of
 from vicinal_server.core.refs import Ref
 from vicinal_server.process import allocator
 from vicinal_server.registry import versions
@@ -106,7 +106,7 @@ class ModelCache:
         if freed > SEGMENT_BYTES:
             allocator.release_free_memory()
 
-    def _load(self, stored: versions.Stored, manifest: Manifest, read: Read) -> LoadedModel:
+    def _load(self, stored: versions.Stored, manifest: Manifest, read: ReadSegment) -> LoadedModel:
         ancestor = self._find_ancestor(stored, manifest.record.lineage) if batches_of(manifest) else None
         working_bytes = 0
         if ancestor is None:
@@ -126,7 +126,7 @@ class ModelCache:
                 allocator.release_free_memory()
 
     def _build(
-        self, stored: versions.Stored, manifest: Manifest, read: Read, ancestor: LoadedModel | None
+        self, stored: versions.Stored, manifest: Manifest, read: ReadSegment, ancestor: LoadedModel | None
     ) -> LoadedModel:
         if ancestor is None:
             model = Model.load(manifest, read)

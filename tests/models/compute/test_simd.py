@@ -21,7 +21,7 @@ LANEWISE = {
     "multiply": np.multiply,
     "divide": np.divide,
     "absolute": lambda a, b: np.abs(a),
-    "root": lambda a, b: np.sqrt(a),
+    "sqrt": lambda a, b: np.sqrt(a),
     "rint": lambda a, b: np.rint(a),
     "minimum": lambda a, b: np.where(a < b, a, b),
     "maximum": lambda a, b: np.where(a > b, a, b),
@@ -43,7 +43,7 @@ def run_lanewise(first, second):
             simd.multiply(a, b),
             simd.divide(a, b),
             simd.absolute(a),
-            simd.root(a),
+            simd.sqrt(a),
             simd.rint(a),
             simd.minimum(a, b),
             simd.maximum(a, b),
@@ -71,7 +71,7 @@ def run_masks(first, second, mask):
     chosen = np.empty((2, WIDTH))
     simd.store(chosen, 0, simd.where(mask, a, b))
     simd.store(chosen, WIDTH, simd.where(mask, SCALAR, b))
-    return (simd.below(a, b), simd.at_most(a, b)), chosen, (simd.count_bits(mask), simd.lowest_bit(mask))
+    return (simd.less(a, b), simd.less_equal(a, b)), chosen, (simd.count_bits(mask), simd.lowest_bit(mask))
 
 
 @kernel
@@ -83,7 +83,7 @@ def run_across_lanes(first, second):
     simd.store(ordered, 0, sorted_a)
     simd.store(ordered, WIDTH, simd.lower_half(sorted_a, sorted_b))
     simd.store(ordered, 2 * WIDTH, simd.upper_half(sorted_a, sorted_b))
-    return simd.total(a), simd.smallest(a), ordered
+    return simd.reduce_sum(a), simd.reduce_min(a), ordered
 
 
 @kernel
@@ -93,7 +93,7 @@ def copy_vector(source, source_start, destination, destination_start):
 
 @kernel
 def prefetch_and_load_column(matrix, row, column, count):
-    simd.prefetch(matrix, row)
+    simd.prefetch_row_ends(matrix, row)
     simd.prefetch_item(matrix, row * matrix.shape[1] + column)
     simd.prefetch_whole(matrix[row])
     simd.prefetch_whole(matrix[row, :0])

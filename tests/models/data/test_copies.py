@@ -7,7 +7,7 @@ import pytest
 from tests.support import brute_force
 from tests.support.models import fit, raw
 from vicinal._data import training_table
-from vicinal_models.evaluation.validation import early_stopping_split, held_out_folds, training_rows
+from vicinal_models.evaluation.splitters import early_stopping_split, held_out_folds, training_rows
 from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.training.prepare import prepare_data
 from vicinal_models.training.spec import TrainingSpec

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vicinal_models.core.state import pack
-from vicinal_models.storage.fingerprints import MOST_KEPT, Fingerprints, hashes_of
+from vicinal_models.storage.fingerprints import SKETCH_SIZE, Fingerprints, hashes_of
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 3))
 LABELS = POINTS[:, 0] > 0
@@ -34,10 +34,10 @@ def test_storage_stays_bounded_over_many_updates():
     for hashes in updates:
         before, prints = pack(prints.to_state(), {}), prints.including(hashes)
     after = pack(prints.to_state(), segments := {})
-    assert after.total_bytes() < 8.1 * MOST_KEPT
+    assert after.total_bytes() < 8.1 * SKETCH_SIZE
     assert sum(len(segments[digest]) for digest in after.digests() - before.digests()) < 2000
     fresh = hashes_of(rng.normal(size=(3000, 2)))
-    shares = [prints.share_seen(each) for each in (updates[0], np.concatenate(updates[-90:]), fresh)]
+    shares = [prints.fraction_seen(each) for each in (updates[0], np.concatenate(updates[-90:]), fresh)]
     assert shares == pytest.approx([1, 1, 0], abs=0.01)
 
 
@@ -45,15 +45,15 @@ def test_rows_that_are_added_again_count_once_and_chance_matches_not_at_all():
     prints = Fingerprints.of(POINTS[:1000])
     for rows in (POINTS[:500], POINTS[1000:1500], POINTS[1000:1500], POINTS[1000:1400]):
         prints = prints.including(hashes_of(rows))
-    assert prints.share_seen(hashes_of(POINTS)) == pytest.approx(0.5, abs=0.01)
+    assert prints.fraction_seen(hashes_of(POINTS)) == pytest.approx(0.5, abs=0.01)
     coarse = np.round(POINTS)
     prints = Fingerprints.of(coarse[:20])
     for row in range(20, 1500):
         prints = prints.including(hashes_of(coarse[row, None]))
-    assert prints.share_seen(hashes_of(coarse[1500:])) == 0
+    assert prints.fraction_seen(hashes_of(coarse[1500:])) == 0
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e60])
 def test_rows_beyond_the_range_of_float32_are_told_apart(unit):
     prints = Fingerprints.of(POINTS[:1000] * unit)
-    assert [prints.share_seen(hashes_of(rows * unit)) for rows in (POINTS[:500], POINTS[1000:2000])] == [1, 0]
+    assert [prints.fraction_seen(hashes_of(rows * unit)) for rows in (POINTS[:500], POINTS[1000:2000])] == [1, 0]

@@ -119,9 +119,9 @@ def test_rows_that_repeat_by_chance_are_not_taken_for_training_rows():
     rng = np.random.default_rng(0)
     for levels in (2, 5, 12):
         old, new = rng.integers(0, levels, (2, 800, 3)).astype(float)
-        assert [Fingerprints.of(old).share_seen(hashes_of(each)) for each in (new, old)] == [0, 1]
+        assert [Fingerprints.of(old).fraction_seen(hashes_of(each)) for each in (new, old)] == [0, 1]
     large = rng.normal(size=(300_000, 2))
-    assert [Fingerprints.of(large).share_seen(hashes_of(each)) for each in (large[:100], large[:100] + 1)] == [1, 0]
+    assert [Fingerprints.of(large).fraction_seen(hashes_of(each)) for each in (large[:100], large[:100] + 1)] == [1, 0]
 
 
 def test_compare_is_mcnemars_test_or_the_paired_t_test(local, name):

@@ -19,7 +19,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.pacing import checkpoint
 from vicinal_models.compute.parallel import CHUNK_SECONDS, THREADS, parallel_for, parallel_for_timed
 from vicinal_models.core.table import Table
-from vicinal_models.data.batches import NO_SERIALS, Batch, merged
+from vicinal_models.data.batches import NO_SERIALS, Batch, merge_batches
 
 # `use(which, starts, points, distances, first_slots, outcomes, ...)` is handed neighbourhoods, some queries
 # at a time and perhaps from several threads. Query `which[i]` has the points and distances from `starts[i]`
@@ -93,7 +93,7 @@ class Cases:
             for _ in range(1 + is_full):
                 joining.insert(0, groups.pop().living_rows())
                 size += len(joining[0].values)
-        return [*groups, Group(merged(joining), self.space, self._index)]
+        return [*groups, Group(merge_batches(joining), self.space, self._index)]
 
     def neighbourhoods(self, points: Array, k: int, use: Use, *arguments: Any) -> None:
         """`points` are the queries as `space.points` gives them."""
@@ -241,7 +241,7 @@ class Cases:
         places, batches = zip(
             *((places, group.take(rows)) for group, places, rows in self._by_group(handles)), strict=True
         )
-        return merged(batches).take(np.argsort(np.concatenate(places)))
+        return merge_batches(batches).take(np.argsort(np.concatenate(places)))
 
     def serials_of(self, ids: pa.Array) -> Array:
         """Of the living row with each id, or -1."""

@@ -13,7 +13,7 @@ from vicinal_models.algorithms.neighbors.repeats import distinct_rows, lay_out
 from vicinal_models.algorithms.neighbors.space import Space
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import kernel
-from vicinal_models.data.batches import NO_SERIALS, Batch, is_run
+from vicinal_models.data.batches import NO_SERIALS, Batch, are_consecutive
 from vicinal_models.data.sampling import NO_TAGS
 from vicinal_models.features.summation import order_free_sum
 
@@ -28,11 +28,13 @@ class Group:
     """
 
     def __init__(self, batch: Batch, space: Space, index: IndexName) -> None:
-        if batch.ids is not None and not is_run(order := pc.sort_indices(batch.ids).to_numpy().astype(np.int64)):
+        if batch.ids is not None and not are_consecutive(
+            order := pc.sort_indices(batch.ids).to_numpy().astype(np.int64)
+        ):
             batch = batch.take(order)
         self.size, self.ids, self.kept = len(batch.values), batch.ids, batch.kept
         self.first_serial = int(batch.serials[0])
-        self.serials = NO_SERIALS if is_run(batch.serials) else batch.serials
+        self.serials = NO_SERIALS if are_consecutive(batch.serials) else batch.serials
         self.dead = NO_SERIALS
         self.has_text_ids = self.ids is not None and self.ids.type != pa.int64()
         # Whole-number ids by row; empty if they count up from `first_serial`, or are text.

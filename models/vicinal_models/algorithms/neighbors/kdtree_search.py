@@ -59,20 +59,20 @@ def _walk(
     root = len(levels) - 1
     level, node = root, 0
     to_children = to_sixteen(boxes, levels[root], True, query, weights, caps, form, power)
-    waiting = simd.at_most(to_children, bound)
+    waiting = simd.less_equal(to_children, bound)
     while True:
         while waiting == 0:
             if level == root:
                 return seen, points
             level, node = level + 1, node // WIDTH
             to_children = simd.load(reach, level * WIDTH)
-            waiting = pending[level] & simd.at_most(to_children, bound)
+            waiting = pending[level] & simd.less_equal(to_children, bound)
         # A box that holds the query is the nearest, with no need to compare.
-        choice = waiting & simd.at_most(to_children, 0.0)
+        choice = waiting & simd.less_equal(to_children, 0.0)
         if choice == 0:
             choice = waiting
             if level > 0 or misses < _PATIENCE:
-                choice &= simd.at_most(to_children, simd.smallest(simd.where(waiting, to_children, np.inf)))
+                choice &= simd.less_equal(to_children, simd.reduce_min(simd.where(waiting, to_children, np.inf)))
         lane = simd.lowest_bit(choice)
         waiting ^= 1 << lane
         child = node * WIDTH + lane
@@ -81,10 +81,10 @@ def _walk(
             pending[level] = waiting
             level, node = level - 1, child
             to_children = to_sixteen(boxes, levels[level] + node, True, query, weights, caps, form, power)
-            waiting = simd.at_most(to_children, bound)
+            waiting = simd.less_equal(to_children, bound)
             continue
         distances = to_sixteen(blocks, child, False, query, weights, caps, form, power)
-        hits = simd.at_most(distances, bound) & np.int64(alive[np.uint64(child)])
+        hits = simd.less_equal(distances, bound) & np.int64(alive[np.uint64(child)])
         if hits == 0:
             misses += 1
             continue
@@ -96,7 +96,7 @@ def _walk(
         seen, points = seen + 1, points + simd.count_bits(hits)
         if points >= k:
             bound = min(bound, best[np.uint64(k - 1)] * _SAME_ROOT)
-            waiting &= simd.at_most(to_children, bound)
+            waiting &= simd.less_equal(to_children, bound)
 
 
 @inline
@@ -113,12 +113,12 @@ def _keep_nearest(
     """Write out the k nearest points of the listed leaves and all that tie with the last, nearest first."""
     for start in range(0, k, WIDTH):
         reduced = simd.load(best, start)
-        simd.store(distances, start, simd.root(reduced) if rooted else reduced)
+        simd.store(distances, start, simd.sqrt(reduced) if rooted else reduced)
     for rank in range(k):
         taken[rank] = rank
     found = k
     for at in range(len(seen_leaves)):
-        hits = simd.at_most(simd.load(seen_distances, at * WIDTH), best[k - 1] * _SAME_ROOT)
+        hits = simd.less_equal(simd.load(seen_distances, at * WIDTH), best[k - 1] * _SAME_ROOT)
         while hits:
             lane = simd.lowest_bit(hits)
             hits &= hits - 1
@@ -126,7 +126,7 @@ def _keep_nearest(
             # Its rank is the number of lesser distances; equals take the places after it.
             rank = 0
             for start in range(0, k, WIDTH):
-                rank += simd.count_bits(simd.below(simd.load(best, start), distance))
+                rank += simd.count_bits(simd.less(simd.load(best, start), distance))
             if rank < k and taken[np.uint64(rank)] < k:
                 points[np.uint64(taken[np.uint64(rank)])] = point
                 taken[np.uint64(rank)] += 1
@@ -165,7 +165,7 @@ def search(
         room = 2 * k * len(order) + leaves * WIDTH
         points, distances = np.empty(room, np.int32), np.empty(room)
         while done < len(order) and starts[done] + leaves * WIDTH <= room:
-            simd.prefetch(queries, order[min(done + 2, len(order) - 1)])
+            simd.prefetch_row_ends(queries, order[min(done + 2, len(order) - 1)])
             limit = limits[done] if len(limits) else np.inf
             seen, within = _walk(
                 blocks, boxes, levels, alive, queries[order[done]], weights, caps, form, power,
@@ -193,5 +193,5 @@ def to_all(data: Array, are_boxes: bool, weights: Array, caps: Array, form: int,
     distances = np.empty(len(data) * WIDTH)
     for index in range(len(data)):
         reduced = to_sixteen(data, index, are_boxes, query, weights, caps, form, power)
-        simd.store(distances, index * WIDTH, simd.root(reduced) if form == SQUARES else reduced)
+        simd.store(distances, index * WIDTH, simd.sqrt(reduced) if form == SQUARES else reduced)
     return distances

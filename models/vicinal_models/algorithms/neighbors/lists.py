@@ -130,9 +130,9 @@ def insert_rows(
     k = keys.shape[1]
     for index in range(len(queries)):
         query, soon = np.uint64(queries[index]), queries[min(index + 8, len(queries) - 1)]
-        simd.prefetch(keys, soon)
-        simd.prefetch(out_distances, soon)
-        simd.prefetch(targets, soon)
+        simd.prefetch_row_ends(keys, soon)
+        simd.prefetch_row_ends(out_distances, soon)
+        simd.prefetch_row_ends(targets, soon)
         filled = np.int64(counts[query])
         for at in range(starts[index], starts[index + 1]):
             distance, point = distances[np.uint64(at)], points[np.uint64(at)]

@@ -66,15 +66,15 @@ def to_sixteen(
         term = simd.minimum(caps[column], _raised(size, power) if form == POWERS else size)
         if form == MEAN_OF_PRESENT:
             # Here a column's cap is also its share of the mean.
-            is_present = simd.at_most(term, np.inf)
+            is_present = simd.less_equal(term, np.inf)
             total = simd.where(is_present, simd.add(total, term), total)
             present = simd.where(is_present, simd.add(present, caps[column]), present)
         else:
             total = simd.maximum(total, term) if form == GREATEST else simd.add(total, term)
     if form == MEAN_OF_PRESENT:
-        total = simd.where(simd.below(0.0, present), simd.divide(total, present), 1.0)
+        total = simd.where(simd.less(0.0, present), simd.divide(total, present), 1.0)
         if are_boxes:
-            total = simd.where(simd.at_most(simd.load(data, first), np.inf), total, np.nan)
+            total = simd.where(simd.less_equal(simd.load(data, first), np.inf), total, np.nan)
     elif form == POWERS and are_boxes:
         total = simd.multiply(total, 1 - 2.0**-40)  # the C library's `pow` is not promised to be monotonic
     return total

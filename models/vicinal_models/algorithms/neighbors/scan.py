@@ -119,7 +119,7 @@ def _squared_length(values: Array) -> float:
     sums, whole = simd.splat(0.0), len(values) // WIDTH * WIDTH
     for start in range(0, whole, WIDTH):
         sums = simd.multiply_add(simd.load(values, start), simd.load(values, start), sums)
-    total = simd.total(sums)
+    total = simd.reduce_sum(sums)
     for value in values[whole:]:
         total += value * value
     return total

@@ -48,9 +48,9 @@ def _rough_distance(point: Array, query: Array, weights: Array, caps: Array, lim
     total = simd.where(-1 << (WIDTH - width % WIDTH), _terms(point, query, weights, caps, width - WIDTH), 0.0)
     for start in range(0, width - WIDTH + 1, WIDTH):
         total = simd.add(total, _terms(point, query, weights, caps, start))
-        if start % _STRETCH == _STRETCH - WIDTH and np.sqrt(simd.total(total)) > limit:
+        if start % _STRETCH == _STRETCH - WIDTH and np.sqrt(simd.reduce_sum(total)) > limit:
             break
-    return np.sqrt(simd.total(total))
+    return np.sqrt(simd.reduce_sum(total))
 
 
 @inline
@@ -103,7 +103,7 @@ def _settle(
         batch = min(first, left)
         select(bounds, waiting, 0, left, batch)
         for at in range(batch):
-            simd.prefetch(rows, waiting[min(at + 2, batch - 1)])
+            simd.prefetch_row_ends(rows, waiting[min(at + 2, batch - 1)])
             row = rows[np.uint64(waiting[at])]
             if bounds[at] > _threshold(limit, scale, own_term):
                 continue

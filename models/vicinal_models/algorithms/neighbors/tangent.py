@@ -70,7 +70,7 @@ def _write_tangents(image: Array, width: int, grid: Array, padded: Array, out: A
         simd.store(out, 3 * stride + at, simd.add(simd.multiply(x, dx), simd.multiply(y, dy)))
         simd.store(out, 4 * stride + at, simd.subtract(simd.multiply(x, dx), simd.multiply(y, dy)))
         simd.store(out, 5 * stride + at, simd.add(simd.multiply(y, dx), simd.multiply(x, dy)))
-        simd.store(out, 6 * stride + at, simd.root(simd.multiply_add(dx, dx, simd.multiply(dy, dy))))
+        simd.store(out, 6 * stride + at, simd.sqrt(simd.multiply_add(dx, dx, simd.multiply(dy, dy))))
 
 
 @inline
@@ -85,8 +85,8 @@ def _products(vectors: Array, row: int, gram: Array) -> None:
             b = simd.multiply_add(own, simd.load(vectors, start + stride), b)
             c = simd.multiply_add(own, simd.load(vectors, start + 2 * stride), c)
             d = simd.multiply_add(own, simd.load(vectors, start + 3 * stride), d)
-        gram[row, other], gram[row, other + 1] = simd.total(a), simd.total(b)
-        gram[row, other + 2], gram[row, other + 3] = simd.total(c), simd.total(d)
+        gram[row, other], gram[row, other + 1] = simd.reduce_sum(a), simd.reduce_sum(b)
+        gram[row, other + 2], gram[row, other + 3] = simd.reduce_sum(c), simd.reduce_sum(d)
 
 
 @inline

@@ -15,7 +15,7 @@ from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
-from vicinal_models.evaluation.validation import early_stopping_split
+from vicinal_models.evaluation.splitters import early_stopping_split
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
 from vicinal_models.solvers import descent_settings

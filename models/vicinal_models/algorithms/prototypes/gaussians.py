@@ -56,7 +56,7 @@ def mend_gaps(tiles: Array, rows: int, means: Array, covariances: Array, logs: A
     for block in range(len(tiles)):
         is_whole = (1 << WIDTH) - 1
         for column in range(width):
-            is_whole &= simd.at_most(load_column(tiles, block, column), np.inf)
+            is_whole &= simd.less_equal(load_column(tiles, block, column), np.inf)
         for lane in range(min(WIDTH, rows - block * WIDTH)):
             if is_whole >> lane & 1:
                 continue
@@ -115,8 +115,8 @@ def scatter(tiles: Array, shares: Array, means: Array, full: bool) -> tuple[Arra
         blocks = min(_BLOCKS_AT_ONCE, len(tiles) - start)
         for component in range(count):
             for block in range(blocks):
-                masses[component] += simd.total(load_column(shares, start + block, component))
-                store_column(roots, block, 0, simd.root(load_column(shares, start + block, component)))
+                masses[component] += simd.reduce_sum(load_column(shares, start + block, component))
+                store_column(roots, block, 0, simd.sqrt(load_column(shares, start + block, component)))
             for column in range(width):
                 shift = squares = simd.splat(0.0)
                 for block in range(blocks):
@@ -129,9 +129,9 @@ def scatter(tiles: Array, shares: Array, means: Array, full: bool) -> tuple[Arra
                         simd.multiply_add(offset, offset, squares),
                     )
                     store_column(offsets, block, column, offset)
-                shifts[component, column] += simd.total(shift)
+                shifts[component, column] += simd.reduce_sum(shift)
                 if not full:
-                    products[component, 0, column] += simd.total(squares)
+                    products[component, 0, column] += simd.reduce_sum(squares)
             if full:
                 add_cross_products(offsets, offsets, 0, blocks, True, products[component])
     return masses, shifts, products

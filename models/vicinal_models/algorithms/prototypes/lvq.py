@@ -88,15 +88,15 @@ def _present(
             for column in range(matrix.shape[1]):
                 gap = simd.subtract(tiling.load_column(prototypes, block, column), matrix[row, column])
                 distances = simd.multiply_add(gap, gap, distances)
-            is_right = simd.at_most(owner, label) & simd.at_most(label, owner)
+            is_right = simd.less_equal(owner, label) & simd.less_equal(label, owner)
             own = simd.where(is_right, distances, np.inf)
-            others = simd.where(simd.at_most(0.0, owner) & ~is_right, distances, np.inf)
-            least = simd.smallest(own)
+            others = simd.where(simd.less_equal(0.0, owner) & ~is_right, distances, np.inf)
+            least = simd.reduce_min(own)
             if least < right:
-                right, right_place = least, block * WIDTH + simd.lowest_bit(simd.at_most(own, least))
-            least = simd.smallest(others)
+                right, right_place = least, block * WIDTH + simd.lowest_bit(simd.less_equal(own, least))
+            least = simd.reduce_min(others)
             if least < wrong:
-                wrong, wrong_place = least, block * WIDTH + simd.lowest_bit(simd.at_most(others, least))
+                wrong, wrong_place = least, block * WIDTH + simd.lowest_bit(simd.less_equal(others, least))
         if not general:
             is_correct = right <= wrong
             _move(

@@ -53,8 +53,8 @@ def mark_all(variables: Variables, epsilon: float) -> None:
 @inline
 def _least(values: Any, starts: Any) -> tuple[float, int]:
     """From each lane's least value, and the block that it was in."""
-    least, rows = simd.smallest(values), simd.add(starts, simd.load(_LANE_NUMBERS, 0))
-    return least, int(min(simd.smallest(simd.where(simd.at_most(values, least), rows, np.inf)), 2.0**40))
+    least, rows = simd.reduce_min(values), simd.add(starts, simd.load(_LANE_NUMBERS, 0))
+    return least, int(min(simd.reduce_min(simd.where(simd.less_equal(values, least), rows, np.inf)), 2.0**40))
 
 
 @inline
@@ -68,10 +68,10 @@ def _update(variables: Variables, lines: Array, up: int, down: int, length: floa
             slopes = simd.multiply_add(change, simd.splat(length), slopes)
             simd.store(variables.slopes, start, slopes)
         upwards = simd.add(slopes, simd.load(variables.rises, start))
-        starts, least = simd.where(simd.below(upwards, least), float(start), starts), simd.minimum(upwards, least)
+        starts, least = simd.where(simd.less(upwards, least), float(start), starts), simd.minimum(upwards, least)
         greatest = simd.maximum(simd.add(slopes, simd.load(variables.falls, start)), greatest)
     slope, row = _least(least, starts)
-    return slope, row, -simd.smallest(simd.subtract(0.0, greatest))
+    return slope, row, -simd.reduce_min(simd.subtract(0.0, greatest))
 
 
 @inline
@@ -87,7 +87,7 @@ def _partner(variables: Variables, lines: Array, slot: int, row: int, slope: flo
         both = simd.add(simd.load(variables.diagonal, start), variables.diagonal[row])
         bends = simd.minimum(simd.subtract(simd.add(line, line), both), -_LEAST_BEND)
         changes = simd.divide(simd.multiply(gaps, gaps), bends)
-        starts, least = simd.where(simd.below(changes, least), float(start), starts), simd.minimum(changes, least)
+        starts, least = simd.where(simd.less(changes, least), float(start), starts), simd.minimum(changes, least)
     return _least(least, starts)[1]
 
 
@@ -139,7 +139,7 @@ def make_room(
         # Stretches interleave by blocks, since rows often come sorted by class.
         for start in range(turn // 2 * WIDTH, size, stretches * WIDTH):
             excess = simd.multiply(simd.add(simd.load(variables.slopes, start), simd.load(bounds, start)), sign)
-            if simd.below(worst, excess):
+            if simd.less(worst, excess):
                 for other in range(start, start + WIDTH):
                     own = sign * (variables.slopes[other] + bounds[other])
                     if own > worst and cache.slots[other] < 0:

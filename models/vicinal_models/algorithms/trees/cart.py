@@ -21,7 +21,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Task
-from vicinal_models.evaluation.validation import iterate_folds, selection_folds
+from vicinal_models.evaluation.splitters import iterate_folds, selection_folds
 
 _STRENGTHS_TRIED = 40
 

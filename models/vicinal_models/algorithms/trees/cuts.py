@@ -75,7 +75,7 @@ def whole_score(node: Node) -> float:
 
 @inline
 def _add_left(sums: Any, key: float, amount: float, cuts: Any) -> Any:
-    return simd.where(simd.at_most(key, cuts), simd.add(sums, amount), sums)
+    return simd.where(simd.less_equal(key, cuts), simd.add(sums, amount), sums)
 
 
 @inline
@@ -116,21 +116,23 @@ def _best_of(
             weight = simd.add(weight, left)
         right, start = simd.subtract(node.totals[run], left), node.ends[run]
         on_left, on_right = simd.multiply_add(left, left, on_left), simd.multiply_add(right, right, on_right)
-    is_valid = simd.below(cuts, high) & simd.below(0.0, weight)
+    is_valid = simd.less(cuts, high) & simd.less(0.0, weight)
     if node.min_rows > 1:
         counts = _left_sums(keys, room.ones, 0, start, cuts, outside[1])
-        is_valid &= simd.at_most(float(node.min_rows), counts) & simd.at_most(counts, float(outside[2] - node.min_rows))
+        is_valid &= simd.less_equal(float(node.min_rows), counts) & simd.less_equal(
+            counts, float(outside[2] - node.min_rows)
+        )
     rest = simd.maximum(simd.subtract(node.weight, weight), 1e-13 * node.weight)
     scores = simd.divide(simd.multiply_add(on_left, rest, simd.multiply(on_right, weight)), simd.multiply(weight, rest))
     losses = simd.where(is_valid, simd.subtract(0.0, scores), np.inf)
-    least = simd.smallest(losses)
-    return -least, simd.smallest(simd.where(simd.at_most(losses, least), cuts, np.inf))
+    least = simd.reduce_min(losses)
+    return -least, simd.reduce_min(simd.where(simd.less_equal(losses, least), cuts, np.inf))
 
 
 @inline
 def _own_keys(keys: Array, start: int, high: float) -> Any:
     """Sixteen keys from `start`. Their array has room past its end, and what is read there becomes no cut."""
-    return simd.where(simd.below(simd.load(_LANE_NUMBERS, 0), float(len(keys) - start)), simd.load(keys, start), high)
+    return simd.where(simd.less(simd.load(_LANE_NUMBERS, 0), float(len(keys) - start)), simd.load(keys, start), high)
 
 
 @inline
@@ -200,8 +202,8 @@ def refined(
             best, cut = score, own
         if kept <= WIDTH or stride == 1:
             return best, cut
-        under = max(under, -simd.smallest(simd.where(simd.below(cuts, cut), simd.subtract(0.0, cuts), np.inf)))
-        over = min(over, simd.smallest(simd.where(simd.below(cut, cuts), cuts, np.inf)))
+        under = max(under, -simd.reduce_min(simd.where(simd.less(cuts, cut), simd.subtract(0.0, cuts), np.inf)))
+        over = min(over, simd.reduce_min(simd.where(simd.less(cut, cuts), cuts, np.inf)))
 
 
 @inline

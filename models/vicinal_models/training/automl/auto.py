@@ -5,7 +5,7 @@ from pydantic import Field
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError
 from vicinal_models.core.parameters import Parameters
-from vicinal_models.evaluation.validation import Validation, default_fraction, held_out_folds, training_rows
+from vicinal_models.evaluation.splitters import Validation, default_fraction, held_out_folds, training_rows
 from vicinal_models.training.automl.candidates import list_candidates
 from vicinal_models.training.automl.successive_halving import SuccessiveHalving
 from vicinal_models.training.strategy import Offer, Plan, Problem, SearchStrategy

@@ -9,7 +9,7 @@ import numpy as np
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.data.sampling import evenly_spaced
-from vicinal_models.evaluation.validation import selection_folds, stratified_order, training_rows
+from vicinal_models.evaluation.splitters import selection_folds, stratified_order, training_rows
 from vicinal_models.training.automl.trials import Split
 
 _FIRST_SAMPLE_ROWS = 500
