@@ -46,3 +46,11 @@ def test_an_output_may_differ_only_in_white_space_and_elisions():
 
 def test_the_references_are_as_the_code_says():
     assert [path.name for path, content in pages().items() if path.read_text() != content] == [], "run: make reference"
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    folders = ("client", "server", "models", "formats", "tests")
+    files = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", (ROOT / page).read_text()):
+        assert any(path.endswith(f"/{name}") for path in files), name
