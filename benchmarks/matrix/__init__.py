@@ -23,7 +23,7 @@ from benchmarks.matrix.tables import TABLES
 from benchmarks.timing import row, start_table
 from tests.support.models import packed, raw
 from tests.support.servers import Server
-from vicinal._data import training_table
+from vicinal._data import read_labelled_table
 from vicinal._parts import split_into_parts
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
@@ -134,7 +134,7 @@ class Case:
 
     def remotely(self, server, client, stub, folder):
         """For raw gRPC with ready messages, the SDK and the command line: training, one row and a batch."""
-        table, target, _ = training_table(self.data, self.truth, None)
+        table, target, _ = read_labelled_table(self.data, self.truth, None)
         uploads = [api.UploadRequest() for _ in split_into_parts(table)]
         for upload, (_, cells) in zip(uploads, split_into_parts(table), strict=True):
             write_table(upload.table, tuple(table.column_names), cells)
@@ -166,8 +166,8 @@ class Case:
 
         files = {
             "all": table,
-            "one": training_table(self.queries[:1], None, None)[0],
-            "batch": training_table(self.queries, None, None)[0],
+            "one": read_labelled_table(self.queries[:1], None, None)[0],
+            "batch": read_labelled_table(self.queries, None, None)[0],
         }
         for name, content in files.items():
             pyarrow.parquet.write_table(content, folder / name, compression="none", use_dictionary=False)

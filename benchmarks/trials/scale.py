@@ -23,7 +23,7 @@ def register(db, name, model, copies):
     database = Database(db)
     database.migrate()
     with database.write() as connection:
-        versions.touch(connection, name)
+        versions.bump_revision(connection, name)
         for _ in range(copies):
             versions.add(connection, name, *model)
     database.close()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from vicinal._warnings import DataWarning
 from vicinal.errors import InvalidArgument
 from vicinal.files.options import ExpectedColumns, File, GetExpected, fold_names, no_expected_columns
-from vicinal.wire.arrow import column_of, table_of
+from vicinal.wire.arrow import build_column, build_table
 from vicinal.wire.arrow_types import to_sendable
 from vicinal.wire.tables import Cells, Names, check_row_width, position_names, to_arrow
 from vicinal_formats.metadata import MIXED, ORIGIN
@@ -117,7 +117,7 @@ def _from_arrow(data: Any) -> InputTable:
         raise InvalidArgument(f"`data` has a column of a type that cannot be read: {str(error)[:200]}") from None
     fields = [field.with_metadata({ORIGIN: MIXED}) if field.name in casts else field for field in table.schema]
     columns = [to_sendable(field, array) for field, array in zip(fields, table.columns, strict=True)]
-    return InputTable(tuple(table.column_names), table_of(columns))
+    return InputTable(tuple(table.column_names), build_table(columns))
 
 
 def _from_dict_of_columns(columns: Mapping[Any, Any]) -> InputTable:
@@ -222,11 +222,11 @@ def _from_columns(columns: list[tuple[Any, Any]]) -> InputTable:
             raise InvalidArgument(
                 f"Column {name!r} has {len(values)} values, but {first_name!r} has {len(first_values)}.", str(name)
             )
-    table = table_of([column_of(str(name), values) for name, values in columns])
+    table = build_table([build_column(str(name), values) for name, values in columns])
     return InputTable(tuple(table.column_names), table)
 
 
-def training_table(
+def read_labelled_table(
     data: Any, target: Any, features: Sequence[str] | None, get_expected: GetExpected = no_expected_columns
 ) -> LabelledTable:
     """Read labelled rows. A `target` that is given as values becomes one more column."""
@@ -283,7 +283,7 @@ def append_column(table: pa.Table, source: InputTable, values: Any, argument: st
     if series_name == 0 and all(map(str.isdecimal, table.column_names)):
         # It is the first column of a table that pandas has numbered.
         name = "0"
-    field, array = column_of(name, values)
+    field, array = build_column(name, values)
     if table.column_names.count(name) == 1 and table[name].equals(pa.table([array], [name])[name]):
         # It is a column of this very table. A second copy would stay as a feature, and leak the target.
         return table, name

@@ -15,7 +15,7 @@ from distributed.worker_memory import parse_memory_limit
 import vicinal
 from tests.support.data import ROOT
 from tests.support.models import LINE
-from tests.support.postgres import LocalPostgres, docker_answers
+from tests.support.postgres import LocalPostgres, is_docker_running
 from tests.support.servers import Server, free_port
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -34,7 +34,7 @@ def test_the_dask_workers_share_most_of_the_memory_however_many_cores_there_are(
     assert 0.5 * MEMORY_LIMIT < trainer["scale"] * limit < MEMORY_LIMIT
 
 
-@pytest.mark.skipif(docker_answers(), reason="the containers themselves are tested")
+@pytest.mark.skipif(is_docker_running(), reason="the containers themselves are tested")
 def test_its_settings_serve_and_a_backup_restores(tmp_path):
     def make_secrets():
         subprocess.run([ROOT / "deploy/make-secrets", tmp_path], check=True)
@@ -66,7 +66,7 @@ def test_its_settings_serve_and_a_backup_restores(tmp_path):
                 stranger.predict("m@live", [[0]])
 
 
-@pytest.mark.skipif(not docker_answers(), reason="no Docker engine answers")
+@pytest.mark.skipif(not is_docker_running(), reason="no Docker engine answers")
 @pytest.mark.timeout(3600)
 def test_compose_up_gives_a_server_and_its_key(monkeypatch, name):
     from testcontainers.compose import DockerCompose

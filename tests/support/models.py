@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from vicinal._data import read_data, training_table
+from vicinal._data import read_data, read_labelled_table
 from vicinal_models.compute.parallel import THREADS
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import DamagedModel
@@ -29,7 +29,7 @@ def constant(label):
 
 
 def packed(data, target, seed=0, **recipe):
-    table, target, _ = training_table(data, target, None)
+    table, target, _ = read_labelled_table(data, target, None)
     return pack_model(*train(TrainingSpec(target, **{"validation": None, **recipe}), table, Context(seed)))
 
 

@@ -79,7 +79,7 @@ class LocalPostgres(Postgres):
         shutil.rmtree(self.folder)
 
 
-def docker_answers():
+def is_docker_running():
     """Tell whether a Docker engine is running."""
     if shutil.which("docker") is None:
         return False
@@ -89,7 +89,7 @@ def docker_answers():
 @contextmanager
 def any_postgres():
     """Yield a running server, of whichever kind this machine can start."""
-    if not docker_answers():
+    if not is_docker_running():
         with LocalPostgres() as postgres:
             yield postgres
         return

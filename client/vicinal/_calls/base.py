@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from vicinal._data import InputTable, training_table
+from vicinal._data import InputTable, read_labelled_table
 from vicinal._model import Model
 from vicinal._progress import progress_bar
 from vicinal._records import to_model
@@ -11,7 +11,7 @@ from vicinal._transport import ClientTransport, GrpcTransport
 from vicinal.errors import InvalidArgument
 from vicinal.files.options import ExpectedColumns
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.names import name_of
+from vicinal.wire.names import model_name_of
 from vicinal.wire.tables import position_names
 
 Ref = str | Model
@@ -47,7 +47,7 @@ class ClientBase:
 
     def _read_labelled_rows(self, ref: Ref, data: Any, target: Any) -> tuple[InputTable, str | None]:
         """Read labelled rows for a trained model. Return them as Arrow, and the target's name among them."""
-        table, target_name, source = training_table(data, target, None, lambda: self._expected_columns(ref))
+        table, target_name, source = read_labelled_table(data, target, None, lambda: self._expected_columns(ref))
         if source.names is None and target_name in table.column_names:
             # The server calls unnamed columns by their positions.
             target_name = position_names(table.num_columns)[table.column_names.index(target_name)]
@@ -57,7 +57,7 @@ class ClientBase:
     def _write(self, method: str, message: Any, ref: str) -> Any:
         """Make a call that changes the registry, and note the revision that it made."""
         reply = self._transport.call(method, message)
-        self._note_revision(name_of(ref), reply.revision)
+        self._note_revision(model_name_of(ref), reply.revision)
         return reply
 
     def _note_revision(self, name: str, revision: int) -> None:

@@ -19,7 +19,7 @@ from vicinal._warnings import DataWarning, merge_warnings
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.files.options import File
 from vicinal.v1 import model_service_pb2 as api
-from vicinal.wire.names import name_of
+from vicinal.wire.names import model_name_of
 from vicinal.wire.tables import Cells, Names, to_arrow, write_table
 from vicinal_formats.metadata import as_written, origin_of
 
@@ -95,7 +95,7 @@ class PredictionMixin(ClientBase):
             for part in read_file(file, lambda: self._expected_columns(text), whole=False):
                 carried = _select_carried(part.cells, as_list(carry))
                 prediction = to_prediction(self._query("Predict", pinned_ref, part, fields, rows_done))
-                pinned_ref = f"{name_of(text)}:{prediction.version}"
+                pinned_ref = f"{model_name_of(text)}:{prediction.version}"
                 rows_done += len(part.cells)
                 warnings.extend(prediction.warnings)
                 yield _join_columns(carried, prediction.to_arrow())
@@ -186,7 +186,7 @@ class PredictionMixin(ClientBase):
         self, method: str, ref: str, names: Names, cells: Cells, first_row: int, fields: dict[str, Any]
     ) -> Any:
         """Build the request for one part of a table. The server numbers the part's rows from `first_row`."""
-        min_revision = self._revisions.get(name_of(ref), 0)
+        min_revision = self._revisions.get(model_name_of(ref), 0)
         message = _REQUEST_CLASSES[method](ref=ref, min_revision=min_revision, first_row=first_row, **fields)
         try:
             write_table(message.table, names, cells)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._calls.base import ClientBase, Costs, Priors, Ref, ref_text
-from vicinal._data import append_column, training_table
+from vicinal._data import append_column, read_labelled_table
 from vicinal._jobs import Job
 from vicinal._model import Model
 from vicinal._parts import split_into_parts
@@ -126,7 +126,7 @@ class TrainingMixin(ClientBase):
         named_columns = [*(features or ()), *(keep or ()), *(column_types or ())]
         named_columns += [column for column in (id_column, group_column) if column]
         expected = ExpectedColumns([str(column) for column in named_columns])
-        table, target_name, source = training_table(data, target, features, lambda: expected)
+        table, target_name, source = read_labelled_table(data, target, features, lambda: expected)
 
         weight_column = None
         if are_class_weights(weights):

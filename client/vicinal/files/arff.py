@@ -18,7 +18,7 @@ from vicinal.files.columns import as_integers_if_whole
 from vicinal.files.java_dates import ISO_8601, to_strptime_format
 from vicinal.files.options import File
 from vicinal.files.parts import rows_per_part
-from vicinal.wire.arrow import check_width, column_of, table_of
+from vicinal.wire.arrow import build_column, build_table, check_width
 from vicinal.wire.arrow_types import ArrowColumn
 from vicinal_formats.metadata import IS_WEIGHT
 
@@ -173,11 +173,11 @@ def _build_table(attributes: list[_Attribute], instances: list[_Instance], *, wi
     if with_weights and any(instance.weight != 1 for instance in instances):
         field = pa.field(_WEIGHT_COLUMN, pa.float64(), metadata={IS_WEIGHT: b"true"})
         columns.append((field, pa.array([instance.weight for instance in instances], pa.float64())))
-    return table_of(columns)
+    return build_table(columns)
 
 
 def _build_column(attribute: _Attribute, values: list[Any]) -> ArrowColumn:
     array = pa.array(values, attribute.type)
     if attribute.type == pa.float64():
         array = as_integers_if_whole(array)
-    return column_of(attribute.name, array)
+    return build_column(attribute.name, array)

@@ -6,7 +6,7 @@ from unicodedata import normalize
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal.wire.arrow import table_of
+from vicinal.wire.arrow import build_table
 from vicinal.wire.arrow_types import to_sendable
 
 # pandas stores an index that has no name in columns whose names start like this.
@@ -19,7 +19,7 @@ def to_sendable_table(table: pa.Table) -> pa.Table:
     for field, array in zip(table.schema, table.columns, strict=True):
         if not field.name.startswith(_PANDAS_INDEX_PREFIX):
             columns.append(to_sendable(field, array))
-    return table_of(columns)
+    return build_table(columns)
 
 
 def as_integers_if_whole(numbers: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.files.options import ExpectedColumns, File
-from vicinal.wire.arrow import check_width, table_of
+from vicinal.wire.arrow import build_table, check_width
 from vicinal.wire.values import Array
 from vicinal_formats.format import ReadOptions
 from vicinal_formats.metadata import FROM_FILE, ORIGIN, with_options
@@ -61,7 +61,7 @@ def read_libsvm(path: Path, file: File, expected: ExpectedColumns) -> pa.Table:
     for index, values in zip(used_indices, features, strict=True):
         columns.append((pa.field(f"x{index}", pa.float64()), pa.array(values)))
     options = ReadOptions(first_index=0 if 0 in indices else 1)
-    return with_options(table_of(columns), options)
+    return with_options(build_table(columns), options)
 
 
 def _parse_lines(path: Path, file: File) -> _LibsvmEntries:

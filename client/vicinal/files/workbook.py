@@ -12,7 +12,7 @@ from vicinal.errors import InvalidArgument
 from vicinal.files.columns import as_integers_if_whole, normalize_cell
 from vicinal.files.layout import HEAD_ROWS, TableLayout, find_layout
 from vicinal.files.options import File, GetExpected
-from vicinal.wire.arrow import cell_as_text, column_of, mixed_column, table_of
+from vicinal.wire.arrow import build_column, build_table, cell_as_text, mixed_column
 from vicinal.wire.arrow_types import ArrowColumn
 from vicinal_formats.metadata import FROM_FILE, FROM_WORKBOOK
 
@@ -37,7 +37,7 @@ def read_sheet(path: Path, file: File, get_expected: GetExpected) -> tuple[pa.Ta
     first_record = head_indices[layout.rows_above - 1] + 1 if layout.rows_above else 0
     records = rows[first_record:]
     columns = [_build_column([row[index] for row in records]) for index in range(layout.width)]
-    return table_of(columns), layout
+    return build_table(columns), layout
 
 
 def _read_rows(path: Path, file: File) -> list[list[Any]]:
@@ -106,7 +106,7 @@ def _build_column(cells: Sequence[Any]) -> ArrowColumn:
         return mixed_column("", values, FROM_FILE)
     if types <= {int, float}:
         numbers = pa.array([None if value is None else float(value) for value in values], pa.float64())
-        return column_of("", as_integers_if_whole(numbers))
+        return build_column("", as_integers_if_whole(numbers))
     if types <= {date, datetime} or types == {bool}:
-        return column_of("", values)
+        return build_column("", values)
     return mixed_column("", values, FROM_WORKBOOK)

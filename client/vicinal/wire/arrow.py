@@ -30,13 +30,13 @@ def check_width(columns: int) -> None:
         raise ResourceExhausted(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
-def table_of(columns: Sequence[ArrowColumn]) -> pa.Table:
+def build_table(columns: Sequence[ArrowColumn]) -> pa.Table:
     """Build a table from columns, which keep their fields' metadata."""
     schema = pa.schema(field for field, _ in columns)
     return pa.Table.from_arrays([array for _, array in columns], schema=schema)
 
 
-def column_of(name: str, values: Any) -> ArrowColumn:
+def build_column(name: str, values: Any) -> ArrowColumn:
     """Build a column from a list, an array or a series. Values of mixed types go as text, for the server to read."""
     if _has_interval_categories(values):
         values = values.cat.rename_categories(str)
@@ -120,7 +120,7 @@ def read_ipc(data: bytes, *, validate: bool = True) -> pa.Table:
         if validate:
             if not _COMMON_TYPES.issuperset(table.schema.types):
                 columns = zip(table.schema, table.columns, strict=True)
-                table = table_of([blank_if_unsupported(field, array) for field, array in columns])
+                table = build_table([blank_if_unsupported(field, array) for field, array in columns])
             table.validate(full=True)
     except _IPC_ERRORS as error:
         raise InvalidArgument(f"`arrow` is not a valid Arrow IPC stream: {str(error)[:200]}") from None

@@ -5,7 +5,7 @@ import secrets
 _TOKEN_BYTES = 32
 
 
-def name_of(ref: str) -> str:
+def model_name_of(ref: str) -> str:
     """Return the model's name in a reference: "churn" for "churn", "churn:3" and "churn@production"."""
     return ref.partition(":")[0].partition("@")[0]
 

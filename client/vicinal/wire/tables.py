@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from vicinal.errors import InvalidArgument, ResourceExhausted
 from vicinal.v1 import table_pb2
-from vicinal.wire.arrow import check_width, column_of, read_ipc, table_of, write_ipc
+from vicinal.wire.arrow import build_column, build_table, check_width, read_ipc, write_ipc
 from vicinal.wire.values import UNSET_ADVICE, Array, read_array, read_value, write_array, write_scalars
 
 # The columns' names, or None if the columns go by position.
@@ -80,11 +80,11 @@ def read_table(message: table_pb2.Table, first_row: int = 0, loop: Loop = iter) 
     else:
         raise InvalidArgument("The table has no rows. Send `rows`, `matrix` or `arrow`.")
     if names:
-        check_names(names)
+        check_unique_names(names)
     return names, cells
 
 
-def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
+def check_unique_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """Return the names, unless two columns have the same one."""
     if len(set(names)) < len(names):
         counts = Counter(names)
@@ -160,9 +160,9 @@ def to_arrow(names: Names, cells: Cells) -> pa.Table:
         holds_floats = False
     column_names = list(names or position_names(len(columns)))
     if holds_floats:
-        # NaN already means missing. `column_of` would look for it, which takes longer than all the rest.
+        # NaN already means missing. `build_column` would look for it, which takes longer than all the rest.
         return pa.table([pa.array(values) for values in columns], column_names)
-    return table_of([column_of(name, values) for name, values in zip(column_names, columns, strict=False)])
+    return build_table([build_column(name, values) for name, values in zip(column_names, columns, strict=False)])
 
 
 def _transpose(matrix: Array) -> Array:

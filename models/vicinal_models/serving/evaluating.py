@@ -46,7 +46,7 @@ class Scored(NamedTuple):
     warnings: list[DataWarning]
 
 
-class _Part(NamedTuple):
+class _ScoredBatch(NamedTuple):
     """The rows with a target in one part of the caller's table."""
 
     truth: Array
@@ -88,7 +88,7 @@ class Evaluator:
         self._scored_by = scored_by
         # Labels that the model lacks join at the end.
         self._index_of_label = {label: index for index, label in enumerate(model.task.labels)}
-        self._parts: list[_Part] = []
+        self._parts: list[_ScoredBatch] = []
         self._warnings: dict[tuple[str, str | None], DataWarning] = {}
         self._rows = 0
 
@@ -121,7 +121,7 @@ class Evaluator:
         values, probabilities = prediction.estimate
         answers = Estimate(values[rows], None if probabilities is None else probabilities[rows])
         hashes = hashes_of(prediction.table.to_matrix())[rows]
-        self._parts.append(_Part(self._encode_truth(outcomes.target), answers, hashes))
+        self._parts.append(_ScoredBatch(self._encode_truth(outcomes.target), answers, hashes))
         about_rows = [warning for warning in outcomes.warnings if warning.rows]
         for warning in prediction.warnings + about_rows:
             self._add_warning(warning)

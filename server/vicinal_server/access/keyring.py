@@ -69,7 +69,7 @@ class Keyring:
             previous = self._by_digest
             valid = {
                 key.digest: previous.get(key.digest) or Caller(key.label, key.permissions.split(), key.models.split())
-                for key in keys.all_of(connection)
+                for key in keys.list_all(connection)
                 if key.revoked is None
             }
             self._by_digest = valid

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from vicinal.errors import PermissionDenied, Unauthenticated
-from vicinal.wire.names import name_of
+from vicinal.wire.names import model_name_of
 from vicinal_models.core.errors import quote
 
 PREDICT = "predict"
@@ -53,7 +53,7 @@ class Caller:
 
     def require_model(self, ref: str) -> None:
         """Raise unless the key is for the model that a reference names."""
-        name = name_of(ref)
+        name = model_name_of(ref)
         if not self.covers(name):
             raise PermissionDenied(f"This key is not for the model {quote(name)}.")
 

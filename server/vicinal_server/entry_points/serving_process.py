@@ -12,7 +12,7 @@ from pathlib import Path
 
 from vicinal.errors import FailedPrecondition
 from vicinal.support.settings import Settings
-from vicinal_server.monitoring.calls import Watcher
+from vicinal_server.monitoring.calls import CallMonitor
 from vicinal_server.process.logs import log
 from vicinal_server.rpc.server import GrpcServer
 from vicinal_server.scheduling.admission import AdmissionControl
@@ -56,7 +56,7 @@ def _set_up_keys(service: Service, settings: Settings) -> None:
         log.warning("Keys and rows reach %s unencrypted, unless a proxy in front has TLS.", settings.host)
 
 
-def _start_monitoring(service: Service, settings: Settings) -> Watcher:
+def _start_monitoring(service: Service, settings: Settings) -> CallMonitor:
     """Start the metrics and the traces that are asked for. Their libraries are imported only then."""
     metrics = None
     if settings.metrics_port is not None:
@@ -68,14 +68,14 @@ def _start_monitoring(service: Service, settings: Settings) -> Watcher:
         from vicinal_server.monitoring.traces import Traces
 
         traces = Traces(settings.otlp_endpoint)
-    return Watcher(metrics, traces)
+    return CallMonitor(metrics, traces)
 
 
 async def _serve(service: Service, settings: Settings, announce: Callable[[int], None]) -> None:
-    watcher = _start_monitoring(service, settings)
-    admission_control = AdmissionControl(service.keyring, watcher, settings.max_calls)
+    monitor = _start_monitoring(service, settings)
+    admission_control = AdmissionControl(service.keyring, monitor, settings.max_calls)
     scheduler = Scheduler(service.dispatcher, settings.max_calls)
-    server = GrpcServer(settings, scheduler, admission_control, watcher)
+    server = GrpcServer(settings, scheduler, admission_control, monitor)
     stop_requested = _event_set_by_signals()
     await server.start()
 
@@ -109,7 +109,7 @@ def _event_set_by_signals() -> asyncio.Event:
 
 async def _get_ready(service: Service, server: GrpcServer, announce: Callable[[int], None]) -> None:
     await asyncio.to_thread(service.routes.preload)
-    await asyncio.to_thread(service.runner.prepare)
+    await asyncio.to_thread(service.runner.prestart_worker)
     # A full collection holds the GIL while it visits every object, and most of those live as long as the process.
     gc.collect()
     gc.freeze()

@@ -30,15 +30,15 @@ def commit_change(backend: Backend, request: Any, name: str, change: Callable[[C
     """
 
     def write(connection: Connection) -> CommittedChange:
-        revision = versions.touch(connection, name)
+        revision = versions.bump_revision(connection, name)
         result = change(connection)
         pruned = removal.prune(connection, name)
-        if isinstance(result, removal.Removed):
+        if isinstance(result, removal.DeletedVersions):
             removed_versions = sorted(result.versions + pruned.versions)
             return CommittedChange(None, revision, removed_versions, result.digests + pruned.digests)
         return CommittedChange(result, revision, pruned.versions, pruned.digests)
 
-    committed = CommittedChange(*requests.once(backend.database, request, write))
+    committed = CommittedChange(*requests.write_once(backend.database, request, write))
     backend.routes.catch_up(name, committed.revision)
     # The change stands even if this fails: leftovers are swept later.
     with suppress(Unavailable, ResourceExhausted):

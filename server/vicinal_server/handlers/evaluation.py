@@ -58,7 +58,7 @@ def evaluate(backend: Backend, requests: Iterable[api.EvaluateRequest]) -> api.E
 def get_validation(backend: Backend, request: api.GetModelRequest) -> api.Evaluation:
     """Return a version's scores on the rows that its training held out, and its columns' profiles."""
 
-    def describe(stored: versions.Stored, manifest: Manifest, read: ReadSegment) -> api.Evaluation:
+    def describe(stored: versions.StoredVersion, manifest: Manifest, read: ReadSegment) -> api.Evaluation:
         review = _read_review(manifest, read)
         reply = api.Evaluation(name=stored.name, version=stored.version)
         scored = score_held_out(manifest.record, review)
@@ -88,7 +88,7 @@ def _label_type(record: Record) -> type | None:
 def _score(database: Database, ref: Ref, evaluator: Evaluator) -> Scored:
     """Score an evaluator's answers. The fingerprints of the training rows show how many of its rows were among them."""
 
-    def score(_: versions.Stored, manifest: Manifest, read: ReadSegment) -> Scored:
+    def score(_: versions.StoredVersion, manifest: Manifest, read: ReadSegment) -> Scored:
         review = _read_review(manifest, read)
         fingerprints = review.fingerprints
         if fingerprints is None:

@@ -41,7 +41,7 @@ def watch_job(backend: Backend, request: api.JobRequest) -> Iterator[api.Job]:
     last_sent = None
     last_sent_time = 0.0
     while True:
-        changes_seen = runner.changes
+        changes_seen = runner.ended_count
         job = get_job(backend, request)
         if job != last_sent or time.monotonic() - last_sent_time > _HEARTBEAT_SECONDS:
             last_sent = job
@@ -51,9 +51,9 @@ def watch_job(backend: Backend, request: api.JobRequest) -> Iterator[api.Job]:
             return
         if backend.stopped.is_set():
             raise Unavailable(f"The server is stopping. Job {job.id} goes on when one is back.")
-        with runner.changed:
-            if runner.changes == changes_seen:
-                runner.changed.wait(_POLL_SECONDS)
+        with runner.job_ended:
+            if runner.ended_count == changes_seen:
+                runner.job_ended.wait(_POLL_SECONDS)
 
 
 def list_jobs(backend: Backend, request: api.ListJobsRequest) -> api.ListJobsResponse:
@@ -94,10 +94,10 @@ def enqueue(backend: Backend, kind: str, name: str, request: Any) -> api.Job:
             upload_id = uploads.put(connection, inline_part)
         return queue.add(connection, kind, name, serialized_request, upload_id)
 
-    job_id = requests.once(backend.database, request, add)
+    job_id = requests.write_once(backend.database, request, add)
     # If this fails, the next poll takes the job.
     with suppress(VicinalError):
-        backend.runner.take_jobs()
+        backend.runner.claim_jobs()
     return get_job(backend, api.JobRequest(id=job_id))
 
 

@@ -25,7 +25,7 @@ def create_key(backend: Backend, request: api.CreateKeyRequest) -> api.Key:
 
 def list_keys(backend: Backend, request: api.ListKeysRequest) -> api.ListKeysResponse:
     with backend.database.read() as connection:
-        return api.ListKeysResponse(keys=map(outgoing.from_key, keys.all_of(connection)))
+        return api.ListKeysResponse(keys=map(outgoing.from_key, keys.list_all(connection)))
 
 
 def revoke_key(backend: Backend, request: api.RevokeKeyRequest) -> api.Key:

@@ -55,7 +55,7 @@ def export_model(backend: Backend, request: api.GetModelRequest) -> Iterator[api
     header = model_file.Header(name=stored.name, version=stored.version, tags=entry.tags)
     manifest, read = _self_contained(backend.database, stored)
     segments = (checked_segment(read(digest), digest) for digest in sorted(manifest.state.digests()))
-    with versions.reading(stored.name, stored.version):
+    with versions.translated_read_errors(stored.name, stored.version):
         for piece in model_file.write(header, manifest.to_bytes(), segments):
             for start in range(0, len(piece), _FILE_PART_BYTES):
                 yield api.FilePart(data=piece[start : start + _FILE_PART_BYTES])
@@ -69,7 +69,7 @@ def set_tags(backend: Backend, request: api.SetTagsRequest) -> api.Model:
         versions.set_tags(connection, ref.name, version, request.tags, request.remove)
         return version
 
-    version = requests.once(backend.database, request, write_tags)
+    version = requests.write_once(backend.database, request, write_tags)
     return get_model(backend, api.GetModelRequest(ref=str(Ref(ref.name, version))))
 
 
@@ -82,7 +82,7 @@ def delete_model(backend: Backend, request: api.DeleteModelRequest) -> api.Delet
             f"To delete all of them, give the bare name {ref.name} and `all`."
         )
 
-    def delete(connection: Connection) -> removal.Removed:
+    def delete(connection: Connection) -> removal.DeletedVersions:
         # This raises if there is no such version.
         versions.resolve(connection, ref)
         return removal.delete(connection, ref.name, ref.version, request.force, actor_of(request))
@@ -114,11 +114,11 @@ def _parse_page_token(token: str) -> Ref:
     return Ref(name, min(page_number(version), MAX_VERSION))
 
 
-def _self_contained(database: Database, stored: versions.Stored) -> tuple[Manifest, ReadSegment]:
+def _self_contained(database: Database, stored: versions.StoredVersion) -> tuple[Manifest, ReadSegment]:
     """Return a version's manifest and a reader of its segments, in a form that refers to no other version."""
     manifest = stored.manifest()
     if manifest.record.lineage is None:
-        return manifest, versions.reader(database, stored)
+        return manifest, versions.segment_reader(database, stored)
     ref = Ref(stored.name, stored.version)
     flat_manifest, segments = versions.use_stored(database, ref, lambda _, current, read: flattened(current, read))
     return flat_manifest, segments.__getitem__

@@ -23,9 +23,9 @@ _IDS_AT_ONCE = 2**15
 
 
 class _NewVersion(NamedTuple):
-    entry: versions.Entry
+    entry: versions.VersionEntry
     # What the name's retention rule deleted in the same transaction.
-    pruned: removal.Removed
+    pruned: removal.DeletedVersions
 
 
 def add_rows(backend: Backend, request: api.AddRowsRequest) -> api.Model:
@@ -61,7 +61,7 @@ def _update(
         return version
 
     with backend.update_locks.for_name(ref.name):
-        version = update.apply(lambda: requests.once(database, request, commit))
+        version = update.apply(lambda: requests.write_once(database, request, commit))
         if new_version is None:
             return _describe_stored(database, Ref(ref.name, version))
         entry, pruned = new_version
@@ -78,14 +78,14 @@ def _describe_stored(database: Database, ref: Ref) -> api.Model:
     with database.read() as connection:
         entry = versions.entry(connection, ref)
 
-    def read_own_batch(stored: versions.Stored, manifest: Manifest, read: ReadSegment) -> Batch | None:
+    def read_own_batch(stored: versions.StoredVersion, manifest: Manifest, read: ReadSegment) -> Batch | None:
         level = batches_of(manifest).get(stored.version)
         return None if level is None else read_batch(manifest.record, [level], read)
 
     return _describe(entry, versions.use_stored(database, ref, read_own_batch))
 
 
-def _describe(entry: versions.Entry, batch: Batch | None) -> api.Model:
+def _describe(entry: versions.VersionEntry, batch: Batch | None) -> api.Model:
     """Describe a version, with the ids of the rows in the batch that it added."""
     message = outgoing.from_entry(entry)
     if batch is None:

@@ -44,7 +44,7 @@ def import_model(backend: Backend, request: api.ImportModelRequest) -> api.Model
 def upload(backend: Backend, parts: Iterable[api.UploadRequest]) -> api.UploadResponse:
     """Store a table or a model file for a later call. It is refused at once if the job queue is full."""
     with backend.database.read() as connection:
-        queue.check_room(connection)
+        queue.check_capacity(connection)
     serialized_parts = _serialize_within_limit(parts, backend.settings.upload_bytes)
     return api.UploadResponse(upload_id=uploads.receive(backend.database, serialized_parts))
 

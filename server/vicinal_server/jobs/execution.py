@@ -94,7 +94,7 @@ def _import(database: Database, job: queue.Job) -> _NewModel:
 def _register(database: Database, job: queue.Job, model: _NewModel) -> None:
     """Add a model as its name's next version, in the transaction that completes its job."""
     with segments.write_staged(database, model.name, model.contents) as connection:
-        revision = versions.touch(connection, model.name)
+        revision = versions.bump_revision(connection, model.name)
         version = versions.add(connection, model.name, model.manifest, model.contents)
         if model.tags:
             versions.set_tags(connection, model.name, version, model.tags)
@@ -114,7 +114,7 @@ def _add_rows(database: Database, job: queue.Job) -> None:
     load_model = ModelCache(database, 0).get
     update = updates.Update(database, load_model, ref, make_change, check_text(request.actor, "`actor`"))
 
-    def write() -> removal.Removed:
+    def write() -> removal.DeletedVersions:
         with database.write() as connection:
             version, revision = update.commit(connection)
             return _complete_job(connection, job, ref.name, version, revision)
@@ -123,7 +123,9 @@ def _add_rows(database: Database, job: queue.Job) -> None:
     segments.sweep(database, ref.name, pruned.digests)
 
 
-def _complete_job(connection: Connection, job: queue.Job, name: str, version: int, revision: int) -> removal.Removed:
+def _complete_job(
+    connection: Connection, job: queue.Job, name: str, version: int, revision: int
+) -> removal.DeletedVersions:
     """Apply the name's retention rule and mark the job as succeeded. Return what the rule deleted."""
     pruned = removal.prune(connection, name)
     queue.succeed(connection, job.id, job.owner, name, version, revision)

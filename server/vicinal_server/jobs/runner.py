@@ -36,20 +36,20 @@ class JobRunner:
         self._idle_workers: list[WorkerHandle] = []
         self._job_threads: dict[str, threading.Thread] = {}
 
-        # Whenever a job ends here, `changes` rises and `changed` is notified. Jobs elsewhere must be polled for.
-        self.changed = threading.Condition()
-        self.changes = 0
+        # Whenever a job ends here, `ended_count` rises and `job_ended` is notified. Jobs elsewhere must be polled for.
+        self.job_ended = threading.Condition()
+        self.ended_count = 0
         # This counts the runs that have ended here, by the state that each left its job in.
         self.ended_by_state: Counter[str] = Counter()
 
-    def prepare(self) -> None:
+    def prestart_worker(self) -> None:
         """Start a worker ahead of the first job, so that the job need not wait for its imports."""
         with self._lock:
             has_workers = bool(self._idle_workers or self._job_threads)
             if self._is_accepting and self._max_running > 0 and not has_workers:
                 self._idle_workers.append(WorkerHandle(self._settings))
 
-    def take_jobs(self) -> None:
+    def claim_jobs(self) -> None:
         """Claim and start waiting jobs, until there are none or all workers are busy."""
         with self._lock:
             while self._is_accepting and len(self._job_threads) < self._max_running:
@@ -101,7 +101,7 @@ class JobRunner:
             self._free_slot(job, worker)
 
         with suppress(VicinalError):
-            self.take_jobs()
+            self.claim_jobs()
 
     def _acquire_worker(self) -> WorkerHandle:
         """Return an idle worker that is still alive, or else start one."""
@@ -127,9 +127,9 @@ class JobRunner:
         # If the database was unavailable, the job has not failed: its lease expires, and it is run again.
         if failure is not None and not isinstance(failure, Unavailable):
             self._record_failure(job, failure)
-        with self.changed:
-            self.changes += 1
-            self.changed.notify_all()
+        with self.job_ended:
+            self.ended_count += 1
+            self.job_ended.notify_all()
 
         with self._database.read() as connection:
             current = queue.get(connection, job.id)

@@ -16,7 +16,7 @@ from vicinal_server.messages import specs
 from vicinal_server.registry.aliases import Move
 from vicinal_server.registry.keys import Key
 from vicinal_server.registry.queue import Job
-from vicinal_server.registry.versions import Entry
+from vicinal_server.registry.versions import VersionEntry
 
 _MAX_CATEGORIES_SHOWN = 1000
 # The fields of a `Record` that have the same name and form in the `Model` message.
@@ -72,7 +72,7 @@ def from_record(record: Record) -> api.Model:
     return message
 
 
-def from_entry(entry: Entry) -> api.Model:
+def from_entry(entry: VersionEntry) -> api.Model:
     """Describe a version in the registry."""
     stored = entry.stored
     try:

@@ -20,7 +20,7 @@ _UNIDENTIFIED = Caller("", [])
 _LOG_INTERVAL_SECONDS = 1
 
 
-class Call:
+class CallRecord:
     """This holds what is known of one call. Those who handle it fill in the attributes as they learn them."""
 
     caller = _UNIDENTIFIED
@@ -36,7 +36,7 @@ class Call:
         self.started = time.perf_counter()
 
 
-class Watcher:
+class CallMonitor:
     """This is told when each call begins and ends, and passes that on to the metrics, the traces and the log."""
 
     def __init__(self, metrics: "Metrics | None", traces: "Traces | None") -> None:
@@ -45,14 +45,14 @@ class Watcher:
         # The keys are (method, status code).
         self._last_logged: dict[tuple[str, str], float] = {}
 
-    def began(self, method: str, full_name: str, headers: Mapping[str, Any]) -> Call:
+    def begin(self, method: str, full_name: str, headers: Mapping[str, Any]) -> CallRecord:
         """Start the record of a call. `full_name` includes the service, as in `vicinal.v1.ModelService/Predict`."""
-        call = Call(method)
+        call = CallRecord(method)
         if self._traces is not None:
             call.span = self._traces.start_span(full_name, headers)
         return call
 
-    def ended(self, call: Call) -> None:
+    def end(self, call: CallRecord) -> None:
         """Record how a call ended."""
         now = time.perf_counter()
         code = "OK" if call.failure is None else call.failure.code
@@ -64,7 +64,7 @@ class Watcher:
         if call.failure is not None:
             self._log_failure(call, call.failure, now)
 
-    def _log_failure(self, call: Call, failure: VicinalError, now: float) -> None:
+    def _log_failure(self, call: CallRecord, failure: VicinalError, now: float) -> None:
         kind = (call.method, failure.code)
         if now - self._last_logged.get(kind, -math.inf) < _LOG_INTERVAL_SECONDS:
             return

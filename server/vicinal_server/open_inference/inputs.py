@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from vicinal.errors import InvalidArgument
-from vicinal.wire.arrow import column_of, table_of
-from vicinal.wire.tables import check_names, check_size
+from vicinal.wire.arrow import build_column, build_table
+from vicinal.wire.tables import check_size, check_unique_names
 from vicinal.wire.values import Array
 from vicinal_models.core.errors import quote
 from vicinal_models.core.table import RawTable
@@ -52,7 +52,7 @@ def _from_matrix(array: Array, record: Record) -> RawTable:
 def _from_columns(tensors: list[Any], raw_contents: list[bytes], record: Record) -> RawTable:
     """Return the rows of tensors that are each named after a column."""
     check_size(1, len(tensors))
-    names = check_names(tuple(tensor.name for tensor in tensors))
+    names = check_unique_names(tuple(tensor.name for tensor in tensors))
     sequence_names = {column.name for column in record.columns if column.channels}
     arrays = [
         read_tensor(tensor, raw_contents[index] if raw_contents else None) for index, tensor in enumerate(tensors)
@@ -73,7 +73,7 @@ def _to_cells(names: Sequence[str], columns: list[Array]) -> list[list[Any]] | p
     if sum(column.size for column in columns) <= _MAX_CELLS_AS_ROWS:
         return [list(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
     arrow_columns = [
-        column_of(name, column if column.ndim == 1 else column.tolist())
+        build_column(name, column if column.ndim == 1 else column.tolist())
         for name, column in zip(names, columns, strict=True)
     ]
-    return table_of(arrow_columns)
+    return build_table(arrow_columns)

@@ -101,7 +101,7 @@ class Database:
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
 
-    def hurry(self, after: float) -> None:
+    def begin_shutdown(self, after: float) -> None:
         """Shorten the wait for PostgreSQL's responses from `after` seconds on, so that it cannot hold up a shutdown."""
         self._shutdown_deadline = min(self._shutdown_deadline, time.monotonic() + after)
 

@@ -27,7 +27,7 @@ from vicinal_server.registry.throttle import WriteThrottle
 _TRANSACTION_SECONDS = 0.05
 
 
-class _BatchReplacement(NamedTuple):
+class _PlannedErasure(NamedTuple):
     """This pairs a stored batch with the same batch less its erased rows."""
 
     old: Level
@@ -36,7 +36,7 @@ class _BatchReplacement(NamedTuple):
     contents: dict[str, bytes]
 
 
-def due(database: Database) -> list[str]:
+def pending_names(database: Database) -> list[str]:
     """List the names that are marked for erasure."""
     with database.read() as connection:
         return list(connection.scalars(sa.select(names.c.name).where(names.c.erasure_due.is_not(None))))
@@ -58,14 +58,14 @@ def erase(database: Database, name: str) -> None:
     # If a segment has gone, another replica is erasing too. If it is damaged, its versions must be deleted first.
     with suppress(DamagedModel):
         for old, new, contents in erasures(list(manifests.values()), read_segment):
-            _replace_in_all_versions(database, name, _BatchReplacement(old, new, contents), set(manifests))
+            _replace_in_all_versions(database, name, _PlannedErasure(old, new, contents), set(manifests))
         with database.write() as connection:
             # If a deletion has marked the name again meanwhile, that mark stays.
             update = names.update().where(names.c.name == name, names.c.erasure_due == marked_at)
             connection.execute(update.values(erasure_due=None))
 
 
-def _readable_manifests(stored_versions: Sequence[versions.Stored]) -> dict[int, Manifest]:
+def _readable_manifests(stored_versions: Sequence[versions.StoredVersion]) -> dict[int, Manifest]:
     """Return the manifests by version number, leaving out those that are damaged or from a later release."""
     manifests = {}
     for stored in stored_versions:
@@ -74,7 +74,7 @@ def _readable_manifests(stored_versions: Sequence[versions.Stored]) -> dict[int,
     return manifests
 
 
-def _replace_in_all_versions(database: Database, name: str, replacement: _BatchReplacement, eligible: set[int]) -> None:
+def _replace_in_all_versions(database: Database, name: str, replacement: _PlannedErasure, eligible: set[int]) -> None:
     """Replace a batch in the `eligible` versions, which are those known not to use the erased rows.
 
     It goes from the oldest version to the newest, in as many short transactions as it takes. A concurrent update adds
@@ -104,7 +104,7 @@ def _replace_in_all_versions(database: Database, name: str, replacement: _BatchR
 
 
 def _replace_in_version(
-    connection: Connection, stored: versions.Stored, replacement: _BatchReplacement, eligible: set[int]
+    connection: Connection, stored: versions.StoredVersion, replacement: _PlannedErasure, eligible: set[int]
 ) -> None:
     """Replace the batch in one version if that is eligible. A child of an eligible version is added to `eligible`."""
     manifest = _readable_manifests([stored]).get(stored.version)

@@ -56,7 +56,7 @@ def revoke(connection: Connection, key_id: str) -> Key:
     return _get(connection, key_id)
 
 
-def all_of(connection: Connection) -> list[Key]:
+def list_all(connection: Connection) -> list[Key]:
     """List all keys, including the revoked ones, oldest first."""
     return list(connection.execute(keys.select().order_by(keys.c.created)))
 

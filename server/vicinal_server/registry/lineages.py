@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from vicinal_server.registry.tables import lineages, names
 
 
-class Tip(NamedTuple):
+class LineageTip(NamedTuple):
     """The tip is the state of a lineage after its latest update, on whichever branch."""
 
     version: int
@@ -21,16 +21,16 @@ class Tip(NamedTuple):
     has_removals: bool
 
 
-def tip(connection: Connection, name: str, trained: int) -> Tip | None:
+def tip(connection: Connection, name: str, trained: int) -> LineageTip | None:
     """Return the tip of the lineage that starts at version `trained`, or None if that has never been updated."""
     query = sa.select(lineages.c.last_version, lineages.c.next_serial, lineages.c.removals)
     row = connection.execute(query.where(lineages.c.name == name, lineages.c.trained == trained)).first()
     if row is None:
         return None
-    return Tip(row.last_version, row.next_serial, bool(row.removals))
+    return LineageTip(row.last_version, row.next_serial, bool(row.removals))
 
 
-def advance(connection: Connection, name: str, trained: int, to: Tip) -> None:
+def advance(connection: Connection, name: str, trained: int, to: LineageTip) -> None:
     """Store the new tip of the lineage that starts at version `trained`."""
     values = {"last_version": to.version, "next_serial": to.next_serial, "removals": int(to.has_removals)}
     update = lineages.update().where(lineages.c.name == name, lineages.c.trained == trained).values(**values)

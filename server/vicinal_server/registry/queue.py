@@ -38,7 +38,7 @@ def count_unfinished(connection: Connection) -> dict[str, int]:
     return counts
 
 
-def check_room(connection: Connection) -> None:
+def check_capacity(connection: Connection) -> None:
     """Raise `ResourceExhausted` if the queue is full."""
     waiting = sum(count_unfinished(connection).values())
     if waiting >= _MAX_UNFINISHED:
@@ -47,7 +47,7 @@ def check_room(connection: Connection) -> None:
 
 def add(connection: Connection, kind: str, name: str, request: bytes, upload: str) -> str:
     """Queue a job, and return its id. `request` is the serialized message, and `upload` is the id of its input."""
-    check_room(connection)
+    check_capacity(connection)
     job_id = uuid.uuid4().hex[:16]
     insert = jobs.insert().values(
         id=job_id,
@@ -142,7 +142,7 @@ def cancel(connection: Connection, job_id: str) -> Job:
     return get(connection, job_id)
 
 
-def forget_old(connection: Connection) -> None:
+def delete_expired(connection: Connection) -> None:
     """Delete the finished jobs that are past their retention period."""
     connection.execute(jobs.delete().where(jobs.c.ended < now(connection) - _RETENTION_SECONDS))
 

@@ -18,14 +18,14 @@ from vicinal_server.registry.tables import names, versions
 _DELETE_BATCH_SIZE = 2000
 
 
-class Removed(NamedTuple):
+class DeletedVersions(NamedTuple):
     """These are the numbers of the deleted versions, and the digests of the segments that they used."""
 
     versions: list[int]
     digests: list[str]
 
 
-def delete(connection: Connection, name: str, version: int | None, force: bool, actor: str) -> Removed:
+def delete(connection: Connection, name: str, version: int | None, force: bool, actor: str) -> DeletedVersions:
     """Delete one version of a name. If `version` is None, delete them all, and the retention rule too.
 
     It takes `force` to delete a version that an alias points at or would roll back to. An alias goes with its version.
@@ -55,14 +55,14 @@ def set_retention(connection: Connection, name: str, keep_last: int | None) -> N
     connection.execute(names.update().where(names.c.name == name).values(keep_last=keep_last))
 
 
-def prune(connection: Connection, name: str) -> Removed:
+def prune(connection: Connection, name: str) -> DeletedVersions:
     """Apply a name's retention rule. Versions that an alias points at or would roll back to are always kept."""
     keep_last = connection.scalar(sa.select(names.c.keep_last).where(names.c.name == name))
     if not keep_last:
-        return Removed([], [])
+        return DeletedVersions([], [])
     expired = _numbers_newest_first(connection, name)[keep_last:]
     if not expired:
-        return Removed([], [])
+        return DeletedVersions([], [])
     targets, rollback_targets = aliases.protected_versions(connection, name)
     protected = {*targets.values(), *rollback_targets.values()}
     return _delete_versions(connection, name, [version for version in expired if version not in protected])
@@ -73,7 +73,7 @@ def _numbers_newest_first(connection: Connection, name: str) -> list[int]:
     return list(connection.scalars(query))
 
 
-def _delete_versions(connection: Connection, name: str, numbers: Sequence[int]) -> Removed:
+def _delete_versions(connection: Connection, name: str, numbers: Sequence[int]) -> DeletedVersions:
     digests = set()
     for start in range(0, len(numbers), _DELETE_BATCH_SIZE):
         batch = numbers[start : start + _DELETE_BATCH_SIZE]
@@ -82,4 +82,4 @@ def _delete_versions(connection: Connection, name: str, numbers: Sequence[int]) 
         connection.execute(versions.delete().where(versions.c.name == name, versions.c.version.in_(batch)))
     if numbers:
         lineages.schedule_erasure(connection, name)
-    return Removed(sorted(numbers), sorted(digests))
+    return DeletedVersions(sorted(numbers), sorted(digests))

@@ -17,7 +17,7 @@ _RETENTION_SECONDS = 24 * 3600
 _FIELDS_THAT_VARY_ON_RETRY = ("actor", "upload_id")
 
 
-def once(database: Database, request: Any, write: Callable[[Connection], Any]) -> Any:
+def write_once(database: Database, request: Any, write: Callable[[Connection], Any]) -> Any:
     """Run `write` in a write transaction and return its outcome, which must be serializable as JSON.
 
     If the protobuf message `request` repeats an earlier one, `write` is not run, and the earlier outcome is returned as
@@ -43,7 +43,7 @@ def once(database: Database, request: Any, write: Callable[[Connection], Any]) -
     return json.loads(earlier.outcome)
 
 
-def forget_old(connection: Connection) -> None:
+def delete_expired(connection: Connection) -> None:
     """Delete the outcomes that are past their retention period."""
     connection.execute(requests.delete().where(requests.c.time < now(connection) - _RETENTION_SECONDS))
 

@@ -27,7 +27,7 @@ _MAX_POLL_SECONDS = 0.05
 _POLL_BACKOFF = 1.5
 
 
-class Turn:
+class UpdateTicket:
     """This is one update's ticket in its name's queue. It joins at the first `wait`, and leaves when `with` ends."""
 
     def __init__(self, database: Database, name: str) -> None:
@@ -46,7 +46,7 @@ class Turn:
             with suppress(VicinalError), self._database.write() as connection:
                 connection.execute(turns.delete().where(turns.c.number == self._number))
 
-    def is_due(self, connection: Connection) -> bool:
+    def is_first(self, connection: Connection) -> bool:
         """Tell whether no other update is ahead of this one. Until it joins the queue, all that are in it are ahead."""
         ahead = sa.select(turns.c.number).where(turns.c.name == self._name, turns.c.lease_until > now(connection))
         if self._number is not None:
@@ -60,7 +60,7 @@ class Turn:
         delay = _MIN_POLL_SECONDS
         while True:
             with self._database.read() as connection:
-                if self.is_due(connection):
+                if self.is_first(connection):
                     return
             time.sleep(delay)
             delay = min(_POLL_BACKOFF * delay, _MAX_POLL_SECONDS)

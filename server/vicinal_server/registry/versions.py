@@ -33,11 +33,11 @@ SegmentReader = Callable[[str], bytes]
 _MAX_NAMES_TO_SUGGEST_FROM = 1000
 
 
-class Rewritten(Exception):
+class VersionRewritten(Exception):
     """An erasure rewrote a version while it was being read. Reading it again from the start will work."""
 
 
-class Stored(NamedTuple):
+class StoredVersion(NamedTuple):
     """This is a version's row in the table `versions`."""
 
     name: str
@@ -51,23 +51,23 @@ class Stored(NamedTuple):
 
     def manifest(self) -> Manifest:
         """Verify the manifest's checksum, and parse it."""
-        with reading(self.name, self.version):
+        with translated_read_errors(self.name, self.version):
             if digest(self.manifest_bytes) != self.checksum:
                 raise DamagedModel("its manifest fails its checksum")
             return Manifest.parse(self.manifest_bytes)
 
 
-class Entry(NamedTuple):
+class VersionEntry(NamedTuple):
     """This is a version with its mutable metadata. `keep_last` and `revision` belong to its name."""
 
-    stored: Stored
+    stored: StoredVersion
     aliases: list[str]
     tags: dict[str, str]
     keep_last: int | None
     revision: int
 
 
-def touch(connection: Connection, name: str) -> int:
+def bump_revision(connection: Connection, name: str) -> int:
     """Increment the registry's revision, stamp the name with it, and return it. A new name gets its row here.
 
     Replicas poll the revision, so a transaction must call this if it changes what a reference means.
@@ -128,54 +128,54 @@ def _not_found(connection: Connection, ref: Ref) -> NotFound:
     return NotFound(f"{ref.name} has no version {ref.version}. Its newest is {newest}.")
 
 
-def read(connection: Connection, ref: Ref) -> Stored:
+def read(connection: Connection, ref: Ref) -> StoredVersion:
     """Return the version that a reference means."""
     # Retention may delete the version between the two statements. The reference then means another, or none.
     while True:
         version, _ = resolve(connection, ref)
         row = connection.execute(versions.select().where(of_version(versions, ref.name, version))).first()
         if row is not None:
-            return Stored(*row)
+            return StoredVersion(*row)
 
 
-def read_all(connection: Connection, name: str) -> list[Stored]:
+def read_all(connection: Connection, name: str) -> list[StoredVersion]:
     """Return all versions of a name, oldest first."""
     rows = connection.execute(versions.select().where(versions.c.name == name).order_by(versions.c.version))
-    return [Stored(*row) for row in rows]
+    return [StoredVersion(*row) for row in rows]
 
 
-def read_next(connection: Connection, name: str, after: int) -> Stored | None:
+def read_next(connection: Connection, name: str, after: int) -> StoredVersion | None:
     """Return a name's first version with a number above `after`, if there is one."""
     later = versions.select().where(versions.c.name == name, versions.c.version > after)
     row = connection.execute(later.order_by(versions.c.version).limit(1)).first()
-    return None if row is None else Stored(*row)
+    return None if row is None else StoredVersion(*row)
 
 
-def entry(connection: Connection, ref: Ref) -> Entry:
+def entry(connection: Connection, ref: Ref) -> VersionEntry:
     """Return the version that a reference means, with its aliases and tags."""
     return _with_metadata(connection, [read(connection, ref)])[0]
 
 
 def page(
     connection: Connection, equal: Mapping[str, str], tagged: Mapping[str, str], after: Ref | None, size: int
-) -> tuple[list[Entry], Ref | None]:
+) -> tuple[list[VersionEntry], Ref | None]:
     """Return up to `size` versions that follow `after`, and the `after` of the next page if there is one.
 
     `equal` has the values that columns must have, where "" allows any. `tagged` has the tags that a version must have.
     """
     keys, cursor = select_page(connection, equal, tagged, after, size)
     rows = connection.execute(versions.select().where(of_versions(versions, keys))).all()
-    return _with_metadata(connection, sorted(Stored(*row) for row in rows)), cursor
+    return _with_metadata(connection, sorted(StoredVersion(*row) for row in rows)), cursor
 
 
-def _with_metadata(connection: Connection, listed: Sequence[Stored]) -> list[Entry]:
+def _with_metadata(connection: Connection, listed: Sequence[StoredVersion]) -> list[VersionEntry]:
     query = sa.select(names.c.name, names.c.keep_last, names.c.revision)
     query = query.where(names.c.name.in_({stored.name for stored in listed}))
     name_rows = {row.name: row for row in connection.execute(query)}
     entries = {}
     for stored in listed:
         name_row = name_rows[stored.name]
-        entries[stored.name, stored.version] = Entry(stored, [], {}, name_row.keep_last, name_row.revision)
+        entries[stored.name, stored.version] = VersionEntry(stored, [], {}, name_row.keep_last, name_row.revision)
 
     keys = list(entries)
     for row in connection.execute(aliases.select().where(of_versions(aliases, keys)).order_by(aliases.c.alias)):
@@ -209,7 +209,7 @@ def next_number(connection: Connection, name: str) -> int:
 
 
 def add(connection: Connection, name: str, manifest: Manifest, contents: Mapping[str, bytes]) -> int:
-    """Add a name's next version, and return its number. The transaction must have called `touch` for the name."""
+    """Add a name's next version, and return its number. The transaction must have called `bump_revision`."""
     increment = names.update().where(names.c.name == name).values(last_version=names.c.last_version + 1)
     version: int = connection.execute(increment.returning(names.c.last_version)).scalar_one()
     insert = versions.insert().values(
@@ -251,7 +251,7 @@ def set_tags(
 
 
 @contextmanager
-def reading(name: str, version: int) -> Iterator[None]:
+def translated_read_errors(name: str, version: int) -> Iterator[None]:
     """Translate a failure to read a stored version into an error that names the version."""
     try:
         yield
@@ -263,10 +263,10 @@ def reading(name: str, version: int) -> Iterator[None]:
         raise FailedPrecondition(f"{name}:{version} is from a later release: {error}.") from None
 
 
-def reader(database: Database, stored: Stored) -> SegmentReader:
+def segment_reader(database: Database, stored: StoredVersion) -> SegmentReader:
     """Return a function that reads a version's segments, each in a transaction of its own.
 
-    It raises `NotFound` if the version has been deleted meanwhile, and `Rewritten` if it has been rewritten.
+    It raises `NotFound` if the version has been deleted meanwhile, and `VersionRewritten` if it has been rewritten.
     """
 
     def read_segment(segment_digest: str) -> bytes:
@@ -276,16 +276,16 @@ def reader(database: Database, stored: Stored) -> SegmentReader:
         with database.read() as connection:
             current = read(connection, Ref(stored.name, stored.version))
             if current.checksum != stored.checksum:
-                raise Rewritten
+                raise VersionRewritten
         raise DamagedModel(f"segment {segment_digest[:12]} is missing")
 
     return read_segment
 
 
-def use_stored(database: Database, ref: Ref, use: Callable[[Stored, Manifest, SegmentReader], T]) -> T:
+def use_stored(database: Database, ref: Ref, use: Callable[[StoredVersion, Manifest, SegmentReader], T]) -> T:
     """Return `use(version, manifest, read_segment)`. If the version is rewritten meanwhile, `use` is called again."""
     while True:
         with database.read() as connection:
             stored = read(connection, ref)
-        with suppress(Rewritten), reading(stored.name, stored.version):
-            return use(stored, stored.manifest(), reader(database, stored))
+        with suppress(VersionRewritten), translated_read_errors(stored.name, stored.version):
+            return use(stored, stored.manifest(), segment_reader(database, stored))

@@ -10,14 +10,14 @@ from grpc_health.v1 import health_pb2
 
 from vicinal.errors import VicinalError
 from vicinal_server.access.permissions import ADMIN, ANY_KEY
-from vicinal_server.monitoring.calls import Call, Watcher
+from vicinal_server.monitoring.calls import CallMonitor, CallRecord
 from vicinal_server.rpc.status import abort
 from vicinal_server.scheduling.admission import AdmissionControl
 from vicinal_server.scheduling.fair_queue import traffic
 from vicinal_server.service.methods import METHODS, Admission
 
 # The interceptor and a call's handler run in the same task, and share its record through this.
-CURRENT_CALL: ContextVar[Call] = ContextVar("call")
+CURRENT_CALL: ContextVar[CallRecord] = ContextVar("call")
 
 
 class _AdmissionRule(NamedTuple):
@@ -51,9 +51,9 @@ _RULES[_REFLECTION_PATH] = _rule_for_path(_REFLECTION_PATH, ANY_KEY, Admission.R
 class AdmissionInterceptor(grpc.aio.ServerInterceptor):
     """It lets health checks straight through. Any other call is measured, and then admitted or refused."""
 
-    def __init__(self, admission_control: AdmissionControl, watcher: Watcher) -> None:
+    def __init__(self, admission_control: AdmissionControl, monitor: CallMonitor) -> None:
         self._admission_control = admission_control
-        self._watcher = watcher
+        self._monitor = monitor
 
     async def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
         traffic.last_arrival = time.perf_counter()
@@ -64,7 +64,7 @@ class AdmissionInterceptor(grpc.aio.ServerInterceptor):
         # A method that someone adds to the server without a rule is for admins only.
         rule = _RULES.get(path) or _rule_for_path(path, ADMIN, Admission.REGISTRY)
         headers = dict(handler_call_details.invocation_metadata)
-        call = self._watcher.began(rule.name, rule.full_name, headers)
+        call = self._monitor.begin(rule.name, rule.full_name, headers)
         CURRENT_CALL.set(call)
         try:
             self._admission_control.admit(call, headers.get("authorization", ""), rule.permission, rule.admission)
@@ -73,7 +73,7 @@ class AdmissionInterceptor(grpc.aio.ServerInterceptor):
         return handler
 
 
-def _refusing_handler(call: Call, error: VicinalError) -> Any:
+def _refusing_handler(call: CallRecord, error: VicinalError) -> Any:
     async def refuse(_: Any, context: Any) -> None:
         await abort(call, context, error)
 

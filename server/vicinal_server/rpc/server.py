@@ -10,7 +10,7 @@ from vicinal.errors import FailedPrecondition
 from vicinal.support.settings import Settings
 from vicinal.support.tls import read_pem
 from vicinal.wire.tables import MAX_MESSAGE_BYTES
-from vicinal_server.monitoring.calls import Watcher
+from vicinal_server.monitoring.calls import CallMonitor
 from vicinal_server.open_inference.protocol import POOL
 from vicinal_server.rpc.adapters import add_methods
 from vicinal_server.rpc.interceptor import AdmissionInterceptor
@@ -28,9 +28,9 @@ class GrpcServer:
     """A server that is bound to its `port`, and takes calls once it is started."""
 
     def __init__(
-        self, settings: Settings, scheduler: Scheduler, admission_control: AdmissionControl, watcher: Watcher
+        self, settings: Settings, scheduler: Scheduler, admission_control: AdmissionControl, monitor: CallMonitor
     ) -> None:
-        interceptor = AdmissionInterceptor(admission_control, watcher)
+        interceptor = AdmissionInterceptor(admission_control, monitor)
         self._server = grpc.aio.server(interceptors=[interceptor], options=_server_options(settings))
         add_methods(self._server, scheduler, admission_control)
         self._health = health.aio.HealthServicer()

@@ -9,10 +9,10 @@ from google.rpc import error_details_pb2, status_pb2
 from vicinal.errors import Cancelled, Overloaded, Unavailable, VicinalError
 from vicinal_models.compute.pacing import Stopped
 from vicinal_server.core.failures import for_caller
-from vicinal_server.monitoring.calls import Call
+from vicinal_server.monitoring.calls import CallRecord
 
 
-async def abort(call: Call, context: Any, error: BaseException) -> NoReturn:
+async def abort(call: CallRecord, context: Any, error: BaseException) -> NoReturn:
     """Record why a call failed, and tell its caller, unless that has gone."""
     if not isinstance(error, Exception) or context.cancelled() or context.done():
         call.failure = Cancelled("The caller gave up.")

@@ -5,7 +5,7 @@ import time
 
 from vicinal.errors import Overloaded, VicinalError
 from vicinal_server.access.keyring import Keyring
-from vicinal_server.monitoring.calls import Call, Watcher
+from vicinal_server.monitoring.calls import CallMonitor, CallRecord
 from vicinal_server.service.methods import Admission
 
 MAX_STREAMS = 1000
@@ -32,9 +32,9 @@ class _ConcurrencyLimit:
 class AdmissionControl:
     """The limits of one serving process, which all its transports share. Only the event loop's thread uses it."""
 
-    def __init__(self, keyring: Keyring, watcher: Watcher, max_calls: int) -> None:
+    def __init__(self, keyring: Keyring, monitor: CallMonitor, max_calls: int) -> None:
         self._keyring = keyring
-        self._watcher = watcher
+        self._monitor = monitor
         registry_limit = _ConcurrencyLimit(MAX_REGISTRY_CALLS, "calls to the registry")
         self._limits = {
             Admission.PREDICTION: _ConcurrencyLimit(max_calls, "predictions"),
@@ -46,7 +46,7 @@ class AdmissionControl:
         self._delayed_calls = 0
         self._delayed_bytes = 0
 
-    def admit(self, call: Call, authorization: str, permission: str, admission: Admission) -> None:
+    def admit(self, call: CallRecord, authorization: str, permission: str, admission: Admission) -> None:
         """Set a call's caller from its `authorization` header, and give it a slot; or raise why it is refused.
 
         The call keeps its slot until the current task ends. Its end is then reported, as a refusal is at once.
@@ -59,12 +59,12 @@ class AdmissionControl:
                 raise Overloaded(limit.message)
         except VicinalError as error:
             call.failure = error
-            self._watcher.ended(call)
+            self._monitor.end(call)
             raise
 
         def end(_: object) -> None:
             limit.free += 1
-            self._watcher.ended(call)
+            self._monitor.end(call)
 
         limit.free -= 1
         task = asyncio.current_task()

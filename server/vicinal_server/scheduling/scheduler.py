@@ -8,10 +8,10 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from vicinal.errors import Cancelled
-from vicinal.wire.names import name_of
+from vicinal.wire.names import model_name_of
 from vicinal_server.access.permissions import Caller
 from vicinal_server.handlers.model_rpc import ModelRpc
-from vicinal_server.monitoring.calls import Call
+from vicinal_server.monitoring.calls import CallRecord
 from vicinal_server.scheduling.admission import MAX_REGISTRY_CALLS, MAX_STREAMS
 from vicinal_server.scheduling.compute_pool import ComputePool
 from vicinal_server.scheduling.fair_queue import CoreClaim
@@ -60,7 +60,7 @@ class Scheduler:
         """Answer a health check at once. It has no caller, and its request has no fields."""
         return codec.serialize(self._dispatcher.dispatch(_PROBER, method, method.request_class()))
 
-    async def run_model_rpc(self, call: Call, method: Method, codec: Codec, data: bytes) -> bytes:
+    async def run_model_rpc(self, call: CallRecord, method: Method, codec: Codec, data: bytes) -> bytes:
         """Answer one request of a `ModelRpc`. A quick one for a loaded model never leaves the event loop."""
         rpc = method.handler
         assert isinstance(rpc, ModelRpc)
@@ -83,12 +83,14 @@ class Scheduler:
             reply = await self._compute_pool.run(answer, loaded, demand, size, may_refuse=_may_refuse(method))
         return reply
 
-    async def run_unary(self, call: Call, method: Method, codec: Codec, data: bytes, peer: str) -> bytes:
+    async def run_unary(self, call: CallRecord, method: Method, codec: Codec, data: bytes, peer: str) -> bytes:
         """Answer any other call that has one request and one reply."""
         claim = self._compute_pool.new_batch_claim()
         return await self._dispatch_on_thread(call, method, codec, lambda: codec.parse(data), peer, claim)
 
-    async def run_request_stream(self, call: Call, method: Method, codec: Codec, read: ReadRequest, peer: str) -> bytes:
+    async def run_request_stream(
+        self, call: CallRecord, method: Method, codec: Codec, read: ReadRequest, peer: str
+    ) -> bytes:
         """Answer a call that has a stream of requests. Each is read when the handler asks for it."""
         loop = asyncio.get_running_loop()
         claim = self._compute_pool.new_batch_claim()
@@ -105,7 +107,7 @@ class Scheduler:
                 if method.admission is Admission.BATCH:
                     # The handler may now wait for its model to load, and must hold no core meanwhile.
                     claim.release()
-                    claim.flow = (method.name, name_of(request.ref), next_power_of_two(len(data)))
+                    claim.flow = (method.name, model_name_of(request.ref), next_power_of_two(len(data)))
                 yield request
 
         try:
@@ -114,7 +116,7 @@ class Scheduler:
             ended.set()
 
     async def run_reply_stream(
-        self, call: Call, method: Method, codec: Codec, data: bytes, peer: str
+        self, call: CallRecord, method: Method, codec: Codec, data: bytes, peer: str
     ) -> AsyncIterator[bytes]:
         """Answer a call that has a stream of replies. It holds a thread only while it makes the next one."""
 
@@ -127,7 +129,13 @@ class Scheduler:
             yield reply
 
     async def _dispatch_on_thread(
-        self, call: Call, method: Method, codec: Codec, get_request: Callable[[], Any], peer: str, claim: CoreClaim
+        self,
+        call: CallRecord,
+        method: Method,
+        codec: Codec,
+        get_request: Callable[[], Any],
+        peer: str,
+        claim: CoreClaim,
     ) -> bytes:
         """Dispatch a call that has one reply. A batch queues for a core by `claim`, and stops if its caller leaves."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vicinal.wire.names import name_of
+from vicinal.wire.names import model_name_of
 from vicinal_server.access.permissions import Caller
 from vicinal_server.process.logs import event
 from vicinal_server.service.authorization import refs_in
@@ -27,7 +27,7 @@ def changed_model(request: Any, reply: Any) -> str:
     if name := getattr(reply, "name", ""):
         return name
     refs = refs_in(request)
-    return name_of(refs[0]) if refs else ""
+    return model_name_of(refs[0]) if refs else ""
 
 
 def log_change(caller: Caller, method_name: str, request: Any, reply: Any) -> None:

@@ -51,14 +51,14 @@ class Service:
         self._background_threads = [
             self._start_repeating(self.routes.poll, POLL_SECONDS),
             self._start_repeating(self.keyring.poll, POLL_SECONDS),
-            self._start_repeating(self.runner.take_jobs, POLL_SECONDS),
+            self._start_repeating(self.runner.claim_jobs, POLL_SECONDS),
             self._start_repeating(self.tidy, _TIDY_SECONDS),
             self._start_repeating(self.erase, _ERASE_SECONDS),
         ]
 
     def stop_jobs(self, grace: float = 0) -> None:
         """Give running jobs `grace` seconds to end, and then tell those who watch them to try another replica."""
-        self.database.hurry(grace)
+        self.database.begin_shutdown(grace)
         self.runner.close(grace)
         self._stopped.set()
 
@@ -74,12 +74,12 @@ class Service:
         uploads.discard_leftovers(self.database)
         segments.sweep_leftovers(self.database)
         with self.database.write() as connection:
-            requests.forget_old(connection)
-            queue.forget_old(connection)
+            requests.delete_expired(connection)
+            queue.delete_expired(connection)
 
     def erase(self) -> None:
         """Erase from the database the removed rows that no version answers with any more."""
-        for name in erasure.due(self.database):
+        for name in erasure.pending_names(self.database):
             started = time.monotonic()
             erasure.erase(self.database, name)
             self._stopped.wait(_ERASE_PAUSE_FACTOR * (time.monotonic() - started))

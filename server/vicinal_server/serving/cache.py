@@ -106,7 +106,7 @@ class ModelCache:
         if freed > SEGMENT_BYTES:
             allocator.release_free_memory()
 
-    def _load(self, stored: versions.Stored, manifest: Manifest, read: ReadSegment) -> LoadedModel:
+    def _load(self, stored: versions.StoredVersion, manifest: Manifest, read: ReadSegment) -> LoadedModel:
         ancestor = self._find_ancestor(stored, manifest.record.lineage) if batches_of(manifest) else None
         working_bytes = 0
         if ancestor is None:
@@ -126,7 +126,7 @@ class ModelCache:
                 allocator.release_free_memory()
 
     def _build(
-        self, stored: versions.Stored, manifest: Manifest, read: ReadSegment, ancestor: LoadedModel | None
+        self, stored: versions.StoredVersion, manifest: Manifest, read: ReadSegment, ancestor: LoadedModel | None
     ) -> LoadedModel:
         if ancestor is None:
             model = Model.load(manifest, read)
@@ -138,7 +138,7 @@ class ModelCache:
             counters = self.counters.for_version(Ref(stored.name, stored.version), model.record)
         return LoadedModel(stored.name, stored.version, model, counters)
 
-    def _find_ancestor(self, stored: versions.Stored, lineage: Lineage | None) -> LoadedModel | None:
+    def _find_ancestor(self, stored: versions.StoredVersion, lineage: Lineage | None) -> LoadedModel | None:
         """Return the nearest loaded version that this one can be derived from."""
         if lineage is None:
             return None

@@ -27,7 +27,7 @@ from vicinal_server.core.refs import Ref
 from vicinal_server.messages.incoming import rows_skipped
 from vicinal_server.registry import aliases, lineages, segments, versions
 from vicinal_server.registry.database import Database
-from vicinal_server.registry.turns import Turn
+from vicinal_server.registry.turns import UpdateTicket
 from vicinal_server.serving.loaded_model import LoadedModel
 
 T = TypeVar("T")
@@ -55,18 +55,18 @@ class CommittedUpdate(NamedTuple):
     revision: int
 
 
-class _Parent(NamedTuple):
+class _ParentVersion(NamedTuple):
     """All that a change rests on. If any of it differs at the commit, the change is computed again."""
 
-    stored: versions.Stored
+    stored: versions.StoredVersion
     # The newest version that comes from the same training, which need not be the parent.
-    tip: lineages.Tip
+    tip: lineages.LineageTip
 
 
 class _PreparedChange(NamedTuple):
     """A change that is ready to commit. Only its version number, and what follows from that, is still unknown."""
 
-    parent: _Parent
+    parent: _ParentVersion
     # The parent's manifest, with any added rows among its fingerprints.
     manifest: Manifest
     record: Record
@@ -98,7 +98,7 @@ class Update:
         self._ref = ref
         self._make_change = make_change
         self._actor = actor
-        self._turn = Turn(database, ref.name)
+        self._turn = UpdateTicket(database, ref.name)
         # The latest attempt's change and its new segments, or the error that refused it.
         self._prepared: _PreparedChange | None = None
         self._segments: dict[str, bytes] = {}
@@ -141,36 +141,36 @@ class Update:
         name = self._ref.name
         parent = self._find_parent(connection)
         is_current = parent == change.parent and segments.are_staged(connection, name, self._segments)
-        if not (is_current and self._turn.is_due(connection)):
+        if not (is_current and self._turn.is_first(connection)):
             raise _Overtaken
 
-        revision = versions.touch(connection, name)
+        revision = versions.bump_revision(connection, name)
         version = versions.next_number(connection, name)
         lineage = _lineage_of(change, version)
         next_serial = max(change.record.next_serial, parent.tip.next_serial)
         record = change.record.model_copy(update={"lineage": lineage, "next_serial": next_serial})
         versions.add(connection, name, _manifest_of(change, record, version), self._segments)
         has_removals = parent.tip.has_removals or change.removes_rows
-        lineages.advance(connection, name, lineage.trained, lineages.Tip(version, next_serial, has_removals))
+        lineages.advance(connection, name, lineage.trained, lineages.LineageTip(version, next_serial, has_removals))
         if self._ref.alias:
             aliases.point(connection, self._ref, version, self._actor, force=True)
         return CommittedUpdate(version, revision)
 
     def _prepare(self) -> None:
         with self._database.read() as connection:
-            is_due = self._turn.is_due(connection)
-        if not is_due:
+            is_first = self._turn.is_first(connection)
+        if not is_first:
             self._turn.wait()
         while True:
             with self._database.read() as connection:
                 parent = self._find_parent(connection)
             # If that version is pruned or rewritten meanwhile, the reference is resolved again.
-            with suppress(NotFound, versions.Rewritten):
+            with suppress(NotFound, versions.VersionRewritten):
                 self._prepared = self._compute_change(parent)
                 break
         segments.stage(self._database, self._ref.name, self._segments)
 
-    def _find_parent(self, connection: Connection) -> _Parent:
+    def _find_parent(self, connection: Connection) -> _ParentVersion:
         stored = versions.read(connection, self._ref)
         if self._ref.version is not None:
             newest, _ = versions.resolve(connection, Ref(stored.name))
@@ -182,9 +182,9 @@ class Update:
         record = stored.manifest().record
         trained_version = record.lineage.trained if record.lineage else stored.version
         tip = lineages.tip(connection, stored.name, trained_version)
-        return _Parent(stored, tip or lineages.Tip(stored.version, record.next_serial, False))
+        return _ParentVersion(stored, tip or lineages.LineageTip(stored.version, record.next_serial, False))
 
-    def _compute_change(self, parent: _Parent) -> _PreparedChange:
+    def _compute_change(self, parent: _ParentVersion) -> _PreparedChange:
         """Compute the change, and put its new segments in `_segments`."""
         started = time.perf_counter()
         stored = parent.stored
@@ -192,8 +192,8 @@ class Update:
         change = self._make_change(model, parent.tip.next_serial)
         manifest = stored.manifest()
         self._segments = {}
-        with versions.reading(stored.name, stored.version):
-            read = versions.reader(self._database, stored)
+        with versions.translated_read_errors(stored.name, stored.version):
+            read = versions.segment_reader(self._database, stored)
             earlier_batches, lost_removals = compacted(manifest, read, self._segments)
             review = manifest.state.levels.get("review")
             if change.hashes is not None and review is not None:

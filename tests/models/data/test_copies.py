@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import brute_force
 from tests.support.models import fit, raw
-from vicinal._data import training_table
+from vicinal._data import read_labelled_table
 from vicinal_models.evaluation.splitters import early_stopping_split, held_out_folds, training_rows
 from vicinal_models.serving.predicting import predict_rows
 from vicinal_models.training.prepare import prepare_data
@@ -27,7 +27,7 @@ def repeated(frame, times):
 
 def prepare(frame, target="y", **options):
     spec = TrainingSpec(target, **options)
-    table, *_ = training_table(frame, target, None)
+    table, *_ = read_labelled_table(frame, target, None)
     return prepare_data(spec, spec.check(), table)
 
 

@@ -5,7 +5,7 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 from tests.support.models import fit
-from vicinal._data import training_table
+from vicinal._data import read_labelled_table
 from vicinal_models.algorithms.catalogue import ALGORITHMS
 from vicinal_models.compute import stopwatch
 from vicinal_models.core.context import Context
@@ -97,7 +97,7 @@ def test_a_cancellation_is_not_taken_for_a_failure(monkeypatch, few_candidates, 
         context.report(0)
 
     monkeypatch.setattr(ALGORITHMS["knn" if "params" in options else "random_forest"], "fit", cancelled_once)
-    table, target, _ = training_table(*plane(), None)
+    table, target, _ = read_labelled_table(*plane(), None)
     with pytest.raises(InterruptedError):
         train(TrainingSpec(target, **options), table, Context(report=report))
 

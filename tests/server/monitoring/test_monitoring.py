@@ -15,7 +15,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 
 
-def test_metrics_count_calls_rows_decisions_and_gaps(tmp_path):
+def test_metrics_count_calls_rows_decisions_and_missing_values(tmp_path):
     port = free_port()
     # This label needs escaping in Prometheus's text format.
     odd = 'q"\n{}'

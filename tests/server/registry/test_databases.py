@@ -149,7 +149,7 @@ def test_a_bad_or_unreachable_url_is_refused_in_one_line(location):
 
 def test_a_statement_gives_up_on_a_frozen_server(local_postgres):
     database = Database(local_postgres.url)
-    database.hurry(0)
+    database.begin_shutdown(0)
     with (
         pytest.raises(vicinal.Unavailable, match="stopped answering"),
         database.read() as connection,

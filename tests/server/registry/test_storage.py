@@ -10,6 +10,7 @@ import pytest
 
 import vicinal
 from tests.server.registry import golden
+from tests.support.calls import dispatch
 from tests.support.models import LINE
 from tests.support.servers import Server, wait_for
 from tests.support.sql import count, flip_a_bit, sql
@@ -123,9 +124,9 @@ def test_cleanup_deletes_leftovers_and_keeps_work_in_progress(db):
     service = Service(Settings(db, job_workers=0))
     database = Database(db)
     part = api.UploadRequest(table={"columns": ["x"]})
-    abandoned = service.calls["Upload"]([part]).upload_id
-    queued = service.calls["Upload"]([part]).upload_id
-    job = service.calls["StartTraining"](api.TrainRequest(name="waiting", upload_id=queued, target="y"))
+    abandoned = dispatch(service, "Upload", [part]).upload_id
+    queued = dispatch(service, "Upload", [part]).upload_id
+    job = dispatch(service, "StartTraining", api.TrainRequest(name="waiting", upload_id=queued, target="y"))
     sql(db, "UPDATE vicinal_uploads SET touched = touched - :age", age=uploads.EXPIRY_SECONDS + 1)
     sql(db, "UPDATE vicinal_jobs SET state = 'running', lease_until = 1e18")
     for name in ("waiting", "dead"):
@@ -136,13 +137,13 @@ def test_cleanup_deletes_leftovers_and_keeps_work_in_progress(db):
         service.tidy()
         yield part
 
-    live = service.calls["Upload"](slow_sender()).upload_id
+    live = dispatch(service, "Upload", slow_sender()).upload_id
     remaining = {upload for (upload,) in sql(db, "SELECT id FROM vicinal_uploads")}
     assert remaining == {queued, live}
     assert abandoned not in remaining
     assert len(list(uploads.read_parts(database, live))) == 2
     assert sql(db, "SELECT name FROM vicinal_segments") == [("waiting",)]
-    service.calls["CancelJob"](api.JobRequest(id=job.id))
+    dispatch(service, "CancelJob", api.JobRequest(id=job.id))
     service.tidy()
     assert count(db, "segments") == 0
     assert count(db, "uploads") == 1

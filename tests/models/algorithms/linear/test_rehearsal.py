@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 
 from tests.support.models import fit, packed, predict
 from tests.support.shops import shops
-from vicinal._data import training_table
+from vicinal._data import read_labelled_table
 from vicinal_models.core.state import unpack
 from vicinal_models.serving.model import Model
 from vicinal_models.serving.updating import add_rows
@@ -30,7 +30,7 @@ def loaded(record, state):
 
 
 def added(model, data, labels):
-    table, target, _ = training_table(data, labels, None)
+    table, target, _ = read_labelled_table(data, labels, None)
     change = add_rows(model, table, target, False, False, 0)
     return loaded(change.record, change.state)
 
