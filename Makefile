@@ -6,23 +6,40 @@ PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
 INFERENCE ?= server/vicinal_server/open_inference/inference.binpb
 
-.PHONY: demo test test-lowest lint stubs check-stubs reference bench trials
+.PHONY: demo test test-all test-slow test-bounds test-lowest lint stubs check-stubs reference bench trials
 
 demo: .venv/has-server
 	$(BIN)/vicinal demo
 
-# Two test processes fill two cores, so idle BLAS and OpenMP threads must not spin.
-test test-lowest: export OPENBLAS_NUM_THREADS = 1
-test test-lowest: export OMP_WAIT_POLICY = passive
-test: export JAX_COMPILATION_CACHE_DIR = $(CURDIR)/.venv/jax-cache
-test: export JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS = 0
-test: .venv/has-test
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ONLY)
+TESTS := test test-slow test-bounds test-lowest
+PYTEST := pytest --numprocesses=2 --dist=worksteal
 
-# The quick tests, on the oldest releases that pyproject.toml allows. Their kernels are cached apart from the others.
+# Two test processes fill two cores, so idle BLAS and OpenMP threads must not spin.
+$(TESTS): export OPENBLAS_NUM_THREADS = 1
+$(TESTS): export OMP_WAIT_POLICY = passive
+$(TESTS): export JAX_COMPILATION_CACHE_DIR = $(CURDIR)/.venv/jax-cache
+$(TESTS): export JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS = 0
+# The tests start hundreds of servers, and each would parse the whole source again without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
+test: .venv/has-test
+	$(BIN)/$(PYTEST) -m "not slow" $(ONLY)
+
+test-all: test test-slow test-bounds
+	$(MAKE) trials ONLY=--short
+
+test-slow: .venv/has-test
+	$(BIN)/$(PYTEST) -m slow $(ONLY)
+
+# Compiled code checks no array bounds unless it is told to. These kernels are cached apart from the others.
+test-bounds: export NUMBA_BOUNDSCHECK = 1
+test-bounds: .venv/has-test
+	$(BIN)/$(PYTEST) -m "not slow" $(or $(ONLY),tests/models)
+
+# Some of the tests, on the oldest releases that pyproject.toml allows.
 test-lowest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-lowest/kernels
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest --numprocesses=2 --dist=worksteal $(or $(ONLY),@tests/lowest.txt)
+	.venv-lowest/bin/$(PYTEST) $(or $(ONLY),@tests/lowest.txt)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -14,6 +14,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A case that has one of these as a parameter starts PostgreSQL or JAX.
+SLOW_PARAMETERS = {"postgresql", "cnn", "rnn"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave the cases that need PostgreSQL or a deep network out of the quick tier."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        has_slow_parameter = any(value in SLOW_PARAMETERS for value in parameters if isinstance(value, str))
+        if has_slow_parameter or {"postgres", "local_postgres"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 def unavailable(reason):
     """What a developer's machine may lack, CI must have."""

@@ -18,6 +18,8 @@ from tests.support.models import LINE
 from tests.support.postgres import LocalPostgres, is_docker_running
 from tests.support.servers import Server, free_port
 
+pytestmark = pytest.mark.slow
+
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
 

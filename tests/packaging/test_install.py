@@ -6,8 +6,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import unavailable
 from tests.support.data import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, cwd, fails=False):

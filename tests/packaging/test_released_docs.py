@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.examples import find_examples, run_examples
 
+pytestmark = pytest.mark.slow
+
 PAGES = sorted((Path(__file__).parent / "released_examples").glob("*.md"))
 
 

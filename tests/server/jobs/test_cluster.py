@@ -12,6 +12,8 @@ from tests.support.dask_cluster import dask_cluster
 from tests.support.models import LINE, slow
 from tests.support.servers import Server, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def running_tasks(dask):
     """Return how many tasks each Dask worker is running, by its process id."""
