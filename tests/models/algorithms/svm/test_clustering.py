@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from tests.support.models import fit, predict
-from vicinal_models.algorithms.svm.density_peaks import peaks_of
+from vicinal_models.algorithms.svm.density_peaks import assign_to_peaks
 
 
 def clusters_of(points, queries=None):
@@ -44,4 +44,4 @@ def test_noise_is_one_cluster(draw, width):
 
 def test_copies_of_a_row_make_no_density_peak():
     points = np.random.default_rng(3).normal(size=(100, 2)).repeat(12, axis=0)
-    assert len(set(peaks_of(points, cdist(points, points, "sqeuclidean")))) == 1
+    assert len(set(assign_to_peaks(points, cdist(points, points, "sqeuclidean")))) == 1
