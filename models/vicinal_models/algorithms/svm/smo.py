@@ -70,8 +70,11 @@ def solve(
     `cache_memory` is from `allocate_cache`. The coefficients start from `initial`, or else from 0, and keep that sum.
     """
     row_count = len(problem.targets)
-    coefficients = np.zeros(row_count) if initial is None else initial.copy()
-    gradient = _gradient_change(tiles, coefficients, function, tiles)[:row_count] - problem.targets
+    coefficients = np.zeros(row_count)
+    gradient = np.zeros(row_count) - problem.targets
+    if initial is not None:
+        coefficients += initial
+        gradient += _gradient_change(tiles, initial, function, tiles)[:row_count]
     settings = _SmoSettings(function, problem.epsilon, cache_memory)
     steps_left = max(10**6, 200 * row_count)
     violations: list[float] = []
