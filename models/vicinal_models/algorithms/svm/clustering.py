@@ -52,7 +52,7 @@ class ClusteringParameters(Parameters):
         None,
         gt=0,
         lt=1,
-        description="This fraction of the training rows lies outside the sphere. "
+        description="At most this fraction of the training rows lies outside the sphere. "
         "By default, only rows far outside it are outliers.",
     )
     c: float | None = Field(
