@@ -148,7 +148,7 @@ def _max_rows_outside(params: ClusteringParameters, row_count: int) -> float:
     if params.c is None:
         fraction = params.outliers or _DEFAULT_FRACTION_OUTSIDE
         return max(fraction * row_count, 1.0)
-    if params.c * row_count < 1:
+    if params.c < 1 / row_count:
         raise InputError(f"`c` must be at least 1 / {row_count}, for {row_count} rows.")
     return 1 / min(params.c, 1.0)
 

@@ -8,6 +8,7 @@ from sklearn.svm import OneClassSVM
 
 import vicinal
 from tests.support.models import assert_damage_is_refused, fit, packed, predict
+from vicinal_models.core.errors import InputError
 
 CLUSTERING = "support_vector_clustering"
 
@@ -99,3 +100,13 @@ def test_outliers_in_training_do_not_become_clusters():
     assert model.record.classes == [-1, 0, 1]
     assert predict(model, points[-2:]).tolist() == [-1, -1]
     assert np.mean(fresh == -1) < 0.05
+
+
+def test_the_least_c_that_the_error_names_is_accepted():
+    """In floating point, 49 times 1 / 49 is less than 1."""
+    points = np.random.default_rng(0).normal(size=(49, 2))
+    with pytest.raises(InputError, match="at least 1 / 49"):
+        fit(points, None, algorithm=CLUSTERING, params={"c": 1 / 50})
+    model = fit(points, None, algorithm=CLUSTERING, params={"c": 1 / 49})
+    assert model.record.details["converged"]
+    assert model.record.details["support_vectors"] == 49
