@@ -306,5 +306,8 @@ def test_perturbation_gives_each_column_its_shapley_value(algorithm, task):
     neither = explained_score(model, found, queries.assign(length=np.nan, mass=np.nan))
     length = ((only_length - neither) + (both - only_mass)) / 2
     mass = ((only_mass - neither) + (both - only_length)) / 2
-    assert np.abs(length - mass).max() > 1e-3
+    assert np.abs(length).max() > 1e-3
+    # A row with either column missing is in no cluster, so there the two values are equal.
+    if task != "clustering":
+        assert np.abs(length - mass).max() > 1e-3
     assert found.contributions == pytest.approx(np.column_stack([length, mass, neither]), rel=1e-6, abs=1e-6)
