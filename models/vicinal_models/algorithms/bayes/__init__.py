@@ -1,1 +1,1 @@
-"""Classifiers that model how each class generates its rows."""
+"""Bayesian classifiers: naive Bayes, AODE and Bayesian networks."""

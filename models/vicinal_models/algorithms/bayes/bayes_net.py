@@ -7,10 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from vicinal_models.algorithms.bayes import structure
-from vicinal_models.algorithms.bayes.discretiser import DiscreteParameters, discretise
-from vicinal_models.algorithms.bayes.elimination import MAX_WORK, Parents, Plan, log_joints
-from vicinal_models.algorithms.bayes.pairs import pair_counts
+from vicinal_models.algorithms.bayes.counting import DiscreteRows, count_pairs
+from vicinal_models.algorithms.bayes.discretiser import discretise
+from vicinal_models.algorithms.bayes.elimination import log_joints
+from vicinal_models.algorithms.bayes.elimination_plan import MAX_WORK, EliminationPlan, Parents
+from vicinal_models.algorithms.bayes.parameters import DiscreteParameters
+from vicinal_models.algorithms.bayes.structure import find_cycle, graph_from_edges, tree_augmented_graph
+from vicinal_models.algorithms.bayes.structure_search import SearchedGraphs, search_graphs
 from vicinal_models.algorithms.generative import GenerativeClassifier
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import rows_per_chunk, to_rows
@@ -25,29 +28,52 @@ from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 from vicinal_models.features.binning import Bins
 
-_MOST_PARENTS = 30
+_MAX_STORED_PARENTS = 30
+# For progress reports: about how many times a search scores each variable's families.
+_SEARCH_STEPS_PER_VARIABLE = 8
+# To choose between the searched graphs, a quarter of the records are held out, but no more than about this many.
+_MAX_HELD_OUT_RECORDS = 2000
+_SIGN_TEST_DEVIATIONS = 3
 
 
 class BayesNetParameters(DiscreteParameters):
     structure: Literal["tan", "learn"] | list[tuple[str, str]] = Field(
         "tan",
-        description="Tree-augmented naive Bayes; a search by BIC; or edges, as [parent, child] or 'parent->child'.",
+        description="With tan, the graph is tree-augmented naive Bayes. With learn, it is found by a search on BIC. "
+        "Or list its edges, each as [parent, child] or 'parent->child'.",
     )
-    max_parents: int = Field(3, ge=1, le=10, description="For a learned structure: the most parents of a column.")
+    max_parents: int = Field(3, ge=1, le=10, description="In a learned graph, no column has more parents than this.")
 
     @field_validator("structure", mode="before")
     @classmethod
     def _read_arrows(cls, given: Any) -> Any:
-        def read(edge: Any) -> Any:
-            return [name.strip() for name in edge.split("->")] if isinstance(edge, str) and "->" in edge else edge
+        """Turn each 'parent->child' into a pair. One such edge may come without a list."""
+        if _is_arrow(given):
+            given = [given]
+        if not isinstance(given, list):
+            return given
+        return [[name.strip() for name in edge.split("->")] if _is_arrow(edge) else edge for edge in given]
 
-        if isinstance(given, list):
-            return list(map(read, given))
-        return given if read(given) is given else [read(given)]
+
+def _is_arrow(edge: Any) -> bool:
+    return isinstance(edge, str) and "->" in edge
 
 
 class BayesNet(GenerativeClassifier[BayesNetParameters]):
-    """A graph of which columns depend on which, with exact inference whatever is missing."""
+    """Models which columns depend on which as a graph, with exact inference whatever is missing.
+
+    Numeric columns are first discretised. Each column, and the target, gets a table of its probabilities given its
+    parents in the graph. The graph is tree-augmented naive Bayes, the result of hill climbing on BIC, or the user's
+    own. Missing values are summed out by variable elimination.
+
+    Reference: Friedman, Geiger and Goldszmidt, Bayesian Network Classifiers (1997).
+
+    >>> table = {"rain": ["yes", "no", "no"] * 5, "hose": ["no", "yes", "no"] * 5, "grass": ["wet", "wet", "dry"] * 5}
+    >>> edges = ["rain->grass", "hose->grass"]
+    >>> model = client.train("lawn", table, "rain", algorithm="bayes_net", params={"structure": edges})
+    >>> client.predict(model, {"grass": ["wet", "wet"], "hose": ["no", "yes"]}).values.tolist()
+    ['yes', 'no']
+    """
 
     name = "bayes_net"
     Params = BayesNetParameters
@@ -56,93 +82,120 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
 
     @classmethod
     def fit(cls, params: BayesNetParameters, table: Table, target: Target, context: Context) -> Fitted:
-        names, weights = [*(column.name for column in table.columns), target.name], target.row_weights()
+        names = [*(column.name for column in table.columns), target.name]
         bins = discretise(table, target, params.bins, context)
-        states, sizes = bins.transform(table.values, spare_columns=1), [*bins.sizes.tolist(), target.class_count]
+        states = bins.transform(table.values, spare_columns=1)
         states[-1] = target.values
+        rows = DiscreteRows(states, [*bins.sizes.tolist(), target.class_count], target.row_weights())
         context.report(0.3)
+
         if params.structure == "tan":
-            parents = structure.augmented_tree(bins, pair_counts(bins, states, target))
+            parents = tree_augmented_graph(len(table.columns), count_pairs(bins, states, target))
         elif params.structure == "learn":
-            tick = context.part(0.3, 0.9).counter(8 * len(names))
-            graphs = structure.searched(states, sizes, weights, params.max_parents, tick)
-            parents = _better_classifier(*graphs, states, sizes, target, params.smoothing, context)
+            report_step = context.part(0.3, 0.9).counter(_SEARCH_STEPS_PER_VARIABLE * len(names))
+            graphs = search_graphs(rows, params.max_parents, report_step)
+            parents = _better_classifier(graphs, rows, target, params.smoothing, context)
         else:
-            parents = structure.from_edges(params.structure, names)
-        _check_sizes(parents, sizes, names)
-        edges = [(parent, child) for child, own in enumerate(parents) for parent in own]
+            parents = graph_from_edges(params.structure, names)
+        _check_sizes(parents, rows.sizes, names)
+
+        edges = [(parent, child) for child, own_parents in enumerate(parents) for parent in own_parents]
         state = {
             "totals": target.class_totals(),
             "edges": np.array(edges, np.int32).reshape(-1, 2),
-            "tables": _tables(parents, states, sizes, weights, params.smoothing),
+            "tables": _fit_tables(parents, rows, params.smoothing),
         }
         details = {"edges": [[names[parent], names[child]] for parent, child in edges], "cuts": bins.cuts_by_name()}
         return Fitted(params, state | bins.to_state(), details)
 
     def __init__(self, params: BayesNetParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
-        classes = task.class_count
-        self._load_priors(state, classes)
+        self.chunk_rows = rows_per_chunk(len(columns) + task.class_count)
+        self._load_priors(state, task.class_count)
         self._bins = Bins.load(state, columns, range(len(columns)))
-        sizes = [*self._bins.sizes.tolist(), classes]
-        parents: list[list[int]] = [[] for _ in sizes]
-        for parent, child in stored_indexes(state, "edges", len(sizes), None, 2).tolist():
-            require(parent not in parents[child] and len(parents[child]) < _MOST_PARENTS, "edges")
-            parents[child].append(parent)
-        self._tables = stored_numbers(state, "tables", sum(_cells(parents, sizes, 0)))
-        require(not structure.cycle(parents) and (plan := Plan.of(parents, sizes)).work <= MAX_WORK, "edges")
-        self._plan, self.chunk_rows = plan.arrays(sizes), rows_per_chunk(len(columns) + classes)
+        sizes = [*self._bins.sizes.tolist(), task.class_count]
+        parents = _load_graph(state, len(sizes))
+        self._tables = stored_numbers(state, "tables", sum(_table_cells(parents, sizes)))
+        plan = EliminationPlan.greedy(parents, sizes)
+        require(plan.work <= MAX_WORK, "edges")
+        self._plan = plan.flattened(sizes)
 
     def score(self, table: Table) -> Array:
-        return log_joints(self._bins.transform(table.values), self._tables, *self._plan)
+        return log_joints(self._bins.transform(table.values), self._tables, self._plan)
 
 
-def _tables(parents: Parents, states: Array, sizes: list[int], weights: Array, smoothing: float) -> Array:
-    """Each variable's log probabilities given its parents, from the rows that have them all."""
+def _load_graph(state: State, variable_count: int) -> Parents:
+    parents: list[list[int]] = [[] for _ in range(variable_count)]
+    for parent, child in stored_indexes(state, "edges", variable_count, None, 2).tolist():
+        require(parent not in parents[child] and len(parents[child]) < _MAX_STORED_PARENTS, "edges")
+        parents[child].append(parent)
+    require(find_cycle(parents) is None, "edges")
+    return parents
+
+
+def _fit_tables(parents: Parents, rows: DiscreteRows, smoothing: float) -> Array:
+    """Return each variable's log probabilities given its parents, flat and one after another.
+
+    Each table is counted from the rows that have the variable and all its parents.
+    """
     tables = []
-    for child, own in enumerate(parents):
-        counts = structure.family_counts(states, [*own, child], sizes, weights)
-        counts = counts[(slice(-1),) * counts.ndim] + smoothing
+    for child, own_parents in enumerate(parents):
+        counts = rows.contingency_table([*own_parents, child])
+        without_missing = (slice(-1),) * counts.ndim
+        counts = counts[without_missing] + smoothing
         tables.append(np.log(counts / counts.sum(axis=-1, keepdims=True)).ravel())
     return np.concatenate(tables)
 
 
 def _better_classifier(
-    free: Parents,
-    augmented: Parents,
-    states: Array,
-    sizes: list[int],
-    target: Target,
-    smoothing: float,
-    context: Context,
+    graphs: SearchedGraphs, rows: DiscreteRows, target: Target, smoothing: float, context: Context
 ) -> Parents:
-    """BIC rewards explaining all the columns, and may cut the target off from most of them. So the free graph
-    gives way if the other is right on clearly more held-out rows: by three deviations, in a sign test.
+    """Choose the unconstrained graph, unless a sign test on held-out rows finds the augmented one more accurate.
+
+    BIC rewards explaining all the columns, so the unconstrained graph may cut the target off from most of them.
     """
     records = target.record_codes()
-    firsts = np.unique(records, return_index=True)[1]
-    held_out = firsts[sample_rows(min(len(firsts) // 4, 2000) + 1, len(firsts), context.random(1))]
-    rest = np.where(np.isin(records, records[held_out]), 0.0, target.row_weights())
-    columns = np.ascontiguousarray(states[:-1, held_out])
+    _, first_rows = np.unique(records, return_index=True)
+    held_out_count = min(len(first_rows) // 4, _MAX_HELD_OUT_RECORDS) + 1
+    held_out = first_rows[sample_rows(held_out_count, len(first_rows), context.random(1))]
+    # The copies of a held-out row are left out of training too.
+    training_rows = rows._replace(weights=np.where(np.isin(records, records[held_out]), 0.0, rows.weights))
+    held_out_states = np.ascontiguousarray(rows.states[:-1, held_out])
 
-    def is_right(parents: Parents) -> Array:
-        if max(sum(_cells(parents, sizes, 1)), (plan := Plan.of(parents, sizes)).work) > MAX_WORK:
-            return np.zeros(len(held_out), int)
-        logs = log_joints(columns, _tables(parents, states, sizes, rest, smoothing), *plan.arrays(sizes))
-        return (to_rows(logs, len(held_out)).argmax(axis=1) == states[-1, held_out]).astype(int)
+    def is_correct(parents: Parents) -> Array:
+        plan = EliminationPlan.greedy(parents, rows.sizes)
+        if plan.work > MAX_WORK or sum(_contingency_cells(parents, rows.sizes)) > MAX_WORK:
+            return np.zeros(len(held_out), bool)
+        tables = _fit_tables(parents, training_rows, smoothing)
+        logs = log_joints(held_out_states, tables, plan.flattened(rows.sizes))
+        return to_rows(logs, len(held_out)).argmax(axis=1) == target.values[held_out]
 
-    wins = is_right(augmented) - is_right(free)
-    return augmented if wins.sum() > 3 * math.sqrt(np.abs(wins).sum()) else free
+    augmented_is_correct = is_correct(graphs.augmented)
+    unconstrained_is_correct = is_correct(graphs.unconstrained)
+    wins = np.count_nonzero(augmented_is_correct & ~unconstrained_is_correct)
+    losses = np.count_nonzero(unconstrained_is_correct & ~augmented_is_correct)
+    if wins - losses > _SIGN_TEST_DEVIATIONS * math.sqrt(wins + losses):
+        return graphs.augmented
+    return graphs.unconstrained
 
 
-def _cells(parents: Parents, sizes: list[int], extra: int) -> list[int]:
-    return [math.prod(sizes[each] + extra for each in (*own, child)) for child, own in enumerate(parents)]
+def _table_cells(parents: Parents, sizes: list[int]) -> list[int]:
+    """Return the size of each variable's table of probabilities."""
+    families = [(*own_parents, child) for child, own_parents in enumerate(parents)]
+    return [math.prod(sizes[variable] for variable in family) for family in families]
+
+
+def _contingency_cells(parents: Parents, sizes: list[int]) -> list[int]:
+    """Return the size of each variable's table of counts, in which a missing value is one more state."""
+    return _table_cells(parents, [size + 1 for size in sizes])
 
 
 def _check_sizes(parents: Parents, sizes: list[int], names: list[str]) -> None:
-    cells = _cells(parents, sizes, 1)
-    child = cells.index(max(cells))
-    largest = f"{quote(names[child])}, whose parents are {quote_all(names[each] for each in parents[child])}"
-    check_size(sum(cells), "The network's tables", f"The largest is that of {largest}. Give it fewer.", MAX_WORK)
-    work = Plan.of(parents, sizes).work
+    """Refuse a graph whose tables are too large, or whose inference is too slow."""
+    cells = _contingency_cells(parents, sizes)
+    largest = cells.index(max(cells))
+    parent_names = quote_all(names[parent] for parent in parents[largest])
+    advice = f"The largest is that of {quote(names[largest])}, whose parents are {parent_names}. Give it fewer."
+    check_size(sum(cells), "The network's tables", advice, MAX_WORK)
+    work = EliminationPlan.greedy(parents, sizes).work
     check_size(work, "Exact inference with columns missing", "Give the network fewer edges or states.", MAX_WORK)

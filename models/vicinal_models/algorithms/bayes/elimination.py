@@ -1,166 +1,169 @@
-"""Exact inference in a discrete network, by variable elimination.
+"""Exact inference in a discrete network, by variable elimination. `elimination_plan.py` defines the terms.
 
-The variables are the columns and then the target. One plan, made for the case that every column is missing,
-serves all rows: a row pays only for the states of the columns that it lacks.
+All factors hold logarithms. A row pays only for the states of the columns that it lacks: a complete row needs one
+look-up in each table.
 """
 
-import heapq
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.bayes.elimination_plan import FlatEliminationPlan
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.simd import WIDTH
 
-Parents = Sequence[Sequence[int]]
 
-# The most terms that one row may need, over all the classes.
-MAX_WORK = 2**24
+class _EliminationWorkspace(NamedTuple):
+    """The scratch arrays for summing out one row's missing columns."""
 
-
-class Plan(NamedTuple):
-    """The factors are each variable's table, and then a message from each step."""
-
-    order: list[int]  # the variable that each step sums out; the last is the target
-    scopes: list[list[int]]  # of each factor, with the one that varies fastest last
-    inputs: list[list[int]]  # the factors that each step multiplies
-    work: int
-
-    @classmethod
-    def of(cls, parents: Parents, sizes: Sequence[int]) -> "Plan":
-        """Greedily, the variable whose step is cheapest. It stops once the work is past the limit."""
-        target = len(sizes) - 1
-        scopes = [[*each, variable] for variable, each in enumerate(parents)]
-        holding: list[set[int]] = [set() for _ in sizes]
-        for factor, scope in enumerate(scopes):
-            for variable in scope:
-                holding[variable].add(factor)
-
-        def clique(variable: int) -> list[int]:
-            return sorted({other for factor in holding[variable] for other in scopes[factor]} - {target})
-
-        def cost(variable: int) -> int:
-            return math.prod(sizes[other] for other in clique(variable))
-
-        costs = {variable: cost(variable) for variable in range(target)}
-        queue = sorted((each, variable) for variable, each in costs.items())
-        order: list[int] = []
-        inputs: list[list[int]] = []
-        work = 0
-        while queue and work <= MAX_WORK:
-            each, variable = heapq.heappop(queue)
-            if costs.get(variable) != each:
-                continue
-            rest, used = [other for other in clique(variable) if other != variable], sorted(holding[variable])
-            order.append(variable)
-            inputs.append(used)
-            work += costs.pop(variable) * sizes[target]
-            scopes.append(rest)
-            for other in rest:
-                holding[other] = holding[other].difference(used) | {len(scopes) - 1}
-                costs[other] = cost(other)
-                heapq.heappush(queue, (costs[other], other))
-        left = sorted(set(range(len(scopes))).difference(*inputs))
-        return cls([*order, target], [*scopes, []], [*inputs, left], work)
-
-    def arrays(self, sizes: Sequence[int]) -> tuple[Array, ...]:
-        """What `log_joints` takes after the tables."""
-        strides = [
-            [math.prod(sizes[other] for other in scope[at + 1 :]) for at in range(len(scope))] for scope in self.scopes
-        ]
-        cells = [math.prod(sizes[variable] for variable in scope) for scope in self.scopes]
-        # Tables and messages lie in two arrays. The last offset is the size of the second.
-        offsets = [*np.cumsum([0, *cells[: len(sizes) - 1]]), *np.cumsum([0, *cells[len(sizes) :]])]
-        plain = (sizes, self.order, offsets)
-        ragged = (_starts(self.scopes), _flat(self.scopes), _flat(strides), _starts(self.inputs), _flat(self.inputs))
-        return tuple(np.array(each, np.int64) for each in (*plain, *ragged))
-
-
-def _starts(lists: Sequence[Sequence[int]]) -> Array:
-    return np.cumsum([0, *map(len, lists)])
-
-
-def _flat(lists: Sequence[Sequence[int]]) -> list[int]:
-    return [item for each in lists for item in each]
-
-
-@inline
-def _cell(factor: int, state: Array, offsets: Array, scope_starts: Array, scopes: Array, strides: Array) -> int:
-    cell = offsets[factor]
-    for at in range(scope_starts[factor], scope_starts[factor + 1]):
-        cell += state[np.uint64(scopes[np.uint64(at)])] * strides[np.uint64(at)]
-    return cell
+    # Both are (variables,). A variable that is present keeps its state. A missing one is at state 0 between steps.
+    assignment: Array
+    is_missing: Array
+    # The cells of all the messages. Only those that agree with the row's present columns are written or read.
+    messages: Array
+    # One term for each state of the variable that is being summed out.
+    terms: Array
 
 
 @kernel
-def log_joints(
-    states: Array,
-    tables: Array,
-    sizes: Array,
-    order: Array,
-    offsets: Array,
-    scope_starts: Array,
-    scopes: Array,
-    strides: Array,
-    input_starts: Array,
-    inputs: Array,
-) -> Array:
-    """Tiles of log p(the columns present, class). `tables` are logs, one variable's after another."""
-    (target, rows), classes = states.shape, sizes[-1]
-    sums, cells, has_gap = np.zeros((classes, rows)), np.empty(rows, np.int64), np.zeros(rows, np.bool_)
+def log_joints(states: Array, tables: Array, plan: FlatEliminationPlan) -> Array:
+    """Return log p(the columns that are present, class), as tiles of (blocks, classes, 16), padded with zeros.
+
+    `states` is (columns, rows), where a missing value's state is its column's size. `tables` has each variable's log
+    probabilities given its parents, flat and one after another.
+    """
+    column_count, rows = states.shape
+    class_count = plan.sizes[-1]
+    complete_logs = np.zeros((class_count, rows))
+    has_missing = np.zeros(rows, np.bool_)
+    _look_up_rows(states, tables, plan, np.empty(rows, np.int64), complete_logs, has_missing)
+
+    message_cells = plan.offsets[-1] if has_missing.any() else 0
+    workspace = _EliminationWorkspace(
+        np.zeros(column_count + 1, np.int64),
+        np.zeros(column_count + 1, np.bool_),
+        np.empty(message_cells),
+        np.empty(plan.sizes.max()),
+    )
+    logs = np.zeros(((rows + WIDTH - 1) // WIDTH, class_count, WIDTH))
+    for row in range(rows):
+        if has_missing[row]:
+            _observe_row(states, row, plan, workspace)
+            for label in range(class_count):
+                logs[row // WIDTH, label, row % WIDTH] = _eliminate(label, tables, plan, workspace)
+        else:
+            for label in range(class_count):
+                logs[row // WIDTH, label, row % WIDTH] = complete_logs[label, row]
+    return logs
+
+
+@inline
+def _look_up_rows(
+    states: Array, tables: Array, plan: FlatEliminationPlan, cells: Array, logs: Array, has_missing: Array
+) -> None:
+    """Add each row's entry in every table to `logs`, of (classes, rows), and mark the rows that lack a value.
+
+    A marked row's sum has no meaning. `cells`, of (rows,), is scratch. The rows are the inner loop, so it vectorises.
+    """
+    target, rows = states.shape
     for factor in range(target + 1):
-        cells[:], class_stride = offsets[factor], 0
-        for at in range(scope_starts[factor], scope_starts[factor + 1]):
-            variable, stride = scopes[at], strides[at]
+        offset = plan.offsets[factor]
+        for row in range(rows):
+            cells[row] = offset
+        class_stride = 0
+        for axis in range(plan.scope_starts[factor], plan.scope_starts[factor + 1]):
+            variable = plan.scopes[axis]
+            stride = plan.strides[axis]
             if variable == target:
                 class_stride = stride
                 continue
-            size = sizes[variable]
+            size = plan.sizes[variable]
             for row in range(rows):
-                has_gap[row] |= states[variable, row] == size
+                has_missing[row] |= states[variable, row] == size
+                # A missing value reads the last state's cell, which keeps it within the table.
                 cells[row] += min(states[variable, row], size - 1) * stride
-        for label in range(classes):
+        for label in range(len(logs)):
             for row in range(rows):
-                sums[label, row] += tables[np.uint64(cells[row] + label * class_stride)]
+                # Here and below, an unsigned index needs no check for wrapping round.
+                logs[label, row] += tables[np.uint64(cells[row] + label * class_stride)]
 
-    logs = np.zeros((-(-rows // WIDTH), classes, WIDTH))
-    messages, terms = np.empty(offsets[-1] if has_gap.any() else 0), np.empty(sizes.max())
-    state, is_free = np.zeros(target + 1, np.int64), np.zeros(target + 1, np.bool_)
-    for row in range(rows):
-        for label in range(classes):
-            logs[row // WIDTH, label, row % WIDTH] = sums[label, row]
-        if not has_gap[row]:
-            continue
-        for variable in range(target):
-            is_free[variable] = states[variable, row] == sizes[variable]
-            state[variable] = 0 if is_free[variable] else states[variable, row]
-        for label in range(classes):
-            state[target] = label
-            for turn in range(len(order)):
-                variable, message, more = order[turn], target + 1 + turn, True
-                count, own = sizes[variable] if is_free[variable] else 1, state[variable]
-                while more:
-                    top = -np.inf
-                    for value in range(count):
-                        state[variable], term = own + value, 0.0
-                        for factor in inputs[input_starts[turn] : input_starts[turn + 1]]:
-                            cell: int = _cell(factor, state, offsets, scope_starts, scopes, strides)
-                            term += tables[cell] if factor <= target else messages[cell]
-                        terms[value], top = term, max(top, term)
-                    if count > 1:
-                        total = 0.0
-                        for value in range(count):
-                            total += math.exp(terms[value] - top)
-                        top += math.log(total)
-                    state[variable], more = own, False
-                    messages[_cell(message, state, offsets, scope_starts, scopes, strides)] = top
-                    # On to the next states of the message's free variables, as an odometer turns.
-                    for other in scopes[scope_starts[message] : scope_starts[message + 1]]:
-                        if is_free[other] and not more:
-                            more = state[other] + 1 < sizes[other]
-                            state[other] = state[other] + 1 if more else 0
-            logs[row // WIDTH, label, row % WIDTH] = messages[-1]
-    return logs
+
+@inline
+def _observe_row(states: Array, row: int, plan: FlatEliminationPlan, workspace: _EliminationWorkspace) -> None:
+    """Set the workspace's assignment to one row's states."""
+    for variable in range(len(states)):
+        is_missing = states[variable, row] == plan.sizes[variable]
+        workspace.is_missing[variable] = is_missing
+        workspace.assignment[variable] = 0 if is_missing else states[variable, row]
+
+
+@inline
+def _eliminate(label: int, tables: Array, plan: FlatEliminationPlan, workspace: _EliminationWorkspace) -> float:
+    """Run all the steps for the observed row and one class, and return the last message, which is one number."""
+    target = len(plan.sizes) - 1
+    workspace.assignment[target] = label
+    for step in range(len(plan.order)):
+        message = target + 1 + step
+        has_next = True
+        while has_next:
+            log_sum = _sum_out(step, tables, plan, workspace)
+            workspace.messages[_cell(message, plan, workspace.assignment)] = log_sum
+            has_next = _next_assignment(message, plan, workspace)
+    return workspace.messages[-1]
+
+
+@inline
+def _sum_out(step: int, tables: Array, plan: FlatEliminationPlan, workspace: _EliminationWorkspace) -> float:
+    """Return one cell of a step's message: the log of the sum, over its variable's states, of its inputs' product."""
+    variable = plan.order[step]
+    if not workspace.is_missing[variable]:
+        return _log_product(step, tables, plan, workspace)
+    size = plan.sizes[variable]
+    highest = -np.inf
+    for state in range(size):
+        workspace.assignment[variable] = state
+        term = _log_product(step, tables, plan, workspace)
+        workspace.terms[state] = term
+        highest = max(highest, term)
+    workspace.assignment[variable] = 0
+    total = 0.0
+    for state in range(size):
+        total += math.exp(workspace.terms[state] - highest)
+    return highest + math.log(total)
+
+
+@inline
+def _log_product(step: int, tables: Array, plan: FlatEliminationPlan, workspace: _EliminationWorkspace) -> float:
+    """Return the log of the product of a step's input factors, at the current assignment."""
+    total = 0.0
+    for position in range(plan.input_starts[step], plan.input_starts[step + 1]):
+        factor = plan.inputs[np.uint64(position)]
+        cell: int = _cell(factor, plan, workspace.assignment)
+        is_table = factor < len(plan.sizes)
+        total += tables[cell] if is_table else workspace.messages[cell]
+    return total
+
+
+@inline
+def _cell(factor: int, plan: FlatEliminationPlan, assignment: Array) -> int:
+    """Return the index of a factor's cell for an assignment of states to the variables."""
+    cell = plan.offsets[factor]
+    for axis in range(plan.scope_starts[factor], plan.scope_starts[factor + 1]):
+        variable = plan.scopes[np.uint64(axis)]
+        cell += assignment[np.uint64(variable)] * plan.strides[np.uint64(axis)]
+    return cell
+
+
+@inline
+def _next_assignment(factor: int, plan: FlatEliminationPlan, workspace: _EliminationWorkspace) -> bool:
+    """Advance a factor's missing variables, as an odometer does. Returns False once they are all back at state 0."""
+    for axis in range(plan.scope_starts[factor], plan.scope_starts[factor + 1]):
+        variable = plan.scopes[np.uint64(axis)]
+        if workspace.is_missing[variable]:
+            if workspace.assignment[variable] + 1 < plan.sizes[variable]:
+                workspace.assignment[variable] += 1
+                return True
+            workspace.assignment[variable] = 0
+    return False

@@ -1,21 +1,26 @@
-"""Naive Bayes over mixed columns."""
+"""Naive Bayes over columns of mixed types."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.algorithms.bayes import likelihoods
-from vicinal_models.algorithms.bayes.discretiser import Smoothing
-from vicinal_models.algorithms.bayes.families import FAMILIES, NOT_NEGATIVE
-from vicinal_models.algorithms.bayes.likelihoods import Part, Setting
+from vicinal_models.algorithms.bayes.column_model import ColumnModel, ColumnModelSpec
+from vicinal_models.algorithms.bayes.likelihoods import (
+    COLUMN_MODELS,
+    SUPPORTS,
+    Likelihood,
+    best_likelihood,
+    suits_column,
+)
+from vicinal_models.algorithms.bayes.parameters import Smoothing
+from vicinal_models.algorithms.bayes.parametric_likelihoods import MultinomialColumns
 from vicinal_models.algorithms.capabilities import Additive, Updatable
 from vicinal_models.algorithms.generative import GenerativeClassifier
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.simd import WIDTH
-from vicinal_models.compute.tiles import rows_per_chunk, tile_count, to_rows
+from vicinal_models.compute.tiles import rows_per_chunk, tile_count
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError, cell_error, quote, require, suggest
 from vicinal_models.core.fitted import Fitted, limited_detail
@@ -27,38 +32,18 @@ from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.sampling import sample_rows
 
-Likelihood = Literal[
-    "gaussian", "categorical", "histogram", "kde", "bernoulli", "binomial", "multinomial", "poisson", "uniform",
-    "exponential", "lognormal", "gamma", "erlang", "chi_squared", "beta", "weibull", "student_t", "best",
-]  # fmt: skip
-
-_PARTS: dict[str, type[Part]] = dict.fromkeys(FAMILIES, likelihoods.Distributions)
-_PARTS |= dict.fromkeys(("categorical", "histogram"), likelihoods.Counts)
-_PARTS |= {
-    "gaussian": likelihoods.Gaussians,
-    "bernoulli": likelihoods.Switches,
-    "multinomial": likelihoods.Multinomial,
-    "kde": likelihoods.KernelDensities,
-}
-_LEVELS = {
-    likelihoods.Gaussians: "gaussians",
-    likelihoods.Counts: "counts",
-    likelihoods.Switches: "switches",
-    likelihoods.Multinomial: "multinomial",
-    likelihoods.Distributions: "distributions",
-    likelihoods.KernelDensities: "kernels",
-}
-_SUPPORTS = {name: family.support for name, family in FAMILIES.items() if family.support[0] != "any number"}
-_SUPPORTS["multinomial"] = NOT_NEGATIVE
-_ROWS_TO_CHOOSE = 3000
+# The best likelihoods are chosen on a sample of so many rows.
+_ROWS_TO_CHOOSE_ON = 3000
 
 
 class NaiveBayesParameters(Parameters):
     likelihoods: Likelihood | dict[str, Likelihood] = Field(
-        "gaussian", description="For all the numeric columns, or by column name. Best picks each one by BIC."
+        "gaussian",
+        description="Give one likelihood for all the numeric columns, or one for each by its name. "
+        "With best, each column's is chosen by BIC.",
     )
     smoothing: Smoothing = 1
-    bins: int = Field(10, ge=2, le=1000, description="For a histogram: how many bins, of equal frequency.")
+    bins: int = Field(10, ge=2, le=1000, description="A histogram likelihood has this many bins, of equal frequency.")
 
 
 class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive):
@@ -84,137 +69,140 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive
     def prepare(
         cls, params: NaiveBayesParameters, columns: list[Column], task: Task
     ) -> tuple[NaiveBayesParameters, list[Column]]:
-        names = [column.name for column in columns]
-        for name in params.likelihoods if isinstance(params.likelihoods, dict) else ():
-            if name not in names:
+        if isinstance(params.likelihoods, dict):
+            features = [column.name for column in columns]
+            for name in params.likelihoods:
+                if name not in features:
+                    reason = f"`likelihoods` names {quote(name)}, which is not a feature."
+                    raise InputError(f"{reason} {suggest(name, features)}", name)
+        for column, likelihood in zip(columns, _likelihoods_of(params, columns), strict=True):
+            if not suits_column(column, likelihood):
+                needed_type = "categorical" if column.states is None else "numeric"
                 raise InputError(
-                    f"`likelihoods` names {quote(name)}, which is no feature. {suggest(name, names)}", name
-                )
-        for column, kind in zip(columns, _kinds(params, columns), strict=True):
-            if not _suits(column, kind):
-                advice = "Declare it numeric" if column.states is not None else "Declare it categorical"
-                raise InputError(
-                    f"Column {quote(column.name)} is {column.kind}, so its likelihood cannot be {kind}. "
-                    f"{advice} in `column_types`, or choose another.",
+                    f"Column {quote(column.name)} is {column.kind}, so its likelihood cannot be {likelihood}. "
+                    f"Declare it {needed_type} in `column_types`, or choose another.",
                     column.name,
                 )
         return params, columns
 
     @classmethod
     def check_values(cls, params: NaiveBayesParameters, table: Table) -> None:
-        for place, kind in enumerate(_kinds(params, table.columns)):
-            if kind in _SUPPORTS:
-                (words, holds), column = _SUPPORTS[kind], table.values[:, place]
-                for row in np.flatnonzero(~holds(column) & (column == column))[:1].tolist():
-                    reason = (
-                        f"is not {words}, as the {kind} likelihood needs. Correct it, or choose another likelihood."
-                    )
-                    raise cell_error(table.columns[place].name, row, float(column[row]), reason)
+        for index, likelihood in enumerate(_likelihoods_of(params, table.columns)):
+            support = SUPPORTS.get(likelihood)
+            if support is None:
+                continue
+            values = table.values[:, index]
+            is_outside = ~(support.contains(values) | np.isnan(values))
+            if is_outside.any():
+                row = int(is_outside.argmax())
+                reason = f"is not {support.description}, as the {likelihood} likelihood needs."
+                advice = "Correct it, or choose another likelihood."
+                raise cell_error(table.columns[index].name, row, float(values[row]), f"{reason} {advice}")
 
     @classmethod
     def fit(cls, params: NaiveBayesParameters, table: Table, target: Target, context: Context) -> Fitted:
-        kinds = _kinds(params, table.columns)
-        if "best" in kinds:
-            some = sample_rows(_ROWS_TO_CHOOSE, len(table.values), context.random())
-            for place in [place for place, kind in enumerate(kinds) if kind == "best"]:
-                kinds[place] = _best(params, table.select([place]), some, target.take(some))
-                context.report(0.9 * (place + 1) / len(kinds))
-            chosen = {column.name: kind for column, kind in zip(table.columns, kinds, strict=True)}
-            params = params.model_copy(update={"likelihoods": chosen})
-        settings = _settings(params, table.columns, target.class_count)
-        parts = {_LEVELS[part]: part.learn(setting, table.values, target) for part, setting in settings.items()}
-        return Fitted(params, {"totals": target.class_totals(), **parts}, {})
+        params = _with_best_resolved(params, table, target, context)
+        state: State = {"totals": target.class_totals()}
+        for model_type, spec in _column_model_specs(params, table.columns, target.class_count).items():
+            state[model_type.state_key] = model_type.fit(spec, table.values, target)
+        return Fitted(params, state, {})
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
-        return super().describe(fitted, table, target) | cls.predictor(fitted, table, target)._described(table.columns)
+        predictor = cls.predictor(fitted, table, target)
+        return super().describe(fitted, table, target) | predictor._likelihood_details(table.columns)
 
     def __init__(self, params: NaiveBayesParameters, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
-        classes = task.class_count
-        kinds = _kinds(params, columns)
-        require("best" not in kinds and all(map(_suits, columns, kinds)), "parameters")
-        self._load_priors(state, classes)
-        self._params, self.chunk_rows = params, rows_per_chunk(len(columns) + classes)
-        settings = _settings(params, columns, classes)
-        self._parts = [part(setting, stored_level(state, _LEVELS[part])) for part, setting in settings.items()]
-        self._first_block = np.repeat(self.log_priors[None, :, None], WIDTH, axis=2)
+        self.chunk_rows = rows_per_chunk(len(columns) + task.class_count)
+        likelihoods = _likelihoods_of(params, columns)
+        require("best" not in likelihoods and all(map(suits_column, columns, likelihoods)), "parameters")
+        self._params = params
+        self._load_priors(state, task.class_count)
+        self._column_models = [
+            model_type(spec, stored_level(state, model_type.state_key))
+            for model_type, spec in _column_model_specs(params, columns, task.class_count).items()
+        ]
+        self._log_prior_tile = np.repeat(self.log_priors[None, :, None], WIDTH, axis=2)
 
     def score(self, table: Table) -> Array:
-        logs = self._first_block.repeat(tile_count(len(table.values)), 0)
-        for part in self._parts:
-            part.add_to(logs, table.values)
+        logs = self._log_prior_tile.repeat(tile_count(len(table.values)), 0)
+        for model in self._column_models:
+            model.add_log_likelihoods(table.values, logs)
         return logs
 
     def log_joint(self, table: Table) -> Array:
-        orderings = [
-            part.log_orderings(table.values) for part in self._parts if isinstance(part, likelihoods.Multinomial)
-        ]
-        return sum(orderings, self.score(table))
+        logs = self.score(table)
+        for model in self._column_models:
+            if isinstance(model, MultinomialColumns):
+                logs += model.log_coefficients(table.values)
+        return logs
 
-    def update(self, table: Table, target: Target, class_places: Array, context: Context) -> Fitted:
-        totals, settings = target.class_totals(), _settings(self._params, table.columns, target.class_count)
-        totals[class_places] += self.class_totals
+    def update(self, table: Table, target: Target, old_class_indices: Array, context: Context) -> Fitted:
+        totals = target.class_totals()
+        totals[old_class_indices] += self.class_totals
         state: State = {"totals": totals}
-        for part in self._parts:
-            state[_LEVELS[type(part)]] = part.extended(settings[type(part)], table.values, target, class_places)
-        details = type(self)(self._params, table.columns, target.task, state)._described(table.columns)
-        return Fitted(self._params, state, details)
+        specs = _column_model_specs(self._params, table.columns, target.class_count)
+        for model in self._column_models:
+            state[model.state_key] = model.updated_state(specs[type(model)], table.values, target, old_class_indices)
+        updated = type(self)(self._params, table.columns, target.task, state)
+        return Fitted(self._params, state, updated._likelihood_details(table.columns))
 
-    def _described(self, columns: Sequence[Column]) -> dict[str, Any]:
-        kinds = {column.name: kind for column, kind in zip(columns, _kinds(self._params, columns), strict=True)}
+    def _likelihood_details(self, columns: Sequence[Column]) -> dict[str, Any]:
+        """Return each column's likelihood and its fitted parameters, for the model's details."""
+        names = [column.name for column in columns]
+        likelihoods = dict(zip(names, _likelihoods_of(self._params, columns), strict=True))
 
         def parameters() -> dict[str, Any]:
-            return {columns[place].name: each for part in self._parts for place, each in part.parameters().items()}
+            return {names[index]: each for model in self._column_models for index, each in model.parameters().items()}
 
-        return {"likelihoods": kinds} | limited_detail(
-            "parameters", 2 * len(columns) * self.task.class_count, parameters
-        )
-
-
-def _kinds(params: NaiveBayesParameters, columns: Sequence[Column]) -> list[str]:
-    given = params.likelihoods
-    named, usual = (given, "gaussian") if isinstance(given, dict) else ({}, given)
-    kinds = [named.get(column.name, usual if column.states is None else "categorical") for column in columns]
-    return [
-        "categorical" if kind == "best" and column.states is not None else kind
-        for column, kind in zip(columns, kinds, strict=True)
-    ]
+        cells = 2 * len(columns) * self.task.class_count
+        return {"likelihoods": likelihoods} | limited_detail("parameters", cells, parameters)
 
 
-def _suits(column: Column, kind: str) -> bool:
-    return (kind == "categorical") == (column.states is not None) or (column.kind, kind) == ("boolean", "bernoulli")
+def _likelihoods_of(params: NaiveBayesParameters, columns: Sequence[Column]) -> list[str]:
+    """Return the name of each column's likelihood. That of a numeric column may still be "best"."""
+    by_name = params.likelihoods if isinstance(params.likelihoods, dict) else {}
+    numeric_default = "gaussian" if isinstance(params.likelihoods, dict) else params.likelihoods
+    likelihoods: list[str] = []
+    for column in columns:
+        given = by_name.get(column.name)
+        if column.states is None:
+            likelihoods.append(given or numeric_default)
+        elif given is None or given == "best":
+            likelihoods.append("categorical")
+        else:
+            likelihoods.append(given)
+    return likelihoods
 
 
-def _settings(params: NaiveBayesParameters, columns: Sequence[Column], classes: int) -> dict[type[Part], Setting]:
-    settings: dict[type[Part], Setting] = {}
-    for place, kind in enumerate(_kinds(params, columns)):
-        setting = settings.setdefault(_PARTS[kind], Setting(columns, [], [], classes, params.smoothing, params.bins))
-        setting.places.append(place)
-        setting.kinds.append(kind)
-    return settings
+def _with_best_resolved(
+    params: NaiveBayesParameters, table: Table, target: Target, context: Context
+) -> NaiveBayesParameters:
+    """Return parameters in which each "best" is replaced with the likelihood that suits the column's values best."""
+    likelihoods = _likelihoods_of(params, table.columns)
+    if "best" not in likelihoods:
+        return params
+    sample = sample_rows(_ROWS_TO_CHOOSE_ON, len(table), context.random())
+    sample_target = target.take(sample)
+    chosen = {}
+    for index, likelihood in enumerate(likelihoods):
+        if likelihood == "best":
+            likelihood = best_likelihood(table.select([index]), sample, sample_target, params.smoothing, params.bins)
+            context.report(0.9 * (index + 1) / len(likelihoods))
+        chosen[table.columns[index].name] = likelihood
+    return params.model_copy(update={"likelihoods": chosen})
 
 
-def _best(params: NaiveBayesParameters, column: Table, some: Array, target: Target) -> str:
-    """By BIC. A density times the column's resolution is a probability, and so compares with a count's."""
-    present, values = column.values[~np.isnan(column.values)], column.values[some]
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < 2:
-        return "gaussian"
-    if np.isin(present, (0, 1)).all():
-        return "bernoulli"
-    resolution, is_present = math.log(np.diff(distinct).min()), ~np.isnan(values[:, 0])
-    weights = target.row_weights() / target.row_weights().mean() * is_present
-
-    def criterion(kind: str) -> float:
-        setting = Setting(column.columns, [0], [kind], target.class_count, params.smoothing, params.bins)
-        logs = np.zeros((tile_count(len(values)), target.class_count, WIDTH))
-        _PARTS[kind](setting, _PARTS[kind].learn(setting, values, target)).add_to(logs, values)
-        own = to_rows(logs, len(values))[np.arange(len(values)), target.values]
-        free = FAMILIES[kind].free if kind in FAMILIES else min(params.bins, len(distinct)) - 1
-        is_count = kind in ("binomial", "poisson")
-        fit = weights @ np.minimum(own + (0 if is_count else resolution), 0)
-        return free * target.class_count * math.log(is_present.sum()) - 2 * fit
-
-    kinds = [kind for kind in get_args(Likelihood) if kind in FAMILIES or kind == "histogram"]
-    return min((kind for kind in kinds if kind not in _SUPPORTS or _SUPPORTS[kind][1](present).all()), key=criterion)
+def _column_model_specs(
+    params: NaiveBayesParameters, columns: Sequence[Column], class_count: int
+) -> dict[type[ColumnModel], ColumnModelSpec]:
+    """Group the columns by the model that their likelihood needs, in the order of each group's first column."""
+    specs: dict[type[ColumnModel], ColumnModelSpec] = {}
+    for index, likelihood in enumerate(_likelihoods_of(params, columns)):
+        model_type = COLUMN_MODELS[likelihood]
+        if model_type not in specs:
+            specs[model_type] = ColumnModelSpec(columns, [], [], class_count, params.smoothing, params.bins)
+        specs[model_type].indices.append(index)
+        specs[model_type].likelihoods.append(likelihood)
+    return specs
