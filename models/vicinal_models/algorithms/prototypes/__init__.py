@@ -1,1 +1,1 @@
-"""Classifiers that sum each class up in a few points (ESL 13.2)."""
+"""Prototype methods: classifiers that summarise each class by a few points."""

@@ -1,202 +1,232 @@
-"""Expectation-maximisation for mixtures: Gaussians over the numbers, times a table for each coded column."""
+"""Expectation-maximisation (EM) for the mixtures of one class or of several."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from vicinal_models.algorithms.prototypes import gaussians
-from vicinal_models.compute import tiles as tiling
+from vicinal_models.algorithms.prototypes.gaussian_kernels import add_weighted_sums, to_responsibilities
+from vicinal_models.algorithms.prototypes.mixture import (
+    Covariance,
+    Mixture,
+    MixtureDensity,
+    all_variances_above,
+    is_matrix,
+)
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.parallel import parallel_map, sum_chunks
 from vicinal_models.compute.simd import WIDTH
-from vicinal_models.compute.tiles import rows_per_chunk
+from vicinal_models.compute.tiles import from_rows, pad_to_tiles, rows_per_chunk, take_rows, tile_count
 from vicinal_models.features.binning import Bins
-from vicinal_models.solvers import densities
+from vicinal_models.solvers.densities import count_slots, log_probabilities
 from vicinal_models.solvers.kmeans import kmeans
 from vicinal_models.solvers.nearest_centroid import nearest_centroids
 
-Covariance = Literal["full", "tied", "diagonal", "spherical"]
-
-_MOST_ROUNDS = 100
-# It stops once a round gains less log likelihood than this for each row.
+_MAX_ITERATIONS = 100
+# EM stops once an iteration gains less log likelihood than this for each row.
 _TOLERANCE = 1e-3
+# A component that has lost all its rows gets this mass, so that it can be divided by.
+_MIN_MASS = 1e-300
+# No eigenvalue of a floored covariance is a smaller fraction of the largest, so that it can be factorised.
+_MIN_RELATIVE_EIGENVALUE = 1e-12
+_TABLE_SMOOTHING = 1
+# Each chunk of rows makes sums of its own, so there are few chunks and none is small.
+_MAX_CHUNKS = 32
+_MIN_CHUNK_ROWS = 1024
 
 
-class Rows(NamedTuple):
-    """One class's."""
+class MixtureRows(NamedTuple):
+    """The training rows of one class."""
 
+    # The numeric columns, with no missing values.
     tiles: Array
+    # (discrete columns, rows).
     states: Array
     weights: Array
 
+    @property
+    def width(self) -> int:
+        """The number of numeric columns."""
+        return self.tiles.shape[1]
 
-class Sums(NamedTuple):
-    """For each component, about the means `around`."""
+    def chunk(self, start: int, stop: int) -> "MixtureRows":
+        """Return consecutive rows. `start` must be the first row of a block."""
+        tiles = self.tiles[start // WIDTH : tile_count(stop)]
+        return MixtureRows(tiles, np.ascontiguousarray(self.states[:, start:stop]), self.weights[start:stop])
 
+
+class ComponentSums(NamedTuple):
+    """The sufficient statistics of one class's components: sums over its rows, weighted by the responsibilities."""
+
+    # The points that deviations are measured from, as (components, columns). Near the means, they keep precision.
+    origins: Array
+    # These three are described by `add_weighted_sums`.
     masses: Array
-    shifts: Array
-    products: Array
-    counts: Array
+    deviation_sums: Array
+    product_sums: Array
+    # For the discrete columns, as (components, slots).
+    slot_counts: Array
+    # Of the mixture that gave the responsibilities, or 0 if they came from none.
     log_likelihood: float
-    around: Array
 
 
-class Mixture(NamedTuple):
-    """`covariances` is (components, d, d); (1, d, d) if tied; or (components, d) if they are diagonal."""
-
-    log_weights: Array
-    means: Array
-    covariances: Array
-    tables: Array
-
-    def with_the_rest(self, logs: Array, states: Array, bins: Bins) -> Array:
-        if len(states):
-            densities.add_categorical(states, bins.starts, self.tables, logs)
-        logs += self.log_weights[:, None]
-        return logs
+# Takes a chunk of rows, and its first row's index. Returns tiles of the weighted responsibilities, of
+# (blocks, components, 16), and the chunk's log likelihood.
+_AssignRows = Callable[[MixtureRows, int], tuple[Array, float]]
 
 
-class Density:
-    def __init__(self, mixture: Mixture, bins: Bins) -> None:
-        self._mixture, self._bins, self._is_full = mixture, bins, mixture.covariances.ndim == 3
-        if self._is_full:
-            self._terms = (mixture.means, *gaussians.whitening(mixture.covariances))
-        else:
-            self._terms = densities.GaussianTerms.of(mixture.means, mixture.covariances)
+class MixtureEm(NamedTuple):
+    """The steps of EM, for one type of covariance and one set of discrete columns.
 
-    def log_joints(self, tiles: Array, states: Array, rows: int) -> Array:
-        """Tiles of log p(row, component). The first `rows` rows may have gaps."""
-        mixture = self._mixture
-        logs = np.zeros((len(tiles), len(mixture.means), WIDTH))
-        (gaussians.add_densities if self._is_full else densities.add_gaussian)(tiles, *self._terms, logs)
-        if self._is_full and rows:
-            gaussians.mend_gaps(tiles, rows, mixture.means, mixture.covariances, logs)
-        return mixture.with_the_rest(logs, states, self._bins)
-
-
-class Em(NamedTuple):
-    """No covariance has an eigenvalue below its class's floor, which is the constrained maximum."""
+    Each class has a *variance floor*. Raising a covariance's eigenvalues to it gives the maximum of the likelihood
+    under that constraint.
+    """
 
     covariance: Covariance
     bins: Bins
 
-    def start(self, rows: Rows, count: int, random: np.random.Generator) -> Sums:
-        """From k-means on the numbers or, if there are none, from random shares."""
-        if count > 1 and not rows.tiles.shape[1]:
-            shares = random.dirichlet(np.ones(count), len(rows.weights)) * rows.weights[:, None]
-            return self._sums(rows, np.zeros((count, 0)), lambda part: (tiling.from_rows(shares[part]), 0))
-        centres = (
-            kmeans(rows.tiles, rows.weights, count, random)
-            if count > 1
-            else tiling.take_rows(rows.tiles, np.array([0]))
-        )
+    def single_component_sums(self, rows: MixtureRows) -> ComponentSums:
+        """Return the statistics of one component that has all the rows."""
+        return self._nearest_centroid_sums(rows, take_rows(rows.tiles, np.array([0])))
 
-        def shares_of(part: slice) -> tuple[Array, float]:
-            weights = tiling.pad_to_tiles(rows.weights[part])[:, None]
-            if len(centres) == 1:
-                return weights, 0
-            nearest = nearest_centroids(_blocks(rows.tiles, part), centres).reshape(-1, 1, WIDTH)
-            return (nearest == np.arange(len(centres))[:, None]) * weights, 0
+    def initial_sums(self, rows: MixtureRows, count: int, random: np.random.Generator) -> ComponentSums:
+        """Share the rows among up to `count` components: by k-means or, without numeric columns, at random."""
+        if rows.width:
+            return self._nearest_centroid_sums(rows, kmeans(rows.tiles, rows.weights, count, random))
+        responsibilities = random.dirichlet(np.ones(count), len(rows.weights)) * rows.weights[:, None]
 
-        return self._sums(rows, centres, shares_of)
+        def assign(chunk: MixtureRows, start: int) -> tuple[Array, float]:
+            return from_rows(responsibilities[start : start + len(chunk.weights)]), 0.0
 
-    def run(self, groups: Sequence[Rows], sums: Sequence[Sums], floors: Sequence[float]) -> list[Mixture]:
-        """Fit some classes together, as a tied covariance needs."""
-        total, previous = sum(rows.weights.sum() for rows in groups), -math.inf
+        return self._sums(rows, np.zeros((count, 0)), assign)
+
+    def run(
+        self, classes: Sequence[MixtureRows], sums: Sequence[ComponentSums], floors: Sequence[float]
+    ) -> list[Mixture]:
+        """Iterate from initial statistics until convergence. A tied covariance needs all the classes in one run."""
         mixtures = self._maximise(sums, floors)
-        for _ in range(_MOST_ROUNDS if any(len(mixture.means) > 1 for mixture in mixtures) else 0):
-            sums = parallel_map(lambda pair: self.expect(*pair), list(zip(groups, mixtures, strict=True)))
-            mixtures, fit = self._maximise(sums, floors), sum(own.log_likelihood for own in sums)
-            if fit - previous < _TOLERANCE * total:
+        if all(len(mixture.means) == 1 for mixture in mixtures):
+            return mixtures
+        total_weight = _total_weight(classes)
+        previous = -math.inf
+        for _ in range(_MAX_ITERATIONS):
+            sums = parallel_map(lambda pair: self._expect(*pair), list(zip(classes, mixtures, strict=True)))
+            mixtures = self._maximise(sums, floors)
+            log_likelihood = sum(class_sums.log_likelihood for class_sums in sums)
+            if log_likelihood - previous < _TOLERANCE * total_weight:
                 break
-            previous = fit
+            previous = log_likelihood
         return mixtures
 
-    def bic(self, groups: Sequence[Rows], mixtures: Sequence[Mixture]) -> float:
-        width, count = mixtures[0].means.shape[1], sum(len(mixture.means) for mixture in mixtures)
-        spread = {"full": width * (width + 1) // 2, "tied": 0, "diagonal": width, "spherical": 1}[self.covariance]
-        free = count * (1 + width + spread + int((self.bins.sizes - 1).sum()))
-        fit = sum(self.expect(*pair).log_likelihood for pair in zip(groups, mixtures, strict=True))
-        return free * math.log(max(sum(rows.weights.sum() for rows in groups), 2)) - 2 * fit
+    def bic(self, classes: Sequence[MixtureRows], mixtures: Sequence[Mixture]) -> float:
+        """Return the BIC of some classes' mixtures, less the terms that no count of components changes."""
+        width = classes[0].width
+        covariance_parameters = {"full": width * (width + 1) // 2, "tied": 0, "diagonal": width, "spherical": 1}
+        table_parameters = int((self.bins.sizes - 1).sum())
+        # The 1 is the component's weight.
+        component_parameters = 1 + width + covariance_parameters[self.covariance] + table_parameters
+        free_parameters = component_parameters * sum(len(mixture.means) for mixture in mixtures)
+        log_likelihood = sum(self._expect(*pair).log_likelihood for pair in zip(classes, mixtures, strict=True))
+        return free_parameters * math.log(max(_total_weight(classes), 2)) - 2 * log_likelihood
 
-    def expect(self, rows: Rows, mixture: Mixture) -> Sums:
-        log_joints = Density(mixture, self.bins).log_joints
+    def sample_covariances(self, sums: ComponentSums) -> Array:
+        """Return each component's own covariance about its new mean, as matrices or diagonals, with no floor."""
+        masses = np.maximum(sums.masses, _MIN_MASS)[:, None]
+        shifts = sums.deviation_sums / masses
+        if not is_matrix(self.covariance):
+            return sums.product_sums[:, 0] / masses - shifts**2
+        products = np.tril(sums.product_sums) + np.tril(sums.product_sums, -1).mT
+        return products / masses[..., None] - shifts[:, :, None] * shifts[:, None]
 
-        def shares_of(part: slice) -> tuple[Array, float]:
-            logs = log_joints(_blocks(rows.tiles, part), np.ascontiguousarray(rows.states[:, part]), 0)
-            return logs, gaussians.share_out(logs, tiling.pad_to_tiles(rows.weights[part]))
+    def _expect(self, rows: MixtureRows, mixture: Mixture) -> ComponentSums:
+        """Do the E-step for one class."""
+        density = MixtureDensity(mixture, self.bins)
 
-        return self._sums(rows, mixture.means, shares_of)
+        def assign(chunk: MixtureRows, start: int) -> tuple[Array, float]:
+            tiles = density.log_joints(chunk.tiles, chunk.states, may_have_missing=False)
+            log_likelihood = to_responsibilities(tiles, pad_to_tiles(chunk.weights))
+            return tiles, log_likelihood
 
-    def _sums(self, rows: Rows, around: Array, shares_of: Callable[[slice], tuple[Array, float]]) -> Sums:
-        is_full, starts = self.covariance in ("full", "tied"), self.bins.starts
+        return self._sums(rows, mixture.means, assign)
 
-        def some(start: int, stop: int) -> tuple[Array | float, ...]:
-            part = slice(start, stop)
-            shares, fit = shares_of(part)
-            counts = np.zeros((len(around), starts[-1]))
-            if len(rows.states):
-                states, one_class = np.ascontiguousarray(rows.states[:, part]), np.zeros(stop - start, np.int32)
-                for component in range(len(around)):
-                    own = np.ascontiguousarray(shares[:, component]).ravel()
-                    counts[component] = densities.count_slots(states, starts, one_class, own, 1)
-            return (*gaussians.scatter(_blocks(rows.tiles, part), shares, around, is_full), counts, fit)
+    def _nearest_centroid_sums(self, rows: MixtureRows, centroids: Array) -> ComponentSums:
+        """Return the statistics of giving each row wholly to its nearest centroid."""
 
-        piece = max(2 * rows_per_chunk(around.shape[1]), 1024, len(rows.tiles) // 32 * WIDTH)
-        return Sums._make([*sum_chunks(some, len(rows.weights), piece), around])
+        def assign(chunk: MixtureRows, start: int) -> tuple[Array, float]:
+            weights = pad_to_tiles(chunk.weights)[:, None]
+            if len(centroids) == 1:
+                return weights, 0.0
+            nearest = nearest_centroids(chunk.tiles, centroids).reshape(-1, 1, WIDTH)
+            components = np.arange(len(centroids))[:, None]
+            return np.where(nearest == components, weights, 0.0), 0.0
 
-    def spreads(self, sums: Sums) -> Array:
-        """Each component's covariance about its new mean."""
-        masses = np.maximum(sums.masses, 1e-300)[:, None]
-        steps = sums.shifts / masses
-        if self.covariance in ("diagonal", "spherical"):
-            return sums.products[:, 0] / masses - steps**2
-        products = np.tril(sums.products) + np.tril(sums.products, -1).mT
-        return products / masses[..., None] - steps[:, :, None] * steps[:, None]
+        return self._sums(rows, centroids, assign)
 
-    def _maximise(self, each_class: Sequence[Sums], floors: Sequence[float]) -> list[Mixture]:
-        spreads = [self.spreads(sums) for sums in each_class]
-        if self.covariance == "tied":
-            masses = np.concatenate([sums.masses for sums in each_class])
-            spreads = [self._floored(np.average(np.concatenate(spreads), 0, masses, keepdims=True), min(floors))] * len(
-                spreads
-            )
-        else:
-            spreads = [self._floored(own, floor) for own, floor in zip(spreads, floors, strict=True)]
+    def _sums(self, rows: MixtureRows, origins: Array, assign: _AssignRows) -> ComponentSums:
+        """Sum the statistics a chunk at a time, so that the responsibilities of all the rows are never held at once."""
+        count, width = origins.shape
+        is_full = is_matrix(self.covariance)
+
+        def sum_chunk(start: int, stop: int) -> tuple[Array | float, ...]:
+            chunk = rows.chunk(start, stop)
+            responsibilities, log_likelihood = assign(chunk, start)
+            masses = np.zeros(count)
+            deviation_sums = np.zeros((count, width))
+            product_sums = np.zeros((count, width if is_full else 1, width))
+            add_weighted_sums(chunk.tiles, responsibilities, origins, is_full, masses, deviation_sums, product_sums)
+            return masses, deviation_sums, product_sums, self._slot_counts(chunk, responsibilities), log_likelihood
+
+        chunk_rows = max(2 * rows_per_chunk(width), _MIN_CHUNK_ROWS, len(rows.tiles) // _MAX_CHUNKS * WIDTH)
+        return ComponentSums(origins, *sum_chunks(sum_chunk, len(rows.weights), chunk_rows))
+
+    def _slot_counts(self, rows: MixtureRows, responsibilities: Array) -> Array:
+        """Count the discrete columns' states, as (components, slots), with the responsibilities as the weights."""
+        counts = np.zeros((responsibilities.shape[1], self.bins.starts[-1]))
+        if len(rows.states):
+            one_class = np.zeros(len(rows.weights), np.int32)
+            for component in range(len(counts)):
+                weights = np.ascontiguousarray(responsibilities[:, component]).ravel()
+                counts[component] = count_slots(rows.states, self.bins.starts, one_class, weights, 1)
+        return counts
+
+    def _maximise(self, class_sums: Sequence[ComponentSums], floors: Sequence[float]) -> list[Mixture]:
+        """Do the M-step for some classes."""
         mixtures = []
-        for sums, covariances in zip(each_class, spreads, strict=True):
-            masses = np.maximum(sums.masses, 1e-300)
-            tables = densities.log_probabilities(sums.counts, self.bins, 1) if len(self.bins.sizes) else sums.counts
-            means = sums.around + sums.shifts / masses[:, None]
-            mixtures.append(Mixture(np.log(masses) - np.log(masses.sum()), means, covariances, tables))
+        for sums, covariances in zip(class_sums, self._constrained_covariances(class_sums, floors), strict=True):
+            masses = np.maximum(sums.masses, _MIN_MASS)
+            log_weights = np.log(masses) - np.log(masses.sum())
+            means = sums.origins + sums.deviation_sums / masses[:, None]
+            if len(self.bins.sizes):
+                tables = log_probabilities(sums.slot_counts, self.bins, _TABLE_SMOOTHING)
+            else:
+                tables = np.zeros((len(masses), 0))
+            mixtures.append(Mixture(log_weights, means, covariances, tables))
         return mixtures
 
-    def _floored(self, spreads: Array, floor: float) -> Array:
-        if not spreads.size:
-            return spreads
+    def _constrained_covariances(self, class_sums: Sequence[ComponentSums], floors: Sequence[float]) -> list[Array]:
+        """Return each class's covariances, of the chosen type and with no variance under the floor."""
+        covariances = [self.sample_covariances(sums) for sums in class_sums]
+        if self.covariance == "tied":
+            masses = np.concatenate([sums.masses for sums in class_sums])
+            pooled = np.average(np.concatenate(covariances), axis=0, weights=masses, keepdims=True)
+            return [self._floored(pooled, min(floors))] * len(class_sums)
+        return [self._floored(each, floor) for each, floor in zip(covariances, floors, strict=True)]
+
+    def _floored(self, covariances: Array, floor: float) -> Array:
+        if not covariances.size:
+            return covariances
         if self.covariance == "spherical":
-            spreads = np.repeat(spreads.mean(axis=1, keepdims=True), spreads.shape[1], axis=1)
-        if spreads.ndim == 2:
-            return np.maximum(spreads, floor)
-        if is_above(spreads, floor):
-            return spreads
-        variances, axes = np.linalg.eigh(spreads)
-        variances = np.maximum(variances, np.maximum(floor, 1e-12 * variances[:, -1:]))
-        return (axes * variances[:, None]) @ axes.mT
+            covariances = np.repeat(covariances.mean(axis=1, keepdims=True), covariances.shape[1], axis=1)
+        if not is_matrix(self.covariance):
+            return np.maximum(covariances, floor)
+        if all_variances_above(covariances, floor):
+            return covariances
+        eigenvalues, eigenvectors = np.linalg.eigh(covariances)
+        largest = eigenvalues[:, -1:]
+        eigenvalues = np.maximum(eigenvalues, np.maximum(floor, _MIN_RELATIVE_EIGENVALUE * largest))
+        return (eigenvectors * eigenvalues[:, None]) @ eigenvectors.mT
 
 
-def is_above(spreads: Array, floor: float) -> bool:
-    """Whether every variance, in every direction, is above `floor`."""
-    if spreads.ndim == 2:
-        return bool((spreads > floor).all())
-    try:
-        np.linalg.cholesky(spreads - floor * np.eye(spreads.shape[1]))
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
-def _blocks(tiles: Array, rows: slice) -> Array:
-    return tiles[rows.start // WIDTH : tiling.tile_count(rows.stop)]
+def _total_weight(classes: Sequence[MixtureRows]) -> float:
+    return sum(rows.weights.sum() for rows in classes)

@@ -1,137 +1,193 @@
-"""Gaussians with full covariance, on tiles: their densities, and the statistics that EM needs."""
+"""The kernels of Gaussian mixtures: densities with full covariance, and the E-step's responsibilities and sums.
+
+`tiles` is (blocks, columns, 16) throughout, and `logs` is (blocks, components, 16).
+"""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
+from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.simd import WIDTH
 from vicinal_models.compute.tiles import add_cross_products, four_sums, load_column, softmax, store_column
 from vicinal_models.solvers.densities import HALF_LOG_2PI
 
-_BLOCKS_AT_ONCE = 24
+# So many blocks' deviations stay in the cache while their products are summed.
+_BLOCKS_IN_CACHE = 24
+# The mask with a bit for every lane.
+_ALL_LANES = (1 << WIDTH) - 1
 
 
-def whitening(covariances: Array) -> tuple[Array, Array]:
-    """For each covariance: the lower triangular matrix that undoes it, and the log of its normaliser."""
-    factors = np.linalg.cholesky(covariances)
-    log_norms = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + covariances.shape[1] * HALF_LOG_2PI
-    return np.tril(np.linalg.inv(factors)), log_norms
+class FullGaussianTerms(NamedTuple):
+    """Gaussians, each of whose log densities is -|whitener @ (row - mean)|^2 / 2 - log_normaliser."""
+
+    # (components, columns).
+    means: Array
+    # The inverse of each covariance's Cholesky factor, which is lower triangular: (covariances, columns, columns).
+    whiteners: Array
+    # (covariances,).
+    log_normalisers: Array
+
+    @classmethod
+    def of(cls, means: Array, covariances: Array) -> Self:
+        """Take a covariance for each mean, or one that they all share."""
+        factors = np.linalg.cholesky(covariances)
+        half_log_determinants = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+        log_normalisers = half_log_determinants + covariances.shape[1] * HALF_LOG_2PI
+        return cls(means, np.tril(np.linalg.inv(factors)), log_normalisers)
 
 
 @kernel
-def add_densities(tiles: Array, means: Array, whiteners: Array, log_norms: Array, logs: Array) -> None:
-    """There is a whitener for each mean, or one for all. A row with a gap gets NaN."""
+def add_full_gaussian(tiles: Array, means: Array, whiteners: Array, log_normalisers: Array, logs: Array) -> None:
+    """Add Gaussian log densities to `logs`, from the fields of `FullGaussianTerms`.
+
+    A row with a missing value gets NaN. The padding is treated like the rows.
+    """
     width = tiles.shape[1]
-    offsets = np.empty((1, width, WIDTH))
+    deviations = np.empty((1, width, WIDTH))
     for component in range(len(means)):
-        own = min(component, len(whiteners) - 1)
-        whitener = whiteners[own]
+        covariance = min(component, len(whiteners) - 1)
+        whitener = whiteners[covariance]
         for block in range(len(tiles)):
             for column in range(width):
-                store_column(
-                    offsets, 0, column, simd.subtract(load_column(tiles, block, column), means[component, column])
-                )
-            squares = simd.splat(2 * log_norms[own])
+                deviation = simd.subtract(load_column(tiles, block, column), means[component, column])
+                store_column(deviations, 0, column, deviation)
+            # This sums to -2 times the log density.
+            squares = simd.splat(2 * log_normalisers[covariance])
             for first in range(0, width, 4):
-                z = four_sums(offsets, 0, whitener, first, min(first + 4, width), False)
-                for at in range(4):
-                    if first + at < width:
-                        squares = simd.multiply_add(z[at], z[at], squares)
-            store_column(
-                logs,
-                block,
-                component,
-                simd.multiply_add(squares, simd.splat(-0.5), load_column(logs, block, component)),
-            )
+                # The whitener is triangular, so these four of its rows are 0 past column `first + 3`.
+                whitened = four_sums(deviations, 0, whitener, first, min(first + 4, width), False)
+                for offset in range(4):
+                    if first + offset < width:
+                        squares = simd.multiply_add(whitened[offset], whitened[offset], squares)
+            total = simd.multiply_add(squares, simd.splat(-0.5), load_column(logs, block, component))
+            store_column(logs, block, component, total)
 
 
 @kernel
-def mend_gaps(tiles: Array, rows: int, means: Array, covariances: Array, logs: Array) -> None:
-    """Set the log densities of each row that has gaps to those of the columns that it has."""
-    width = tiles.shape[1]
-    present, factor, z = np.empty(width, np.int64), np.empty((0, 0)), np.empty(width)
-    for block in range(len(tiles)):
-        is_whole = (1 << WIDTH) - 1
-        for column in range(width):
-            is_whole &= simd.less_equal(load_column(tiles, block, column), np.inf)
-        for lane in range(min(WIDTH, rows - block * WIDTH)):
-            if is_whole >> lane & 1:
-                continue
-            count, factor = 0, factor if len(factor) else np.empty((width, width))
-            for column in range(width):
-                present[count] = column
-                count += tiles[block, column, lane] == tiles[block, column, lane]
-            for component in range(len(means)):
-                total = 0.0
-                for i in range(count):
-                    # Cholesky's factor, a line at a time. A tied covariance needs it once.
-                    for j in range(i + 1 if component < len(covariances) else 0):
-                        rest = covariances[component, present[i], present[j]]
-                        for k in range(j):
-                            rest -= factor[i, k] * factor[j, k]
-                        factor[i, j] = rest / factor[j, j] if j < i else math.sqrt(rest)
-                    rest = tiles[block, present[i], lane] - means[component, present[i]]
-                    for k in range(i):
-                        rest -= factor[i, k] * z[k]
-                    z[i] = rest / factor[i, i]
-                    total -= z[i] ** 2 / 2 + math.log(factor[i, i]) + HALF_LOG_2PI
-                logs[block, component, lane] = total
+def marginalise_missing(tiles: Array, rows: int, means: Array, covariances: Array, logs: Array) -> None:
+    """Overwrite the log densities of each row that has missing values with those of the columns that it has.
 
-
-@kernel
-def share_out(logs: Array, weights: Array) -> float:
-    """Turn log joints into each row's weight, shared among the components. Returns the log likelihood."""
-    found, total = np.empty((2, WIDTH)), 0.0
-    for block in range(len(logs)):
-        top, divisor = softmax(logs, block)
-        simd.store(found, 0, top)
-        simd.store(found, WIDTH, divisor)
-        for lane in range(WIDTH):
-            total += weights[block, lane] * (found[0, lane] + math.log(found[1, lane]))
-        for component in range(logs.shape[1]):
-            store_column(
-                logs,
-                block,
-                component,
-                simd.multiply(load_column(logs, block, component), simd.load(weights, block * WIDTH)),
-            )
-    return total
-
-
-@kernel
-def scatter(tiles: Array, shares: Array, means: Array, full: bool) -> tuple[Array, Array, Array]:
-    """For each component: its weight; and the weighted sums of the offsets from its mean, and of their products.
-
-    Of the products, only the lower triangle is right; or, unless `full`, there is just the diagonal.
+    `covariances` is (components, columns, columns), or has just one that they all share. Complete rows, and the padding
+    from `rows` on, are left alone.
     """
-    count, width = means.shape
-    masses, shifts, products = np.zeros(count), np.zeros((count, width)), np.zeros((count, width if full else 1, width))
-    # One more column keeps the blocks from being a power of two apart, which caches suffer from.
-    offsets, roots = np.empty((_BLOCKS_AT_ONCE, width | 1, WIDTH)), np.empty((_BLOCKS_AT_ONCE, 1, WIDTH))
-    for start in range(0, len(tiles), _BLOCKS_AT_ONCE):
-        blocks = min(_BLOCKS_AT_ONCE, len(tiles) - start)
-        for component in range(count):
-            for block in range(blocks):
-                masses[component] += simd.reduce_sum(load_column(shares, start + block, component))
-                store_column(roots, block, 0, simd.sqrt(load_column(shares, start + block, component)))
+    width = tiles.shape[1]
+    present = np.empty(width, np.int64)
+    factor = np.empty((width, width))
+    whitened = np.empty(width)
+    for block in range(len(tiles)):
+        complete_lanes = _ALL_LANES
+        for column in range(width):
+            # Only NaN fails this comparison.
+            complete_lanes &= simd.less_equal(load_column(tiles, block, column), np.inf)
+        for lane in range(min(WIDTH, rows - block * WIDTH)):
+            is_complete = (complete_lanes >> lane) & 1
+            if is_complete:
+                continue
+            count = 0
             for column in range(width):
-                shift = squares = simd.splat(0.0)
+                if not np.isnan(tiles[block, column, lane]):
+                    present[count] = column
+                    count += 1
+            for component in range(len(means)):
+                # A shared covariance is factorised only for the first component.
+                if component < len(covariances):
+                    _cholesky_of_columns(covariances, component, present, count, factor)
+                for i in range(count):
+                    whitened[i] = tiles[block, present[i], lane] - means[component, present[i]]
+                logs[block, component, lane] = _whiten_to_log_density(factor, count, whitened)
+
+
+@inline
+def _cholesky_of_columns(covariances: Array, component: int, columns: Array, count: int, factor: Array) -> None:
+    """Write to `factor` the lower Cholesky factor of one covariance, cut down to the first `count` of `columns`."""
+    for i in range(count):
+        for j in range(i + 1):
+            remainder = covariances[component, columns[i], columns[j]]
+            for k in range(j):
+                remainder -= factor[i, k] * factor[j, k]
+            factor[i, j] = remainder / factor[j, j] if j < i else math.sqrt(remainder)
+
+
+@inline
+def _whiten_to_log_density(factor: Array, count: int, deviations: Array) -> float:
+    """Whiten `count` deviations from a mean in place, by forward substitution, and return their log density."""
+    log_density = 0.0
+    for i in range(count):
+        remainder = deviations[i]
+        for k in range(i):
+            remainder -= factor[i, k] * deviations[k]
+        deviations[i] = remainder / factor[i, i]
+        log_density -= deviations[i] ** 2 / 2 + math.log(factor[i, i]) + HALF_LOG_2PI
+    return log_density
+
+
+@kernel
+def to_responsibilities(logs: Array, weights: Array) -> float:
+    """Replace log p(row, component) with the row's weight times p(component | row). Returns the log likelihood.
+
+    `weights` is (blocks, 16), with 0 for the padding, whose responsibilities are then 0 too.
+    """
+    highest_logs = np.empty(WIDTH)
+    totals = np.empty(WIDTH)
+    log_likelihood = 0.0
+    for block in range(len(logs)):
+        highest, total = softmax(logs, block)
+        # There is no vector logarithm, so the lanes take turns.
+        simd.store(highest_logs, 0, highest)
+        simd.store(totals, 0, total)
+        for lane in range(WIDTH):
+            log_likelihood += weights[block, lane] * (highest_logs[lane] + math.log(totals[lane]))
+        for component in range(logs.shape[1]):
+            weighted = simd.multiply(load_column(logs, block, component), simd.load(weights, block * WIDTH))
+            store_column(logs, block, component, weighted)
+    return log_likelihood
+
+
+@kernel
+def add_weighted_sums(
+    tiles: Array,
+    responsibilities: Array,
+    origins: Array,
+    is_full: bool,
+    masses: Array,
+    deviation_sums: Array,
+    product_sums: Array,
+) -> None:
+    """Add each component's responsibilities to its mass, and its weighted deviations and their products to its sums.
+
+    `responsibilities` is (blocks, components, 16), with 0 for the padding. Deviations are from `origins`, which like
+    `deviation_sums` is (components, columns). If `is_full`, `product_sums` is (components, columns, columns), and only
+    its lower triangles are right. Otherwise it is (components, 1, columns), and gets just the squares.
+    """
+    component_count, width = origins.shape
+    # Each deviation is scaled by the root of its responsibility, so a product of two has the weight once.
+    roots = np.empty((_BLOCKS_IN_CACHE, 1, WIDTH))
+    # An odd width keeps the blocks from being a power of two apart, which would put them in the same cache sets.
+    odd_width = width | 1
+    deviations = np.empty((_BLOCKS_IN_CACHE, odd_width, WIDTH))
+    for start in range(0, len(tiles), _BLOCKS_IN_CACHE):
+        blocks = min(_BLOCKS_IN_CACHE, len(tiles) - start)
+        for component in range(component_count):
+            for block in range(blocks):
+                weights = load_column(responsibilities, start + block, component)
+                masses[component] += simd.reduce_sum(weights)
+                store_column(roots, block, 0, simd.sqrt(weights))
+            for column in range(width):
+                total = simd.splat(0.0)
+                squares = simd.splat(0.0)
                 for block in range(blocks):
                     root = load_column(roots, block, 0)
-                    offset = simd.multiply(
-                        simd.subtract(load_column(tiles, start + block, column), means[component, column]), root
-                    )
-                    shift, squares = (
-                        simd.multiply_add(offset, root, shift),
-                        simd.multiply_add(offset, offset, squares),
-                    )
-                    store_column(offsets, block, column, offset)
-                shifts[component, column] += simd.reduce_sum(shift)
-                if not full:
-                    products[component, 0, column] += simd.reduce_sum(squares)
-            if full:
-                add_cross_products(offsets, offsets, 0, blocks, True, products[component])
-    return masses, shifts, products
+                    deviation = simd.subtract(load_column(tiles, start + block, column), origins[component, column])
+                    scaled = simd.multiply(deviation, root)
+                    total = simd.multiply_add(scaled, root, total)
+                    squares = simd.multiply_add(scaled, scaled, squares)
+                    store_column(deviations, block, column, scaled)
+                deviation_sums[component, column] += simd.reduce_sum(total)
+                if not is_full:
+                    product_sums[component, 0, column] += simd.reduce_sum(squares)
+            if is_full:
+                add_cross_products(deviations, deviations, 0, blocks, True, product_sums[component])

@@ -1,109 +1,192 @@
-"""Learning vector quantisation: LVQ1 (Kohonen, 1990) and GLVQ (Sato and Yamada, 1996)."""
+"""Learning vector quantisation, by the rules LVQ1 and generalised LVQ (GLVQ)."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from vicinal_models.algorithms.prototypes.nearest import NearestPrototype, PrototypeParameters
+from vicinal_models.algorithms.prototypes.class_runs import point_classes
+from vicinal_models.algorithms.prototypes.nearest import NearestPrototype, PrototypeParameters, kmeans_codebook
 from vicinal_models.compute import simd
-from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.simd import WIDTH
+from vicinal_models.compute.tiles import from_rows, load_column, to_rows
 from vicinal_models.core.context import Context
 from vicinal_models.core.fitted import Fitted
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 
-_USUAL_EPOCHS, _MOST_USUAL_STEPS = 30, 2_000_000
-_RATES = {"lvq1": 0.03, "glvq": 0.3}
-_STEEPNESS = 6.0
-_STEPS_AT_ONCE = 2**16
+_DEFAULT_EPOCHS = 30
+_MAX_DEFAULT_STEPS = 2_000_000
+_DEFAULT_LEARNING_RATES = {"lvq1": 0.03, "glvq": 0.3}
+# The slope of the sigmoid that GLVQ applies to a row's relative margin.
+_SIGMOID_STEEPNESS = 6.0
+# Progress is reported, and a cancellation noticed, after so many steps.
+_STEPS_PER_REPORT = 2**16
+# The fraction of the progress that k-means stands for.
+_KMEANS_PROGRESS = 0.3
+# Rows come in a random order, so each is fetched into the cache so many steps ahead.
+_PREFETCH_STEPS = 4
+# The class of the lanes that pad the last tile of prototypes.
+_NO_CLASS = -1.0
 
 
 class LvqParameters(PrototypeParameters):
     rule: Literal["lvq1", "glvq"] = Field(
-        "lvq1", description="Move the nearest prototype; or the nearest right one and the nearest wrong one."
+        "lvq1",
+        description="With lvq1, each row moves its nearest prototype. "
+        "With glvq, it moves the nearest of its own class and the nearest of another.",
     )
-    epochs: int | None = Field(None, ge=1, le=100_000, description="Default: 30, or as many as make 2 million steps.")
+    epochs: int | None = Field(
+        None,
+        ge=1,
+        le=100_000,
+        description="Training passes over the rows this many times. "
+        "The default is 30, or fewer if they would make over 2 million steps.",
+    )
     learning_rate: float | None = Field(
-        None, gt=0, lt=1, description="At first; it falls to 0. Default: 0.03 for lvq1, 0.3 for glvq."
+        None,
+        gt=0,
+        lt=1,
+        description="The learning rate starts here and falls to 0. The default is 0.03 for lvq1 and 0.3 for glvq.",
     )
 
 
 class Lvq(NearestPrototype[LvqParameters]):
-    """k-means prototypes, then drawn towards rows of their class and pushed from the others."""
+    """Learns prototypes by drawing them towards the rows of their class and pushing them from the others.
+
+    It starts from the prototypes of `kmeans_prototypes`, and takes the rows one at a time in a random order, with a
+    learning rate that falls to 0. Weights set how often a row is drawn. The answer is the nearest prototype's class.
+
+    Reference: Kohonen, The Self-Organizing Map (1990), for LVQ1; Sato and Yamada, Generalized Learning Vector
+    Quantization (1996), for GLVQ.
+
+    >>> table = {"length": [1.0, 1.2, 1.4, 4.5, 4.7, 5.1], "kind": ["short"] * 3 + ["long"] * 3}
+    >>> model = client.train("petals", table, "kind", algorithm="lvq", params={"prototypes": 1})
+    >>> client.predict(model, {"length": [1.1, 4.9]}).values.tolist()
+    ['short', 'long']
+    """
 
     name = "lvq"
     Params = LvqParameters
 
     @classmethod
     def fit(cls, params: LvqParameters, table: Table, target: Target, context: Context) -> Fitted:
-        rows = len(table.values)
-        epochs = params.epochs or min(_USUAL_EPOCHS, math.ceil(_MOST_USUAL_STEPS / rows))
-        rate = params.learning_rate or _RATES[params.rule]
-        start = context.part(0, 0.3)
-        design, fitted = cls.by_kmeans(
-            params.model_copy(update={"epochs": epochs, "learning_rate": rate}), table, target, start
-        )
-        context.warnings += start.warnings
-        points, random = fitted.state["points"], context.random()
-        matrix, prototypes = design.matrix(design.out_of_fold_values(table.values)), tiling.from_rows(points)
-        owners = (
-            tiling.pad_to_tiles(np.repeat(np.arange(1.0, target.class_count + 1), np.diff(fitted.state["starts"]))) - 1
-        )
-        chances = None if target.weights is None else target.weights / target.weights.sum()
+        rows = len(table)
+        epochs = params.epochs or min(_DEFAULT_EPOCHS, math.ceil(_MAX_DEFAULT_STEPS / rows))
+        initial_rate = params.learning_rate or _DEFAULT_LEARNING_RATES[params.rule]
+        params = params.model_copy(update={"epochs": epochs, "learning_rate": initial_rate})
+
+        kmeans_context = context.part(0, _KMEANS_PROGRESS)
+        codebook = kmeans_codebook(params, table, target, kmeans_context)
+        context.warnings += kmeans_context.warnings
+        matrix = codebook.design.matrix(codebook.design.out_of_fold_values(table.values))
+        prototypes = from_rows(codebook.points)
+        classes = np.full(len(prototypes) * WIDTH, _NO_CLASS)
+        classes[: len(codebook.points)] = point_classes(codebook.starts)
+
+        random = context.random()
+        report = context.part(_KMEANS_PROGRESS, 1).report
+        probabilities = None if target.weights is None else target.weights / target.weights.sum()
         for epoch in range(epochs):
-            order = random.permutation(rows) if chances is None else random.choice(rows, rows, p=chances)
-            for first in range(0, rows, _STEPS_AT_ONCE):
-                some = order[first : first + _STEPS_AT_ONCE]
-                done = (epoch * rows + first + np.arange(len(some))) / (epochs * rows)
-                _present(matrix, target.values, some, rate * (1 - done), params.rule == "glvq", prototypes, owners)
-                context.report(0.3 + 0.7 * done[-1])
-        fitted.state["points"] = tiling.to_rows(prototypes, len(points))
-        return fitted
+            order = random.permutation(rows) if probabilities is None else random.choice(rows, rows, p=probabilities)
+            for first in range(0, rows, _STEPS_PER_REPORT):
+                step_rows = order[first : first + _STEPS_PER_REPORT]
+                progress = (epoch * rows + first + np.arange(len(step_rows))) / (epochs * rows)
+                rates = initial_rate * (1 - progress)
+                _take_steps(matrix, target.values, step_rows, rates, params.rule == "glvq", prototypes, classes)
+                report(progress[-1])
+
+        codebook = codebook._replace(points=to_rows(prototypes, len(codebook.points)))
+        return Fitted(params.with_scale_resolved(), codebook.to_state(), {})
 
 
-@inline
-def _move(prototypes: Array, place: int, matrix: Array, row: int, share: float) -> None:
-    block, lane = np.uint64(place // WIDTH), np.uint64(place % WIDTH)
-    for column in range(matrix.shape[1]):
-        prototypes[block, column, lane] += share * (matrix[row, column] - prototypes[block, column, lane])
+class _NearestPair(NamedTuple):
+    """A row's nearest prototype of its own class, and of any other. Distances are squared, and inf if there is none."""
+
+    right_index: int
+    right_distance: float
+    wrong_index: int
+    wrong_distance: float
 
 
 @kernel
-def _present(
-    matrix: Array, labels: Array, order: Array, rates: Array, general: bool, prototypes: Array, owners: Array
+def _take_steps(
+    matrix: Array, labels: Array, step_rows: Array, rates: Array, is_glvq: bool, prototypes: Array, classes: Array
 ) -> None:
-    """`prototypes` are tiles, and `owners` their classes, with -1 for the padding."""
-    for turn in range(len(order)):
-        row, label = np.uint64(order[turn]), float(labels[order[turn]])
-        simd.prefetch_whole(matrix[order[min(turn + 4, len(order) - 1)]])
-        right = wrong = np.inf
-        right_place = wrong_place = 0
-        for block in range(len(prototypes)):
-            distances, owner = simd.splat(0.0), simd.load(owners, block * WIDTH)
-            for column in range(matrix.shape[1]):
-                gap = simd.subtract(tiling.load_column(prototypes, block, column), matrix[row, column])
-                distances = simd.multiply_add(gap, gap, distances)
-            is_right = simd.less_equal(owner, label) & simd.less_equal(label, owner)
-            own = simd.where(is_right, distances, np.inf)
-            others = simd.where(simd.less_equal(0.0, owner) & ~is_right, distances, np.inf)
-            least = simd.reduce_min(own)
-            if least < right:
-                right, right_place = least, block * WIDTH + simd.lowest_bit(simd.less_equal(own, least))
-            least = simd.reduce_min(others)
-            if least < wrong:
-                wrong, wrong_place = least, block * WIDTH + simd.lowest_bit(simd.less_equal(others, least))
-        if not general:
-            is_correct = right <= wrong
-            _move(
-                prototypes, right_place if is_correct else wrong_place, matrix, row, rates[turn] * (2 * is_correct - 1)
-            )
-        elif 0 < right + wrong < np.inf:
-            doubt = 1 / (1 + math.exp(-_STEEPNESS * (right - wrong) / (right + wrong)))
-            share = rates[turn] * 4 * doubt * (1 - doubt) / (right + wrong)
-            _move(prototypes, right_place, matrix, row, share * wrong)
-            _move(prototypes, wrong_place, matrix, row, -share * right)
+    """Move the prototypes in place, once for each of `step_rows`, at that step's learning rate.
+
+    `matrix` is (rows, columns), and `labels` is (rows,). `prototypes` is tiles of (blocks, columns, 16), with a lane
+    for each prototype. `classes` is float64 of (blocks * 16,), with `_NO_CLASS` for the padding, which never moves.
+    """
+    last_step = len(step_rows) - 1
+    for step in range(len(step_rows)):
+        # Here and below, an unsigned index needs no check for wrapping round.
+        row = np.uint64(step_rows[step])
+        simd.prefetch_whole(matrix[step_rows[min(step + _PREFETCH_STEPS, last_step)]])
+        nearest = _find_nearest(matrix, row, float(labels[row]), prototypes, classes)
+        if is_glvq:
+            _glvq_step(matrix, row, rates[step], nearest, prototypes)
+        else:
+            _lvq1_step(matrix, row, rates[step], nearest, prototypes)
+
+
+@inline
+def _find_nearest(matrix: Array, row: int, label: float, prototypes: Array, classes: Array) -> _NearestPair:
+    """Measure one row against sixteen prototypes at a time. Of equally near ones, the first wins."""
+    right_index = wrong_index = 0
+    right_distance = wrong_distance = np.inf
+    for block in range(len(prototypes)):
+        distances = simd.splat(0.0)
+        for column in range(matrix.shape[1]):
+            differences = simd.subtract(load_column(prototypes, block, column), matrix[row, column])
+            distances = simd.multiply_add(differences, differences, distances)
+
+        # These are masks, with a bit for each lane. Two numbers are equal where each is at most the other.
+        block_classes = simd.load(classes, block * WIDTH)
+        is_right = simd.less_equal(block_classes, label) & simd.less_equal(label, block_classes)
+        is_wrong = simd.less(_NO_CLASS, block_classes) & ~is_right
+        right_distances = simd.where(is_right, distances, np.inf)
+        wrong_distances = simd.where(is_wrong, distances, np.inf)
+
+        least = simd.reduce_min(right_distances)
+        if least < right_distance:
+            right_distance = least
+            right_index = block * WIDTH + simd.lowest_bit(simd.less_equal(right_distances, least))
+        least = simd.reduce_min(wrong_distances)
+        if least < wrong_distance:
+            wrong_distance = least
+            wrong_index = block * WIDTH + simd.lowest_bit(simd.less_equal(wrong_distances, least))
+    return _NearestPair(right_index, right_distance, wrong_index, wrong_distance)
+
+
+@inline
+def _lvq1_step(matrix: Array, row: int, rate: float, nearest: _NearestPair, prototypes: Array) -> None:
+    """Attract the nearest prototype if it is of the row's class, and otherwise repel it."""
+    is_correct = nearest.right_distance <= nearest.wrong_distance
+    index = nearest.right_index if is_correct else nearest.wrong_index
+    _move_towards(matrix, row, rate if is_correct else -rate, index, prototypes)
+
+
+@inline
+def _glvq_step(matrix: Array, row: int, rate: float, nearest: _NearestPair, prototypes: Array) -> None:
+    """Descend on the sigmoid of the relative margin, (right - wrong) / (right + wrong), by moving both prototypes."""
+    right = nearest.right_distance
+    wrong = nearest.wrong_distance
+    if 0 < right + wrong < np.inf:
+        loss = 1 / (1 + math.exp(-_SIGMOID_STEEPNESS * (right - wrong) / (right + wrong)))
+        # The sigmoid's derivative is scaled by 4, so that it is 1 on the boundary.
+        step_size = rate * 4 * loss * (1 - loss) / (right + wrong)
+        _move_towards(matrix, row, step_size * wrong, nearest.right_index, prototypes)
+        _move_towards(matrix, row, -step_size * right, nearest.wrong_index, prototypes)
+
+
+@inline
+def _move_towards(matrix: Array, row: int, fraction: float, index: int, prototypes: Array) -> None:
+    """Move one prototype a fraction of the way to a row, or away from it if the fraction is negative."""
+    block = np.uint64(index // WIDTH)
+    lane = np.uint64(index % WIDTH)
+    for column in range(matrix.shape[1]):
+        prototypes[block, column, lane] += fraction * (matrix[row, column] - prototypes[block, column, lane])
