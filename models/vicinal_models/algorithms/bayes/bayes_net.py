@@ -118,10 +118,10 @@ class BayesNet(GenerativeClassifier[BayesNetParameters]):
         self._tables = stored_numbers(state, "tables", sum(_table_cells(parents, sizes)))
         plan = EliminationPlan.greedy(parents, sizes)
         require(plan.work <= MAX_WORK, "edges")
-        self._plan = plan.flattened(sizes)
+        self._plan_fields = tuple(plan.flattened(sizes))
 
     def score(self, table: Table) -> Array:
-        return log_joints(self._bins.transform(table.values), self._tables, self._plan)
+        return log_joints(self._bins.transform(table.values), self._tables, self._plan_fields)
 
 
 def _load_graph(state: State, variable_count: int) -> Parents:
@@ -167,7 +167,7 @@ def _better_classifier(
         if plan.work > MAX_WORK or sum(_contingency_cells(parents, rows.sizes)) > MAX_WORK:
             return np.zeros(len(held_out), bool)
         tables = _fit_tables(parents, training_rows, smoothing)
-        logs = log_joints(held_out_states, tables, plan.flattened(rows.sizes))
+        logs = log_joints(held_out_states, tables, tuple(plan.flattened(rows.sizes)))
         return to_rows(logs, len(held_out)).argmax(axis=1) == target.values[held_out]
 
     augmented_is_correct = is_correct(graphs.augmented)

@@ -28,12 +28,14 @@ class _EliminationWorkspace(NamedTuple):
 
 
 @kernel
-def log_joints(states: Array, tables: Array, plan: FlatEliminationPlan) -> Array:
+def log_joints(states: Array, tables: Array, plan_fields: tuple[Array, ...]) -> Array:
     """Return log p(the columns that are present, class), as tiles of (blocks, classes, 16), padded with zeros.
 
     `states` is (columns, rows), where a missing value's state is its column's size. `tables` has each variable's log
-    probabilities given its parents, flat and one after another.
+    probabilities given its parents, flat and one after another. `plan_fields` is a `FlatEliminationPlan` as a plain
+    tuple, whose type Numba checks a microsecond sooner in each call.
     """
+    plan = FlatEliminationPlan(*plan_fields)
     column_count, rows = states.shape
     class_count = plan.sizes[-1]
     complete_logs = np.zeros((class_count, rows))
