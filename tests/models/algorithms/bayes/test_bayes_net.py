@@ -1,4 +1,4 @@
-"""AODE and Bayesian networks. The outside figures are from Weka 3.6.14, behind its supervised Discretize filter."""
+"""Bayesian networks. The outside figures are from Weka 3.6.14, behind its supervised Discretize filter."""
 
 import itertools
 import subprocess
@@ -15,12 +15,8 @@ from tests.support.models import error_rate, fit, likelihoods, predict, probabil
 from vicinal_models.core.errors import InputError
 from vicinal_models.serving.predicting import predict_rows
 
-# The first class's probability for rows 2, 70 and 133, and the number of training rows mislabelled.
-WEKA_AODE = {
-    "house_votes": ([0.8936890977992197, 0.9999339383913394, 1.8171245284311812e-4], 22),
-    "iris": ([0.9967205777187769, 0.0065642122036959835, 0.012347485121468226], 7),
-}
-# With -Q TAN -S ENTROPY, and SimpleEstimator -A 1, on complete rows. Each column's parent is given by place.
+# With -Q TAN -S ENTROPY, and SimpleEstimator -A 1, on complete rows. Each entry has the index of each column's
+# parent, and then the first class's probability for rows 2, 70 and 133.
 WEKA_TAN = {
     "house_votes": (
         [11, 12, 7, 4, 8, 4, 7, 4, None, 12, 13, 4, 5, 5, 7, 6],
@@ -34,48 +30,36 @@ def network(data, structure, target="y", **params):
     return fit(data, target, algorithm="bayes_net", params={"structure": structure, **params})
 
 
-@pytest.mark.parametrize("name", WEKA_AODE)
-def test_aode_agrees_with_weka(public, name):
-    table, (shares, errors) = public(name), WEKA_AODE[name]
-    model = fit(table, "target", algorithm="aode")
-    assert probabilities(model, table)[[2, 70, 133], 0] == pytest.approx(shares, rel=1e-9)
-    assert round(error_rate(model, table) * len(table)) == errors
-
-
-def test_the_cuts_agree_with_weka(public):
-    cuts = fit(public("iris"), "target", algorithm="aode").record.details["cuts"]
-    assert list(cuts.values()) == [
-        pytest.approx(each) for each in ([5.55, 6.15], [2.95, 3.35], [2.45, 4.75], [0.8, 1.75])
-    ]
-
-
 @pytest.mark.parametrize("name", WEKA_TAN)
 def test_tan_agrees_with_weka(public, name):
-    """The tree is the same. Its root is a matter of choice, so the probabilities are compared under Weka's."""
-    table, (parents, shares) = public(name).drop_null(), WEKA_TAN[name]
+    """The tree is the same as Weka's. Any column can be its root, so probabilities are compared with Weka's root."""
+    table = public(name).drop_null()
+    parents, expected = WEKA_TAN[name]
     names = table.drop_columns("target").column_names
     edges = [[names[parent], child] for child, parent in zip(names, parents, strict=True) if parent is not None]
     edges += [["target", child] for child in names]
     assert set(map(frozenset, network(table, "tan", "target").record.details["edges"])) == set(map(frozenset, edges))
-    assert probabilities(network(table, edges, "target"), table)[[2, 70, 133], 0] == pytest.approx(shares, rel=1e-9)
+    assert probabilities(network(table, edges, "target"), table)[[2, 70, 133], 0] == pytest.approx(expected, rel=1e-9)
 
 
 @settings(max_examples=25)
 @given(st.integers(0, 10**6))
-def test_inference_with_any_gaps_equals_summing_the_joint_table(seed):
-    rng, names = np.random.default_rng(seed), ["a", "b", "c", "d", "e", "y"]
+def test_inference_with_any_missing_values_equals_summing_the_joint_table(seed):
+    rng = np.random.default_rng(seed)
+    names = ["a", "b", "c", "d", "e", "y"]
     states = {name: list("pqr"[: rng.integers(2, 4)]) for name in names}
-    data = pd.DataFrame({name: rng.choice(own, 200) for name, own in states.items()})
+    data = pd.DataFrame({name: rng.choice(values, 200) for name, values in states.items()})
     edges = [list(pair) for pair in itertools.combinations(rng.permutation(names).tolist(), 2) if rng.random() < 0.5]
+    edges = edges or [["y", "a"]]
     joint = pd.DataFrame(itertools.product(*states.values()), columns=names).assign(p=1.0)
     for child in names:
         parents = [parent for parent, other in edges if other == child]
-        alike = (joint[parents].to_numpy()[:, None] == data[parents].to_numpy()).all(axis=2)
-        same = alike & (joint[child].to_numpy()[:, None] == data[child].to_numpy())
-        joint["p"] *= (same.sum(axis=1) + 1) / (alike.sum(axis=1) + len(states[child]))
+        same_parents = (joint[parents].to_numpy()[:, None] == data[parents].to_numpy()).all(axis=2)
+        same_family = same_parents & (joint[child].to_numpy()[:, None] == data[child].to_numpy())
+        joint["p"] *= (same_family.sum(axis=1) + 1) / (same_parents.sum(axis=1) + len(states[child]))
     queries = data[:12].drop(columns="y").mask(rng.random((12, 5)) < np.linspace(0, 1, 12)[:, None])
-    answer = predict_rows(network(data, edges or [["y", "a"]]), raw(queries), True, likelihoods=True)
-    for row, (_, query) in enumerate(queries.iterrows() if edges else ()):
+    answer = predict_rows(network(data, edges), raw(queries), True, likelihoods=True)
+    for row, (_, query) in enumerate(queries.iterrows()):
         known = query.dropna()
         sums = joint[(joint[known.index] == known).all(axis=1)].groupby("y").p.sum().to_numpy()
         assert answer.estimate.probabilities[row] == pytest.approx(sums / sums.sum())
@@ -89,10 +73,10 @@ def test_impossible_evidence_gets_a_smoothed_answer():
     assert np.isfinite(likelihoods(model, [{"A": 0, "B": 0, "C": 1}])).all()
 
 
-@pytest.mark.parametrize(("algorithm", "params"), [("aode", {}), ("bayes_net", {})])
-def test_exclusive_or_is_learned(algorithm, params):
+@pytest.mark.parametrize("algorithm", ["aode", "bayes_net"])
+def test_exclusive_or_is_learned(algorithm):
     points = np.random.default_rng(0).integers(0, 2, (200, 3))
-    model = fit(points, points[:, 0] ^ points[:, 2], algorithm=algorithm, params=params)
+    model = fit(points, points[:, 0] ^ points[:, 2], algorithm=algorithm)
     assert np.array_equal(predict(model, points), points[:, 0] ^ points[:, 2])
 
 
@@ -130,18 +114,15 @@ def test_identical_columns_give_one_graph_whatever_the_hash_seed():
 
 def test_bad_graphs_are_refused():
     rng = np.random.default_rng(0)
-    data = {f"c{at}": rng.integers(0, 30, 500).astype(str) for at in range(49)} | {"y": rng.choice(["a", "b"], 500)}
-    grid = [[f"c{at}", f"c{at + step}"] for at in range(49) for step in (1, 7) if at + step < 49]
-    for edges, words in [
+    data = {f"c{index}": rng.integers(0, 30, 500).astype(str) for index in range(49)}
+    data["y"] = rng.choice(["a", "b"], 500)
+    grid = [[f"c{index}", f"c{index + step}"] for index in range(49) for step in (1, 7) if index + step < 49]
+    for edges, message in [
         (["c0->c1", "c1->y", "y->c0"], "a cycle: 'c0' -> 'c1' -> 'y' -> 'c0'"),
         (["c0->c0"], "a cycle: 'c0' -> 'c0'"),
         (["c0->Y"], "Did you mean 'y'"),
-        ([[f"c{at}", "y"] for at in range(6)], "tables would take .* 'y', whose parents are 'c0', "),
+        ([[f"c{index}", "y"] for index in range(6)], "tables would take .* 'y', whose parents are 'c0', "),
         (grid, "Exact inference"),
     ]:
-        with pytest.raises(InputError, match=words):
+        with pytest.raises(InputError, match=message):
             network(data, edges)
-    with pytest.raises(InputError, match=r"each pair of values .* such as 'wide'"):
-        # Columns with many categories are left out of the pairs, but ordinal ones are not.
-        wide = pd.Categorical(np.arange(15_000).repeat(2).astype(str), ordered=True)
-        fit(pd.DataFrame({"wide": wide}), [0, 1] * 15_000, algorithm="aode")

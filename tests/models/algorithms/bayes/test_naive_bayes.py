@@ -1,3 +1,5 @@
+"""Naive Bayes, against scikit-learn, SciPy and worked examples."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,9 @@ from tests.support.models import assert_damage_is_refused, fit, likelihoods, pac
 from vicinal_models.core.errors import InputError
 from vicinal_models.serving.predicting import predict_rows
 
-# For two classes: what draws the values, and what `fit` must hold fixed.
-FAMILIES = {
+# For each likelihood: its distribution, the true arguments of two classes, and those that SciPy's `fit` must hold
+# fixed. With None, the model is compared with the true arguments instead.
+DISTRIBUTIONS = {
     "gaussian": (stats.norm, [(0, 1), (2, 3)], {}),
     "exponential": (stats.expon, [(0, 1), (0, 4)], {"floc": 0}),
     "lognormal": (stats.lognorm, [(0.9, 0, 1), (1.2, 0, 5)], {"floc": 0}),
@@ -25,22 +28,23 @@ FAMILIES = {
     "binomial": (stats.binom, [(6, 0.3), (6, 0.8)], None),
     "erlang": (stats.gamma, [(2, 0, 1), (5, 0, 3)], None),
 }
-SUFFICIENT = [kind for kind in FAMILIES if kind not in ("weibull", "student_t")] + ["bernoulli", "multinomial"]
+UPDATABLE = [name for name in DISTRIBUTIONS if name not in ("weibull", "student_t")] + ["bernoulli", "multinomial"]
 
 
-def drawn(kind, rows=1500):
-    distribution, arguments, _ = FAMILIES.get(kind, FAMILIES["poisson"])
+def drawn(likelihood, rows=1500):
+    """Draw so many rows of each of two classes. A likelihood with no distribution of its own gets Poisson counts."""
+    distribution, arguments, _ = DISTRIBUTIONS.get(likelihood, DISTRIBUTIONS["poisson"])
     values = [distribution.rvs(*each, size=rows, random_state=seed) for seed, each in enumerate(arguments)]
     return pd.DataFrame({"x": np.concatenate(values).astype(float), "y": np.repeat(["a", "b"], rows)})
 
 
-def bayes(data, target="y", kinds="gaussian", **options):
-    return fit(data, target, algorithm="naive_bayes", params={"likelihoods": kinds}, **options)
+def naive_bayes(data, target="y", likelihood="gaussian", **options):
+    return fit(data, target, algorithm="naive_bayes", params={"likelihoods": likelihood}, **options)
 
 
-def test_iris(public):
+def test_gaussian_likelihoods_agree_with_scikit_learn_on_iris(public):
     points, labels = public_arrays("iris")
-    model = bayes(points, labels)
+    model = naive_bayes(points, labels)
     assert np.sum(predict(model, points) != labels) == 6
     assert probabilities(model, points) == pytest.approx(
         GaussianNB().fit(points, labels).predict_proba(points), abs=1e-6
@@ -48,84 +52,85 @@ def test_iris(public):
 
 
 @pytest.mark.parametrize(
-    ("kind", "oracle"), [("bernoulli", BernoulliNB), ("multinomial", MultinomialNB), (None, CategoricalNB)]
+    ("likelihood", "oracle"), [("bernoulli", BernoulliNB), ("multinomial", MultinomialNB), (None, CategoricalNB)]
 )
-def test_counts_agree_with_scikit_learn(kind, oracle):
+def test_counts_agree_with_scikit_learn(likelihood, oracle):
     rng = np.random.default_rng(0)
     labels, weights = rng.integers(0, 3, 9000), 3 * rng.random(9000)
     counts = np.minimum(rng.poisson(rng.random((3, 7))[labels] * 2), 3)
-    frame = pd.DataFrame(counts).add_prefix("c").astype(float if kind else "category")
-    model = bayes(frame.assign(w=weights), labels, kind or "gaussian", weight_column="w")
+    frame = pd.DataFrame(counts).add_prefix("c").astype(float if likelihood else "category")
+    model = naive_bayes(frame.assign(w=weights), labels, likelihood or "gaussian", weight_column="w")
     assert probabilities(model, frame) == pytest.approx(oracle().fit(counts, labels, weights).predict_proba(counts))
-    if kind == "multinomial":
-        shares = np.exp(MultinomialNB().fit(counts, labels, weights).feature_log_prob_)
+    if likelihood == "multinomial":
+        word_probabilities = np.exp(MultinomialNB().fit(counts, labels, weights).feature_log_prob_)
         assert likelihoods(model, frame[:1])[0] == pytest.approx(
-            stats.multinomial.logpmf(counts[0], counts[0].sum(), shares)
+            stats.multinomial.logpmf(counts[0], counts[0].sum(), word_probabilities)
         )
 
 
-@pytest.mark.parametrize("kind", FAMILIES)
-def test_each_family_is_fitted_as_scipy_fits_it_or_near_the_truth(kind):
-    data, (distribution, truths, fixed) = drawn(kind), FAMILIES[kind]
-    found = likelihoods(bayes(data, kinds=kind), data)
-    for place, (_, own) in enumerate(data.groupby("y")):
-        arguments = truths[place] if fixed is None else distribution.fit(own.x, **fixed)
-        expected = getattr(distribution, "logpdf" if hasattr(distribution, "pdf") else "logpmf")(own.x, *arguments)
-        assert np.abs(found[own.index, place] - expected).mean() < (0.05 if fixed is None else 1e-3)
+@pytest.mark.parametrize("likelihood", DISTRIBUTIONS)
+def test_each_distribution_is_near_scipy_s_fit_or_the_truth(likelihood):
+    data = drawn(likelihood)
+    distribution, truths, fixed = DISTRIBUTIONS[likelihood]
+    found = likelihoods(naive_bayes(data, likelihood=likelihood), data)
+    for label, (_, sample) in enumerate(data.groupby("y")):
+        arguments = truths[label] if fixed is None else distribution.fit(sample.x, **fixed)
+        expected = getattr(distribution, "logpdf" if hasattr(distribution, "pdf") else "logpmf")(sample.x, *arguments)
+        assert np.abs(found[sample.index, label] - expected).mean() < (0.05 if fixed is None else 1e-3)
 
 
-@pytest.mark.parametrize("kind", FAMILIES)
-def test_the_best_likelihood_is_the_one_that_drew_the_data(kind):
-    chosen = bayes(drawn(kind), kinds="best").record.details["likelihoods"]["x"]
-    assert chosen == kind or (kind, chosen) == ("erlang", "gamma")
+@pytest.mark.parametrize("likelihood", DISTRIBUTIONS)
+def test_the_best_likelihood_is_the_one_that_drew_the_data(likelihood):
+    chosen = naive_bayes(drawn(likelihood), likelihood="best").record.details["likelihoods"]["x"]
+    assert chosen == likelihood or (likelihood, chosen) == ("erlang", "gamma")
 
 
 @pytest.mark.parametrize(("rows", "tolerance"), [(200, 1e-9), (5000, 0.01)])
 def test_kernel_densities_agree_with_scipy(rows, tolerance):
     data, queries = drawn("gamma", rows), np.linspace(0, 20, 50)
-    model = bayes(data, kinds="kde")
-    own, width = data.x[data.y == "b"], model.record.details["parameters"]["x"]["bandwidth"][1]
-    assert width == pytest.approx(0.9 * min(own.std(), stats.iqr(own) / 1.34) * rows**-0.2, rel=0.03)
-    expected = stats.gaussian_kde(own, width / own.std()).logpdf(queries)
+    model = naive_bayes(data, likelihood="kde")
+    sample = data.x[data.y == "b"]
+    bandwidth = model.record.details["parameters"]["x"]["bandwidth"][1]
+    assert bandwidth == pytest.approx(0.9 * min(sample.std(), stats.iqr(sample) / 1.34) * rows**-0.2, rel=0.03)
+    expected = stats.gaussian_kde(sample, bandwidth / sample.std()).logpdf(queries)
     assert likelihoods(model, {"x": queries})[:, 1] == pytest.approx(expected, abs=tolerance)
 
 
 def test_a_histogram_is_a_density():
     data = drawn("gaussian")
     grid, step = np.linspace(data.x.min(), data.x.max(), 100_000, retstep=True)
-    assert np.exp(likelihoods(bayes(data, kinds="histogram"), {"x": grid})).sum(axis=0) * step == pytest.approx(
-        1, abs=1e-3
-    )
+    densities = np.exp(likelihoods(naive_bayes(data, likelihood="histogram"), {"x": grid}))
+    assert densities.sum(axis=0) * step == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("kind", [*FAMILIES, "kde", "histogram", "bernoulli", "multinomial", "best"])
-def test_odd_classes_and_far_queries_get_probabilities(kind):
-    data = drawn(kind, 30)
+@pytest.mark.parametrize("likelihood", [*DISTRIBUTIONS, "kde", "histogram", "bernoulli", "multinomial", "best"])
+def test_tiny_or_constant_classes_and_far_queries_get_probabilities(likelihood):
+    data = drawn(likelihood, 30)
     odd = pd.DataFrame({"x": [data.x[0], data.x[1], data.x[1], None], "y": ["one", "flat", "flat", "none"]})
     data = pd.concat([data, odd]).assign(same=data.x[0])
-    model = bayes(data, kinds=kind)
+    model = naive_bayes(data, likelihood=likelihood)
     queries = {"x": [data.x.iloc[1], None, -1, 0, 0.5, 1e100, -1e100], "same": [3.0] * 7}
-    shares = probabilities(model, queries)
-    assert shares.sum(axis=1) == pytest.approx(1) and np.isfinite(likelihoods(model, queries)).all()
-    if kind not in ("bernoulli", "multinomial"):
-        assert shares[1] == pytest.approx(np.array([30, 30, 2, 1, 1]) / 64)
-    assert_damage_is_refused(*packed(data, "y", algorithm="naive_bayes", params={"likelihoods": kind}))
+    posteriors = probabilities(model, queries)
+    assert posteriors.sum(axis=1) == pytest.approx(1) and np.isfinite(likelihoods(model, queries)).all()
+    if likelihood not in ("bernoulli", "multinomial"):
+        assert posteriors[1] == pytest.approx(np.array([30, 30, 2, 1, 1]) / 64)
+    assert_damage_is_refused(*packed(data, "y", algorithm="naive_bayes", params={"likelihoods": likelihood}))
 
 
 def test_the_variance_floor_is_in_each_column_s_own_units():
     data = {"u": [0.01, 0.02, 0.08, 0.09], "v": [0, 1e9, 0, 1e9], "w": [1.0] * 4, "y": list("AABB")}
-    assert probabilities(bayes(data), [{"u": 0.085, "v": 5e8, "w": 1}])[0, 1] > 0.999
+    assert probabilities(naive_bayes(data), [{"u": 0.085, "v": 5e8, "w": 1}])[0, 1] > 0.999
 
 
-def test_two_thousand_features_and_a_far_query():
+def test_probabilities_are_finite_for_two_thousand_features_and_a_far_query():
     rng = np.random.default_rng(0)
-    shares = probabilities(bayes(rng.normal(size=(40, 2000)), [0, 1] * 20), np.full((1, 2000), 1e3))
-    assert np.isfinite(shares).all() and shares.sum() == pytest.approx(1)
+    posteriors = probabilities(naive_bayes(rng.normal(size=(40, 2000)), [0, 1] * 20), np.full((1, 2000), 1e3))
+    assert np.isfinite(posteriors).all() and posteriors.sum() == pytest.approx(1)
 
 
-def test_mixed_columns_count_the_prior_once_and_a_gap_is_marginalised():
+def test_mixed_columns_count_the_prior_once_and_marginalise_missing_values():
     data = pd.DataFrame({"x": [0.0, 1, 2, 4, 6], "tree": ["oak", "oak", "elm", "elm", "elm"], "y": list("AAABB")})
-    model = bayes(data)
+    model = naive_bayes(data)
     joint = np.array([0.6 * stats.norm.pdf(3, 1, (2 / 3) ** 0.5) * 3 / 5, 0.4 * stats.norm.pdf(3, 5, 1) * 1 / 4])
     answer = predict_rows(model, raw([{"x": 3, "tree": "oak"}]), True, likelihoods=True)
     assert answer.estimate.probabilities[0] == pytest.approx(joint / joint.sum())
@@ -135,30 +140,33 @@ def test_mixed_columns_count_the_prior_once_and_a_gap_is_marginalised():
         ({"x": 3, "tree": "fir"}, "x"),
         ({"x": None, "tree": "oak"}, "tree"),
     ]:
-        assert probabilities(model, [row]) == pytest.approx(probabilities(bayes(data[[rest, "y"]]), [row]))
+        assert probabilities(model, [row]) == pytest.approx(probabilities(naive_bayes(data[[rest, "y"]]), [row]))
 
 
 @pytest.mark.parametrize("algorithm", ["naive_bayes", "gaussian_mixture"])
 def test_the_evidence_flags_a_row_unlike_any_seen(client, name, algorithm):
-    model, birds = client.train(name, PENGUINS, "species", algorithm=algorithm), pd.read_csv(PENGUINS)[:3]
+    model = client.train(name, PENGUINS, "species", algorithm=algorithm)
+    birds = pd.read_csv(PENGUINS)[:3]
     for queries in (birds, birds.to_dict("records")):
         assert (
             client.predict(name, queries, likelihoods=True).log_evidence.min() > model.details["log_evidence"]["lowest"]
         )
     ostrich = client.predict(name, birds.assign(body_mass_g=90_000), likelihoods=True)
-    assert (
-        ostrich.log_likelihoods.shape == (3, 3) and ostrich.log_evidence.max() < model.details["log_evidence"]["lowest"]
-    )
+    assert ostrich.log_likelihoods.shape == (3, 3)
+    assert ostrich.log_evidence.max() < model.details["log_evidence"]["lowest"]
 
 
-@pytest.mark.parametrize("kind", SUFFICIENT)
-def test_added_rows_equal_a_refit(local, name, kind):
-    data = drawn(kind, 60).assign(
+@pytest.mark.parametrize("likelihood", UPDATABLE)
+def test_added_rows_equal_a_refit(local, name, likelihood):
+    data = drawn(likelihood, 60).assign(
         z=lambda frame: frame.x[::-1].to_numpy(), tree=["oak", "elm", None] * 40, w=[1, 2.5] * 60
     )
     data = data.sample(frac=1, random_state=0).reset_index(drop=True)
-    data.loc[100:, "y"], data.loc[110:, "tree"], data.loc[::9, "x"] = "aa", "ash", None
-    options = {"algorithm": "naive_bayes", "params": {"likelihoods": kind}, "weights": "w", "validation": None}
+    # The added rows bring a new class and a new category.
+    data.loc[100:, "y"] = "aa"
+    data.loc[110:, "tree"] = "ash"
+    data.loc[::9, "x"] = None
+    options = {"algorithm": "naive_bayes", "params": {"likelihoods": likelihood}, "weights": "w", "validation": None}
     local.train(name, data[:50], "y", **options)
     local.add_rows(name, data[50:51])
     models = local.add_rows(name, data[51:]), local.train(name, data, "y", **options)
@@ -181,9 +189,9 @@ def test_an_updated_version_is_exported_whole_and_its_parent_stays(client, local
     assert np.array_equal(local.predict(moved, birds).values, client.predict(second, birds).values)
 
 
-def test_what_cannot_be_updated_says_so(local, name):
+def test_an_update_that_is_not_possible_is_refused_with_its_reason(local, name):
     data = drawn("weibull", 20)
-    for options, words in [
+    for options, message in [
         ({"params": {"likelihoods": "weibull"}}, "weibull likelihood of column 'x' needs all its rows"),
         ({"params": {"likelihoods": "kde"}}, "kde likelihood"),
         ({"params": {"likelihoods": "gamma"}}, "row 1 .* -1.0 is not above 0"),
@@ -191,15 +199,15 @@ def test_what_cannot_be_updated_says_so(local, name):
         ({"algorithm": "aode"}, "cannot take more rows"),
     ]:
         model = local.train(name, data, "y", **{"algorithm": "naive_bayes"} | options)
-        with pytest.raises(vicinal.InvalidArgument, match=words):
-            local.add_rows(name, {"x": [1.0, -1.0 if "above" in words else 2.0], "y": ["a", "b"]})
+        with pytest.raises(vicinal.InvalidArgument, match=message):
+            local.add_rows(name, {"x": [1.0, -1.0 if "above" in message else 2.0], "y": ["a", "b"]})
         assert local.get_model(name).version == model.version
     with pytest.raises(vicinal.InvalidArgument, match="keeps no rows"):
         local.remove_rows(name, [0])
 
 
 @pytest.mark.parametrize(
-    ("kinds", "words"),
+    ("likelihood", "message"),
     [
         ({"x": "poisson"}, r"'x', row 2 \(counting from 0\): 0.5 is not a whole number"),
         ({"X": "gamma"}, "Did you mean 'x'"),
@@ -208,11 +216,11 @@ def test_what_cannot_be_updated_says_so(local, name):
         ("normal", "'gaussian'"),
     ],
 )
-def test_a_likelihood_that_does_not_suit_is_refused(kinds, words):
-    with pytest.raises(InputError, match=words):
-        bayes({"x": [1, 2, 0.5], "tree": list("ooe"), "y": [None, "a", "b"]}, kinds=kinds)
+def test_a_likelihood_that_does_not_suit_is_refused(likelihood, message):
+    with pytest.raises(InputError, match=message):
+        naive_bayes({"x": [1, 2, 0.5], "tree": list("ooe"), "y": [None, "a", "b"]}, likelihood=likelihood)
 
 
 def test_a_quantity_taken_as_classes_gets_a_warning():
-    model = bayes({"x": np.arange(100.0), "y": np.arange(100) * 1.5})
+    model = naive_bayes({"x": np.arange(100.0), "y": np.arange(100) * 1.5})
     assert [each.code for each in model.record.warnings] == ["numbers_as_classes"]

@@ -1,3 +1,5 @@
+"""k-means prototypes, LVQ and Gaussian mixtures, against scikit-learn, SciPy and published error rates."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,11 +19,13 @@ def mixture(data, target, **params):
 
 
 def prototypes(model):
+    """Return the prototypes in a model's details as a matrix, and their classes."""
     found = model.record.details["prototypes"]
     return np.array([list(each["row"].values()) for each in found]), np.array([each["class"] for each in found])
 
 
-def clumps(count, rows=400, seed=0):
+def clusters(count, rows=400, seed=0):
+    """Draw so many rows from each of some well-separated Gaussians in three dimensions."""
     rng = np.random.default_rng(seed)
     centres = rng.normal(0, 12, (count, 3))
     return np.vstack([centre + rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 3)) for centre in centres])
@@ -41,22 +45,21 @@ def test_the_label_is_that_of_the_nearest_prototype_shown(public, algorithm):
     points = points * np.arange(1, 11) + 1e6
     model = fit(points, labels, algorithm=algorithm, calibrate=False)
     centres, classes = prototypes(model)
-    assert np.array_equal(
-        predict(model, points), classes[np.square((points[:, None] - centres) / points.std(0)).sum(2).argmin(1)]
-    )
+    distances = np.square((points[:, None] - centres) / points.std(axis=0)).sum(axis=2)
+    assert np.array_equal(predict(model, points), classes[distances.argmin(axis=1)])
 
 
 @pytest.mark.parametrize("rows", [300, 6000])
 def test_kmeans_is_as_tight_as_scikit_learn_s(rows):
-    points = clumps(5, rows)
+    points = clusters(5, rows)
     params = {"prototypes": 12, "scale": "none"}
-    ours = []
+    inertias = []
     for seed in range(5):
         centres, _ = prototypes(
             fit(points, ["a"] * len(points), algorithm="kmeans_prototypes", params=params, seed=seed)
         )
-        ours.append(np.square(points[:, None] - centres).sum(2).min(1).sum())
-    assert np.mean(ours) < 1.03 * np.mean([KMeans(12, random_state=seed).fit(points).inertia_ for seed in range(5)])
+        inertias.append(np.square(points[:, None] - centres).sum(2).min(1).sum())
+    assert np.mean(inertias) < 1.03 * np.mean([KMeans(12, random_state=seed).fit(points).inertia_ for seed in range(5)])
 
 
 @pytest.mark.parametrize(("algorithm", "count"), [("lvq", "prototypes"), ("gaussian_mixture", "components")])
@@ -76,36 +79,37 @@ def test_prototypes_are_in_the_user_s_units(algorithm, count):
     assert gentoo["row"]["body_mass_g"] == pytest.approx(birds.body_mass_g[birds.species == "Gentoo"].mean())
 
 
-def test_lda_and_qda_on_vowel(public):
+def test_one_component_gives_lda_and_qda_on_vowel(public):
     train, test = public("vowel.train"), public("vowel.test")
     lda, qda = (mixture(train, "target", components=1, covariance=each) for each in ("tied", "full"))
     assert (round(error_rate(lda, test), 3), round(error_rate(qda, test), 3)) == (0.556, 0.528)
-    oracle, (queries, _) = (
-        LinearDiscriminantAnalysis(solver="lsqr").fit(*public_arrays("vowel.train")),
-        public_arrays("vowel.test"),
-    )
+    oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(*public_arrays("vowel.train"))
+    queries, _ = public_arrays("vowel.test")
     assert probabilities(lda, test) == pytest.approx(oracle.predict_proba(queries), abs=1e-9)
 
 
 @pytest.mark.parametrize("covariance", ["full", "tied"])
 def test_likelihoods_are_scipy_s_with_any_columns_missing(public, covariance):
     points, labels = public_arrays("iris")
-    model, groups = mixture(points, labels, components=1, covariance=covariance), points.reshape(3, 50, 4)
-    spreads = np.array([np.cov(group.T, bias=True) for group in groups])
-    spreads[:] = spreads.mean(axis=0) if covariance == "tied" else spreads
+    model = mixture(points, labels, components=1, covariance=covariance)
+    groups = points.reshape(3, 50, 4)
+    matrices = np.array([np.cov(group.T, bias=True) for group in groups])
+    if covariance == "tied":
+        matrices[:] = matrices.mean(axis=0)
     queries = np.where(np.random.default_rng(0).random((150, 4)) < [0, 0.4, 0.4, 0.4], np.nan, points)
-    for query, logs, shares in zip(queries, likelihoods(model, queries), probabilities(model, queries), strict=True):
-        has = ~np.isnan(query)
+    answers = zip(queries, likelihoods(model, queries), probabilities(model, queries), strict=True)
+    for query, logs, posteriors in answers:
+        present = np.flatnonzero(~np.isnan(query))
         expected = [
-            stats.multivariate_normal.logpdf(query[has], group.mean(0)[has], spread[has][:, has])
-            for group, spread in zip(groups, spreads, strict=True)
+            stats.multivariate_normal.logpdf(query[present], group.mean(0)[present], matrix[present][:, present])
+            for group, matrix in zip(groups, matrices, strict=True)
         ]
-        assert logs == pytest.approx(expected) and shares == pytest.approx(np.exp(logs) / np.exp(logs).sum())
+        assert logs == pytest.approx(expected) and posteriors == pytest.approx(np.exp(logs) / np.exp(logs).sum())
 
 
 @pytest.mark.parametrize("covariance", COVARIANCES)
 def test_em_reaches_scikit_learn_s_likelihood(covariance):
-    points = clumps(3)
+    points = clusters(3)
     points /= points.std(axis=0)
     oracle = GaussianMixture(3, covariance_type=covariance.replace("diagonal", "diag"), random_state=0).fit(points)
     model = mixture(points, ["a"] * len(points), components=3, covariance=covariance)
@@ -113,13 +117,15 @@ def test_em_reaches_scikit_learn_s_likelihood(covariance):
 
 
 def test_bic_finds_each_class_s_number_of_components():
-    points, labels = np.vstack([clumps(1), clumps(4, seed=1)]), ["one"] * 400 + ["poly"] * 1600
+    points = np.vstack([clusters(1), clusters(4, seed=1)])
+    labels = ["one"] * 400 + ["poly"] * 1600
     assert mixture(points, labels, components="bic").record.details["components"] == [1, 4]
 
 
 @pytest.mark.parametrize("covariance", COVARIANCES)
-def test_singular_covariances(covariance):
-    rng, labels = np.random.default_rng(0), np.arange(40) % 2
+def test_singular_covariances_still_classify(covariance):
+    rng = np.random.default_rng(0)
+    labels = np.arange(40) % 2
     wide = rng.normal(size=(40, 60)) + labels[:, None]
     for points in (wide, np.column_stack([wide[:, :2] + 9 * labels[:, None]] * 2 + [labels, np.ones(40)])):
         assert np.array_equal(predict(mixture(points, labels, covariance=covariance), points), labels)
