@@ -16,8 +16,8 @@ from vicinal_models.algorithms.neural.mlp import Mlp
 from vicinal_models.algorithms.neural.rbf_network import RbfNetwork
 from vicinal_models.algorithms.neural.rnn import Rnn
 from vicinal_models.algorithms.prototypes.gaussian_mixture import GaussianMixture
+from vicinal_models.algorithms.prototypes.kmeans_prototypes import KmeansPrototypes
 from vicinal_models.algorithms.prototypes.lvq import Lvq
-from vicinal_models.algorithms.prototypes.nearest import KmeansPrototypes
 from vicinal_models.algorithms.svm.bayesian import BayesianSvm
 from vicinal_models.algorithms.svm.clustering import SupportVectorClustering
 from vicinal_models.algorithms.svm.svm import Svm

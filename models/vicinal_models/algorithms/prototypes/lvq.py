@@ -7,7 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from vicinal_models.algorithms.prototypes.class_runs import point_classes
-from vicinal_models.algorithms.prototypes.nearest import NearestPrototype, PrototypeParameters, kmeans_codebook
+from vicinal_models.algorithms.prototypes.kmeans_prototypes import (
+    NearestPrototype,
+    PrototypeParameters,
+    kmeans_codebook,
+)
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
