@@ -1,1 +1,1 @@
-"""Linear models: least squares, and the single-layer learners."""
+"""Linear models: least squares regression, and the single-layer models that can be updated with new rows."""
