@@ -1,161 +1,222 @@
-"""Pseudo-rehearsal (Robins, 1995): how a linear classifier learns a lopsided batch without forgetting.
+"""Pseudo-rehearsal (Robins, 1995), by which a linear classifier learns an unrepresentative batch without forgetting.
 
-A pass of gradient descent over rows of one class teaches a model to answer that class everywhere. So rows like the
-old ones are drawn from a summary, and the model must keep its answers on those while it fits the new rows.
+A pass of gradient descent over rows of one class teaches a model to answer that class everywhere. So synthetic rows
+like the old ones are drawn from a `ClassSummary`, and the model must keep its scores on those while it fits the batch.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from vicinal_models.algorithms.linear.class_summary import ClassSummary
-from vicinal_models.algorithms.linear.matrix_loss import MatrixLoss, pieces_of, softmax
+from vicinal_models.algorithms.linear.matrix_loss import MatrixLoss, loss_chunks, softmax_and_log_sum_exp
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import to_rows
+from vicinal_models.core.context import Context
 from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
-from vicinal_models.core.task import Classification
+from vicinal_models.core.task import Classification, Task
 from vicinal_models.features.design_matrix import DesignMatrix
-from vicinal_models.solvers import descent_settings
+from vicinal_models.solvers.descent_settings import PERCEPTRON, SQUARED_ERROR
 from vicinal_models.solvers.layers import Layers
 from vicinal_models.solvers.lbfgs import lbfgs
 
-_ROWS, _MOST_CELLS, _MOST_STEPS = 4000, 2**22, 200
-_MOST_RECALL_FALL, _MOST_LEAD_FALL = 0.02, 0.05
+# Limits on the synthetic rows.
+_MAX_ROWS = 4000
+_MAX_CELLS = 2**22
+# The refit's limit on L-BFGS steps, and its penalty for moving from the old weights.
+_MAX_STEPS = 200
+_ANCHOR_L2 = 1.0
+# A pass has made the model forget if some class's `ClassSeparation` falls by more than either of these.
+_MAX_RECALL_FALL = 0.02
+_MAX_MARGIN_FALL = 0.05
 # A perceptron's scores have no scale. They are read as log odds on which the median row's class leads by this.
-_USUAL_LEAD = 6.0
-_LAST_ROWS = 100
+_MEDIAN_PERCEPTRON_MARGIN = 6.0
+# The end of a batch is at least so many rows, and so many for each class.
+_MIN_TAIL_ROWS = 100
+_TAIL_ROWS_PER_CLASS = 10
+# A class is clearly short if it has under half of its expected rows, and lacks so many standard deviations.
+_SIGNIFICANT_SHORTFALL = 2.5
+# Without a stored summary, each class is taken to have had as many rows as the batch, and at least so many.
+_MIN_ASSUMED_CLASS_ROWS = 100
 
-# From rows of the table to the score of each class.
-Scores = Callable[[Array], Array]
+# Takes a table's values, and returns the old model's scores, as (rows, old classes).
+ScoreFunction = Callable[[Array], Array]
 
 
-def is_representative(target: Target, totals: Array) -> bool:
-    """Whether a batch has every class, and none is clearly short of its share: in all of it, or at its end.
+class ClassSeparation(NamedTuple):
+    """How well a model separates the synthetic rows. Both fields are (old classes,), and are stored as one matrix."""
+
+    recalls: Array
+    # For each class: by how many standard deviations the other classes' rows score their own class above it.
+    # Calibration moves the boundaries, so recall alone can miss a class that is taking over.
+    margins: Array
+
+    def is_worse_than(self, before: "ClassSeparation") -> bool:
+        recall_fall = (before.recalls - self.recalls).max()
+        margin_fall = (before.margins - self.margins).max()
+        return bool(recall_fall > _MAX_RECALL_FALL or margin_fall > _MAX_MARGIN_FALL)
+
+
+def is_representative(target: Target, class_totals: Array) -> bool:
+    """Return whether a batch has every class, with none clearly rarer than before, either overall or at its end.
 
     The end matters because a pass takes the rows in order, and remembers the last ones best.
     """
-    shares = totals / totals.sum()
-    for rows in (slice(None), slice(-max(_LAST_ROWS, 10 * target.class_count), None)):
+    proportions = class_totals / class_totals.sum()
+    tail_rows = max(_MIN_TAIL_ROWS, _TAIL_ROWS_PER_CLASS * target.class_count)
+    for rows in (slice(None), slice(-tail_rows, None)):
         weights = target.row_weights()[rows]
         counts = np.bincount(target.values[rows], weights / weights.mean(), target.class_count)
-        expected = shares * len(weights)
-        if ((counts < expected / 2) & (expected - counts > 2.5 * np.sqrt(expected))).any():
+        expected = proportions * len(weights)
+        is_short = counts < expected / 2
+        is_significant = expected - counts > _SIGNIFICANT_SHORTFALL * np.sqrt(expected)
+        if (is_short & is_significant).any():
             return False
     return bool(target.class_totals().all())
 
 
 class Rehearsal:
-    """Rows drawn from the summary of a model's classes."""
+    """Synthetic rows of a model's old classes, on which an update is checked and, if need be, fitted."""
 
-    def __init__(self, summary: ClassSummary, columns: Sequence[Column], cells_in_a_row: int) -> None:
-        self._classes = len(summary.totals)
-        each_class = max(min(_ROWS, _MOST_CELLS // cells_in_a_row) // self._classes, 1)
-        self._labels = np.flatnonzero(summary.totals).astype(np.int32).repeat(each_class)
-        # The same draws every time, so that results differ only as the model and the summary do.
-        self._values = summary.draw(columns, self._labels, np.random.default_rng(0))
-        self._weights, self._each_class = summary.totals[self._labels] / each_class, each_class
+    def __init__(
+        self,
+        summary: ClassSummary,
+        old_columns: Sequence[Column],
+        design: DesignMatrix,
+        task: Task,
+        old_class_indices: Array,
+    ) -> None:
+        """`summary` is the old model's. `design` and `task` are the updated model's, which may have grown."""
+        self._design = design
+        self._class_count = task.class_count
+        self._old_class_indices = old_class_indices
+        cells_per_row = len(design.columns) + design.dense_part().width + task.class_count
+        self._rows_per_class = max(_affordable_rows(cells_per_row) // len(summary.totals), 1)
+        # These are indices among the old classes.
+        self._labels = np.flatnonzero(summary.totals).astype(np.int32).repeat(self._rows_per_class)
+        # The seed is fixed, so that two separations differ only as the models and the summaries do.
+        self._values = summary.draw(old_columns, self._labels, np.random.default_rng(0))
+        # Together, a class's synthetic rows weigh as much as the real ones that they stand for.
+        self._row_weights = summary.totals[self._labels] / self._rows_per_class
 
-    def separation(self, design: DesignMatrix, layers: Layers, class_places: Array) -> Array:
-        """How well `layers` part its classes, which have `class_places` among theirs: as (2, classes).
+    def separation(self, layers: Layers) -> ClassSeparation:
+        """Measure how well a layer of the updated model's shape separates the old classes."""
+        scores = self._old_class_scores(layers)
+        class_count = len(self._old_class_indices)
+        is_correct = scores.argmax(axis=1) == self._labels
+        recalls = np.bincount(self._labels, is_correct, class_count) / self._rows_per_class
 
-        First, each class's recall. Second, by how many standard deviations the other classes' rows score their own
-        class above it. Calibration moves the boundaries, so recall alone can miss a class that is taking over.
-        """
-        weights, biases = (part.astype(np.float64) for part in layers.weights_and_biases()[0])
-        scores = to_rows(design.product(self._values, weights, biases), len(self._values))
-        scores = (scores if len(biases) > 1 else np.hstack([-scores, scores]))[:, class_places]
-        recalls = np.bincount(self._labels, scores.argmax(axis=1) == self._labels, self._classes) / self._each_class
-        leads = np.take_along_axis(scores, self._labels[:, None], axis=1) - scores
-        # A row's lead over its own class is 0, and is not counted.
-        others = np.maximum(len(leads) - np.bincount(self._labels, minlength=self._classes), 1)
-        means = leads.sum(axis=0) / others
-        deviations = np.sqrt(np.maximum(np.square(leads).sum(axis=0) / others - means**2, 0))
-        return np.array([recalls, np.divide(means, deviations, out=np.zeros(len(means)), where=deviations > 0)])
+        margins = np.take_along_axis(scores, self._labels[:, None], axis=1) - scores
+        # A row's margin over its own class is 0, and is not counted.
+        other_rows = np.maximum(len(margins) - np.bincount(self._labels, minlength=class_count), 1)
+        means = margins.sum(axis=0) / other_rows
+        deviations = np.sqrt(np.maximum(np.square(margins).sum(axis=0) / other_rows - means**2, 0))
+        standardised = np.divide(means, deviations, out=np.zeros(class_count), where=deviations > 0)
+        return ClassSeparation(recalls, standardised)
 
     def refit(
-        self,
-        design: DesignMatrix,
-        start: Layers,
-        old_scores: Scores,
-        class_places: Array,
-        table: Table,
-        target: Target,
-        loss: int,
-        report: Callable[[float], None],
+        self, start: Layers, score_as_before: ScoreFunction, table: Table, target: Target, loss: int, context: Context
     ) -> Layers:
-        """Fit the new rows to their classes, and the drawn rows to the old scores, from the weights in `start`.
+        """Fit the batch to its labels and the synthetic rows to their old scores, from the weights in `start`.
 
-        The drawn rows weigh as much as those they stand for, so the result is near that of training on all rows.
+        The result is near that of training on all the rows. A perceptron is fitted by the log loss.
         """
-        scores, sharpness = old_scores(self._values), 1.0
-        if loss == descent_settings.PERCEPTRON:
-            sharpness = _sharpness(scores, start)
-        wanted = _wanted(scores * sharpness, class_places, target.class_count, loss)
-        pieces = [
-            *pieces_of(design, self._values, wanted, self._weights, wanted.shape[1]),
-            *pieces_of(design, table.values, target.values, target.row_weights(), wanted.shape[1]),
-        ]
-        lines = sharpness * np.column_stack(start.weights_and_biases()[0]).astype(np.float64)
-        objective = MatrixLoss(pieces, lines, 1.0, squared_error=loss == descent_settings.SQUARED_ERROR)
-        return Layers.from_coefficients(lbfgs(objective, lines, _MOST_STEPS, report).coefficients / sharpness)
+        old_scores = score_as_before(self._values)
+        logit_scale = _perceptron_logit_scale(old_scores, start) if loss == PERCEPTRON else 1.0
+        soft_targets = self._soft_targets(old_scores * logit_scale, loss)
+        output_count = soft_targets.shape[1]
+        chunks = loss_chunks(self._design, self._values, soft_targets, self._row_weights, output_count)
+        chunks += loss_chunks(self._design, table.values, target.values, target.row_weights(), output_count)
+
+        anchor = logit_scale * np.column_stack(start.weights_and_biases()[0]).astype(np.float64)
+        problem = MatrixLoss(chunks, anchor, _ANCHOR_L2, squared_error=loss == SQUARED_ERROR)
+        solution = lbfgs(problem, anchor, _MAX_STEPS, context.report)
+        return Layers.from_coefficients(solution.coefficients / logit_scale)
+
+    def _old_class_scores(self, layers: Layers) -> Array:
+        """Return a layer's scores for the synthetic rows, as (rows, old classes)."""
+        weights, biases = layers.weights_and_biases()[0]
+        tiles = self._design.product(self._values, weights.astype(np.float64), biases.astype(np.float64))
+        scores = to_rows(tiles, len(self._values))
+        if len(biases) == 1:
+            scores = np.hstack([-scores, scores])
+        return scores[:, self._old_class_indices]
+
+    def _soft_targets(self, old_scores: Array, loss: int) -> Array:
+        """Return each output's target for the synthetic rows. None of those rows belongs to a new class."""
+        shape = (len(old_scores), self._class_count)
+        if loss == SQUARED_ERROR:
+            targets = np.full(shape, -1.0)
+            targets[:, self._old_class_indices] = _least_squares_outputs(old_scores)
+        else:
+            probabilities, _ = softmax_and_log_sum_exp(old_scores)
+            targets = np.zeros(shape)
+            targets[:, self._old_class_indices] = probabilities
+        # Two classes have one output, which is the second's.
+        return targets[:, 1:] if self._class_count == 2 else targets
 
 
-def has_forgotten(before: Array, after: Array) -> bool:
-    """By `Rehearsal.separation`."""
-    recall_falls, lead_falls = before - after
-    return bool(recall_falls.max() > _MOST_RECALL_FALL or lead_falls.max() > _MOST_LEAD_FALL)
-
-
-def _sharpness(scores: Array, layers: Layers) -> float:
-    if scores.shape[1] == 1:
-        return 1 / max(float(np.abs(layers.parameters).max()), 1)
-    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
-    return _USUAL_LEAD / (float(np.median(first - second)) or _USUAL_LEAD)
-
-
-def _wanted(scores: Array, class_places: Array, classes: int, loss: int) -> Array:
-    """Each output's target on rows with these old scores. No such row is of a new class."""
-    if loss != descent_settings.SQUARED_ERROR:
-        wanted = np.zeros((len(scores), classes))
-        wanted[:, class_places] = softmax(scores)[0]
-    else:
-        wanted = np.full((len(scores), classes), -1.0)
-        if len(class_places) == 2:
-            scores = scores[:, 1:] * [-1, 1]
-        wanted[:, class_places] = scores if len(class_places) > 1 else 1
-    return wanted[:, 1:] if classes == 2 else wanted
-
-
-def guessed_summary(
-    design: DesignMatrix, is_standard: bool, old_scores: Scores, classes: int, batch: Table
+def estimate_summary(
+    design: DesignMatrix, score_as_before: ScoreFunction, task: Task, batch: Table, *, is_standardised: bool
 ) -> ClassSummary:
-    """For a version that was stored with no summary. Rows are drawn about the training means, as widely as the
-    training's scale says and with the batch's correlation. The model's own answers are their classes.
-    """
-    is_number, random = ~design.is_category, np.random.default_rng(0)
-    units = np.divide(1, design.factors, out=np.zeros(len(design.factors)), where=design.factors > 0)
-    means = design.centres + design.fills * units
+    """Estimate the summary of a model that was stored without one, from synthetic rows that the model itself labels."""
+    row_count = max(_affordable_rows(len(design.columns) + task.class_count), 1)
+    unlabelled = _estimate_unlabelled_summary(design, batch, is_standardised)
+    values = unlabelled.draw(design.columns, np.zeros(row_count, np.int32), np.random.default_rng(0))
+    labels = score_as_before(values).argmax(axis=1).astype(np.int32)
+    assumed_rows = max(len(batch), _MIN_ASSUMED_CLASS_ROWS) * task.class_count
+    weights = np.full(row_count, assumed_rows / row_count)
+    return ClassSummary.of(Table(design.columns, values), Target(labels, task, weights=weights))
+
+
+def _estimate_unlabelled_summary(design: DesignMatrix, batch: Table, is_standardised: bool) -> ClassSummary:
+    """Summarise the training rows as one class, by what the design matrix remembers and what the batch suggests."""
+    is_numeric = ~design.is_category
+    scales = np.divide(1, design.factors, out=np.zeros(len(design.factors)), where=design.factors > 0)
+    means = design.centres + design.fills * scales
     offsets = np.nan_to_num(batch.values - means)
-    deviations = units if is_standard else np.sqrt(np.square(offsets).mean(axis=0))
-    # With their mirror images, the batch's offsets also show the direction in which its classes lie.
-    mirrored = Table(batch.columns, np.where(is_number, np.vstack([offsets, -offsets]), 0))
-    shape = ClassSummary.of(mirrored, Target(np.zeros(len(mirrored.values), np.int32), Classification([0])))
-    moments = shape.moments._replace(
-        means=means[None, is_number], squares=shape.moments.weights * np.square(deviations[is_number])
-    )
-    counts = {
-        place: np.append(design.fills[place], np.ones(len(design.columns[place].categories)))[None]
-        for place in shape.counts
-    }
+    # Only standardising records the training rows' standard deviations.
+    deviations = scales if is_standardised else np.sqrt(np.square(offsets).mean(axis=0))
+
+    # With their mirror images, the offsets' correlation also shows the direction in which the batch's classes lie.
+    mirrored_rows = Table(batch.columns, np.where(is_numeric, np.vstack([offsets, -offsets]), 0))
+    one_class = Target(np.zeros(len(mirrored_rows), np.int32), Classification([0]))
+    mirrored = ClassSummary.of(mirrored_rows, one_class)
     # Half of the variance stays independent, since one batch shows only some of the directions that rows vary in.
-    everything = ClassSummary(shape.totals, moments, shape.factors * 0.5**0.5, counts)
-    rows = max(min(_ROWS, _MOST_CELLS // (len(means) + classes)), 1)
-    values = everything.draw(design.columns, np.zeros(rows, np.int32), random)
-    labels = old_scores(values).argmax(axis=1).astype(np.int32)
-    # How many rows it learned is not known here, so each class counts about as much as the batch.
-    weights = np.full(rows, max(len(batch.values), _LAST_ROWS) * classes / rows)
-    return ClassSummary.of(
-        Table(design.columns, values), Target(labels, Classification(range(classes)), weights=weights)
-    )
+    factors = mirrored.factors * 0.5**0.5
+
+    squares = mirrored.moments.weights * np.square(deviations[is_numeric])
+    moments = mirrored.moments._replace(means=means[None, is_numeric], squares=squares)
+    # All categories are equally likely. So is a missing value if training had any, which the column's fill says.
+    counts = {
+        index: np.append(design.fills[index], np.ones(len(design.columns[index].categories)))[None]
+        for index in mirrored.counts
+    }
+    return ClassSummary(mirrored.totals, moments, factors, counts)
+
+
+def _affordable_rows(cells_per_row: int) -> int:
+    return min(_MAX_ROWS, _MAX_CELLS // cells_per_row)
+
+
+def _perceptron_logit_scale(scores: Array, layers: Layers) -> float:
+    """Return the factor that makes a perceptron's scores usable as log odds."""
+    if scores.shape[1] == 1:
+        # A single class has no margins, so the weights are only kept small.
+        return 1 / max(float(np.abs(layers.parameters).max()), 1)
+    second, highest = np.partition(scores, -2, axis=1)[:, -2:].T
+    median_margin = float(np.median(highest - second))
+    return _MEDIAN_PERCEPTRON_MARGIN / median_margin if median_margin else 1.0
+
+
+def _least_squares_outputs(scores: Array) -> Array:
+    """Turn an LMS classifier's scores into one output for each class, which aims for 1 or -1."""
+    if scores.shape[1] == 1:
+        return np.ones(scores.shape)
+    if scores.shape[1] == 2:
+        # The first class's score is fixed at 0. Its own output would be the negative of the second's.
+        return scores[:, 1:] * [-1, 1]
+    return scores
