@@ -1,1 +1,1 @@
-"""Neural networks, and the gradient descent that they share with the single-layer learners."""
+"""Neural networks: the multilayer perceptron, the RBF network, and the convolutional and recurrent networks."""

@@ -1,152 +1,111 @@
-"""What the convolutional and the recurrent network share.
-
-A network's forward pass is written once, for either array library. JAX trains it. NumPy serves it, so that no
-batch size ever waits for a compiler, and a server that only predicts needs no JAX.
-"""
+"""The base of the convolutional and the recurrent network, which JAX trains and NumPy serves."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from importlib import import_module
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from pydantic import Field
 
 from vicinal_models.algorithms.capabilities import AcceptsWeights
+from vicinal_models.algorithms.neural.architecture import NUMPY_BACKEND, Architecture, InputEncoder, Weights
+from vicinal_models.algorithms.neural.parameters import DeepParameters
 from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import check_size, require
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_array, stored_level
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task, TaskName
 from vicinal_models.features.design_matrix import DesignMatrix
-from vicinal_models.features.scaling import ScaleParameter
 from vicinal_models.features.target_scaler import TargetScaler
-
-Weights = dict[str, Any]
-Shapes = dict[str, tuple[int, ...]]
-
-
-class Library(NamedTuple):
-    xp: Any
-    # (step, state, inputs) to the last state, as `jax.lax.scan` gives first.
-    scan: Callable[[Callable[[Any, Any], Any], Any, Sequence[Any]], Any]
-    # Of images (rows, height, width, channels), with a kernel (3, 3, channels, filters); the size stays.
-    convolve: Callable[[Any, Any], Any]
-    dropout: Callable[[Any], Any]
-
-
-def _scan(step: Callable[[Any, Any], Any], state: Any, inputs: Sequence[Any]) -> Any:
-    for each in zip(*inputs, strict=True):
-        state = step(state, each)
-    return state
-
-
-def _convolve(images: Array, kernel: Array) -> Array:
-    padded = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)])
-    patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).transpose(0, 1, 2, 4, 5, 3)
-    return np.tensordot(patches, kernel, 3)
-
-
-NUMPY = Library(np, _scan, _convolve, lambda signals: signals)
-
-
-class Network(Hashable, Protocol):
-    """A network's shape. Its inputs are arrays with a row each."""
-
-    def shapes(self) -> Shapes: ...
-
-    def forward(self, library: Library, weights: Weights, *inputs: Any) -> Any: ...
-
-
-def dense(weights: Weights, name: str, signals: Any) -> Any:
-    return signals @ weights[name] + weights[f"{name}_bias"]
-
-
-def with_biases(shapes: Shapes) -> Shapes:
-    return shapes | {f"{name}_bias": shape[-1:] for name, shape in shapes.items()}
-
-
-class DeepParameters(Parameters):
-    epochs: int | None = Field(
-        None, ge=1, le=100_000, description="Passes over the rows. Default: fewer for more rows."
-    )
-    batch_size: int = Field(32, ge=1, le=4096, description="Rows for each step.")
-    learning_rate: float = Field(0.003, gt=0, le=1e6, description="Adam's, at its height. It then falls to 0.")
-    dropout: float = Field(0.3, ge=0, le=0.9, description="The share of the last signals that each step leaves out.")
-    scale: ScaleParameter = "auto"
-
 
 P = TypeVar("P", bound=DeepParameters)
 
 
-class Deep(TiledPredictor[P], AcceptsWeights):
+class EpochBudget(NamedTuple):
+    """The rule for the default number of epochs: enough to see about `rows_seen` rows, within two bounds."""
+
+    rows_seen: int
+    fewest: int
+    most: int
+
+    def epochs_for(self, rows: int) -> int:
+        return int(np.clip(self.rows_seen // rows, self.fewest, self.most))
+
+
+class NetworkParts(NamedTuple):
+    """All of a deep network but its weights."""
+
+    encoder: InputEncoder
+    architecture: Architecture
+    # How many rows to score at once.
+    chunk_rows: int
+
+
+class DeepNetwork(TiledPredictor[P], AcceptsWeights):
+    """A network that is trained on JAX. A subclass writes `fit_inputs` and `build`."""
+
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
     extra = "deep"
-    # The default epochs show about this many rows, within these bounds.
-    usual_epochs: ClassVar[tuple[int, int, int]]
-
-    network: Network
-    design: DesignMatrix
     details_without_rows = ("converged", "learning_curve")
+    epoch_budget: ClassVar[EpochBudget]
 
     @classmethod
     @abstractmethod
-    def read_table(cls, params: P, table: Table, target: Target, context: Context) -> tuple[DesignMatrix, State]:
-        """The view, and any further state that turns rows into inputs."""
+    def fit_inputs(cls, params: P, table: Table, target: Target, context: Context) -> tuple[DesignMatrix, State]:
+        """Fit what turns rows into inputs: a design matrix, and any further entries for the state."""
 
+    @classmethod
     @abstractmethod
-    def open(self, params: P, columns: Sequence[Column], outputs: int, state: State) -> None:
-        """Set `view`, `network` and `piece`, from what `read_table` gave."""
-
-    @abstractmethod
-    def inputs(self, table: Table) -> tuple[Array, ...]: ...
-
-    def varied(self, inputs: tuple[Array, ...], random: np.random.Generator) -> tuple[Array, ...]:
-        """A training batch, changed in ways that should not matter."""
-        return inputs
+    def build(cls, params: P, design: DesignMatrix, output_count: int, state: State) -> NetworkParts:
+        """Make the network from what `fit_inputs` gave. That may have been stored since, so validate it."""
 
     @classmethod
     def fit(cls, params: P, table: Table, target: Target, context: Context) -> Fitted:
-        shown, fewest, most = cls.usual_epochs
-        epochs = params.epochs or int(np.clip(shown // len(table.values), fewest, most))
-        params, target_scaler = (
-            params.model_copy(update={"epochs": epochs}).with_scale_resolved(),
-            TargetScaler.fit(target),
+        epochs = params.epochs or cls.epoch_budget.epochs_for(len(table))
+        params = params.model_copy(update={"epochs": epochs}).with_scale_resolved()
+        design, input_state = cls.fit_inputs(params, table, target, context)
+        parts = cls.build(params, design, target.task.output_count, input_state)
+        weight_count = sum(math.prod(shape) for shape in parts.architecture.weight_shapes().values())
+        check_size(weight_count, "The network's weights", "Make it smaller.")
+
+        # This imports JAX, which is slow to import, and which a server that only predicts need not have.
+        from vicinal_models.algorithms.neural.deep_training import train_network
+
+        training_table = Table(table.columns, design.out_of_fold_values(table.values), table.blocks)
+        target_scaler = TargetScaler.fit(target)
+        scaled_target = target._replace(values=target_scaler.transform(target.values))
+        weights, details = train_network(
+            parts.architecture, parts.encoder, params, training_table, scaled_target, context
         )
-        (design, state), untrained = cls.read_table(params, table, target, context), cls.__new__(cls)
-        state["view"] = design.to_state()
-        untrained.open(params, table.columns, max(target.class_count, 1), state)
-        # The stored view lacks the out-of-fold effects that training needs.
-        untrained.design = design
-        rows = Table(table.columns, design.out_of_fold_values(table.values), table.blocks)
-        check_size(
-            sum(map(math.prod, untrained.network.shapes().values())), "The network's weights", "Make it smaller."
-        )
-        train = import_module("vicinal_models.algorithms.neural.deep_training").train
-        weights, details = train(
-            untrained, params, rows, target._replace(values=target_scaler.transform(target.values)), context
-        )
-        return Fitted(params, state | {"weights": weights} | target_scaler.to_state(), details)
+        state = {**input_state, "view": design.to_state(), "weights": weights, **target_scaler.to_state()}
+        return Fitted(params, state, details)
 
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
+        parts = self.build(params, DesignMatrix.load(state, columns), task.output_count, state)
         self.task = task
-        classes = task.class_count
-        self.open(params, columns, max(classes, 1), state)
-        stored, self._weights = stored_level(state, "weights"), {}
-        for name, shape in self.network.shapes().items():
-            self._weights[name] = stored_array(stored, name, np.float32, *shape).astype(np.float64)
-            require(np.isfinite(self._weights[name]).all(), "weights")
+        self.chunk_rows = parts.chunk_rows
+        self.encoder = parts.encoder
+        self.architecture = parts.architecture
+        self.weights = _load_weights(stored_level(state, "weights"), parts.architecture)
         self._target_scaler = TargetScaler.load(state)
 
     def score(self, table: Table) -> Array:
+        # An extreme row may overflow, which is no reason to warn.
         with np.errstate(all="ignore"):
-            outputs = self.network.forward(NUMPY, self._weights, *self.inputs(table))
+            outputs = self.architecture.forward(NUMPY_BACKEND, self.weights, self.encoder.encode(table))
         return tiling.from_rows(self._target_scaler.inverse_transform(outputs))
+
+
+def _load_weights(level: State, architecture: Architecture) -> Weights:
+    """Load the weights, which are stored as float32 and served in float64."""
+    weights = {}
+    for name, shape in architecture.weight_shapes().items():
+        weights[name] = stored_array(level, name, np.float32, *shape).astype(np.float64)
+        require(np.isfinite(weights[name]).all(), "weights")
+    return weights
