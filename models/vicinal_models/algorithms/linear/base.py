@@ -185,7 +185,7 @@ class SingleLayer(DenseNetwork[P], Updatable, Additive):
             # The baseline is stored, so that many small falls cannot add up unnoticed.
             baseline = rehearsal.separation(start) if self._separation is None else self._separation
             state["separation"] = np.array(baseline)
-            after_pass = rehearsal.separation(Layers(start.sizes, state["weights"]))
+            after_pass = rehearsal.separation(Layers(start.sizes, one_pass.state["weights"]))
             if not after_pass.is_worse_than(baseline):
                 return one_pass._replace(state=state)
 
