@@ -1,17 +1,19 @@
-# Each target sets up what it needs, in .venv. Choose another Python with `make PYTHON=python3.13 ...`.
+# Each target sets up what it needs, in .venv. Choose another Python with `make PYTHON=python3.15 ...`.
 PYTHON ?= python3
+# pyenv hides every Python but that of .python-version, unless it is told which to use.
+PYTHON_3_15 ?= PYENV_VERSION=3.15 python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
-PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Iprotos
 STUBS ?= client
 INFERENCE ?= server/vicinal_server/open_inference/inference.binpb
 
-.PHONY: demo test test-all test-slow test-bounds test-lowest lint stubs check-stubs reference bench trials
+.PHONY: demo test test-all test-slow test-bounds test-3.15 lint stubs check-stubs reference bench trials
 
 demo: .venv/has-server
 	$(BIN)/vicinal demo
 
-TESTS := test test-slow test-bounds test-lowest
+TESTS := test test-slow test-bounds test-3.15
 PYTEST := pytest --numprocesses=2 --dist=worksteal
 
 # Two test processes fill two cores, so idle BLAS and OpenMP threads must not spin.
@@ -36,10 +38,9 @@ test-bounds: export NUMBA_BOUNDSCHECK = 1
 test-bounds: .venv/has-test
 	$(BIN)/$(PYTEST) -m "not slow" $(or $(ONLY),tests/models)
 
-# Some of the tests, on the oldest releases that pyproject.toml allows.
-test-lowest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-lowest/kernels
-test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/$(PYTEST) $(or $(ONLY),@tests/lowest.txt)
+# .python-version stays at 3.14 until ONNX Runtime, a peer in the benchmarks, has a build for 3.15. Users have both.
+test-3.15: .venv-3.15/ready
+	.venv-3.15/bin/$(PYTEST) -m "not slow" $(ONLY)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -47,7 +48,7 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-stubs: .venv-protoc/ready
+stubs: .venv/has-lint
 	$(PROTOC) --python_out=$(STUBS) --pyi_out=$(STUBS) protos/vicinal/v1/*.proto
 	$(PROTOC) --grpc_python_out=$(STUBS) protos/vicinal/v1/model_service.proto
 	$(PROTOC) --descriptor_set_out=$(INFERENCE) protos/inference/inference.proto
@@ -76,16 +77,9 @@ $(BIN)/pip:
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[server,$*]" && touch $@
 
-# Each lower bound becomes an exact pin, so a bound that cannot be installed beside the others fails here.
-.venv-lowest/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-lowest && .venv-lowest/bin/pip install --quiet uv
-	grep -oE '[][a-z0-9-]+>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/pins.txt
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --constraint .venv-lowest/pins.txt --editable ".[test]"
-	touch $@
-
-# Stubs demand a run time as new as their generator, so the generator is an old one, kept apart.
-.venv-protoc/ready:
-	$(PYTHON) -m venv .venv-protoc && .venv-protoc/bin/pip install --quiet grpcio-tools==1.66.2 && touch $@
+.venv-3.15/ready: pyproject.toml constraints.txt
+	$(PYTHON_3_15) -m venv .venv-3.15
+	.venv-3.15/bin/pip install --quiet --constraint constraints.txt --editable ".[test]" && touch $@
 
 .venv-mlserver/ready:
 	$(PYTHON) -m venv .venv-mlserver

@@ -1,9 +1,12 @@
+import datetime
+
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from vicinal.v1 import table_pb2 as _table_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -90,7 +93,7 @@ class TrainRequest(_message.Message):
     date_order: str
     missing: _containers.RepeatedScalarFieldContainer[str]
     rows_skipped: _containers.ScalarMap[str, int]
-    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: bool = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: bool = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., group_column: _Optional[str] = ..., time_column: _Optional[str] = ..., decimal: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., algorithm: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., task: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., column_types: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., id_column: _Optional[str] = ..., held_out_fraction: _Optional[float] = ..., folds: _Optional[int] = ..., skip_validation: _Optional[bool] = ..., seed: _Optional[int] = ..., alias: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., keep: _Optional[_Iterable[str]] = ..., select_features: _Optional[bool] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrate: _Optional[bool] = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., group_column: _Optional[str] = ..., time_column: _Optional[str] = ..., decimal: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("priors", "costs", "reject_cost")
@@ -157,7 +160,7 @@ class AddRowsRequest(_message.Message):
     request_id: str
     actor: str
     rows_skipped: _containers.ScalarMap[str, int]
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., replace: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., upload_id: _Optional[str] = ..., target: _Optional[str] = ..., replace: _Optional[bool] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ..., rows_skipped: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class RemoveRowsRequest(_message.Message):
     __slots__ = ("ref", "ids", "request_id", "actor")
@@ -203,7 +206,7 @@ class Format(_message.Message):
     missing_as: str
     case_sensitive: bool
     first_index: int
-    def __init__(self, decimal: _Optional[str] = ..., grouping: _Optional[str] = ..., unit: _Optional[str] = ..., date_pattern: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., missing_as: _Optional[str] = ..., case_sensitive: bool = ..., first_index: _Optional[int] = ...) -> None: ...
+    def __init__(self, decimal: _Optional[str] = ..., grouping: _Optional[str] = ..., unit: _Optional[str] = ..., date_pattern: _Optional[str] = ..., date_order: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., missing_as: _Optional[str] = ..., case_sensitive: _Optional[bool] = ..., first_index: _Optional[int] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("table", "file", "total_bytes")
@@ -339,7 +342,7 @@ class Model(_message.Message):
     rows_left_out: _containers.ScalarMap[str, int]
     baseline: _containers.ScalarMap[str, float]
     spec: TrainRequest
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: bool = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., target_format: _Optional[_Union[Format, _Mapping]] = ..., rows_read: _Optional[int] = ..., rows_left_out: _Optional[_Mapping[str, int]] = ..., baseline: _Optional[_Mapping[str, float]] = ..., spec: _Optional[_Union[TrainRequest, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., algorithm: _Optional[str] = ..., task: _Optional[str] = ..., params: _Optional[_Mapping[str, _table_pb2.Value]] = ..., schema: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., target: _Optional[str] = ..., classes: _Optional[_Union[_table_pb2.ValueList, _Mapping]] = ..., id_column: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[str] = ..., details: _Optional[_Mapping[str, _table_pb2.Value]] = ..., warnings: _Optional[_Iterable[_Union[_table_pb2.Warning, _Mapping]]] = ..., rows: _Optional[int] = ..., data_hash: _Optional[str] = ..., seed: _Optional[int] = ..., training_seconds: _Optional[float] = ..., vicinal_version: _Optional[str] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., keep_last: _Optional[int] = ..., revision: _Optional[int] = ..., keep: _Optional[_Iterable[str]] = ..., metrics_version: _Optional[int] = ..., parent: _Optional[int] = ..., added_ids: _Optional[_Iterable[int]] = ..., added_text_ids: _Optional[_Iterable[str]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., calibrated: _Optional[bool] = ..., weight_column: _Optional[str] = ..., class_weights: _Optional[_Union[ByClass, _Mapping]] = ..., target_format: _Optional[_Union[Format, _Mapping]] = ..., rows_read: _Optional[int] = ..., rows_left_out: _Optional[_Mapping[str, int]] = ..., baseline: _Optional[_Mapping[str, float]] = ..., spec: _Optional[_Union[TrainRequest, _Mapping]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
     __slots__ = ("ref", "table", "probabilities", "min_revision", "first_row", "decision", "interval", "likelihoods")
@@ -359,7 +362,7 @@ class PredictRequest(_message.Message):
     decision: Decision
     interval: float
     likelihoods: bool
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., probabilities: bool = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., interval: _Optional[float] = ..., likelihoods: bool = ...) -> None: ...
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., probabilities: _Optional[bool] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., interval: _Optional[float] = ..., likelihoods: _Optional[bool] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("name", "version", "classes", "warnings", "predictions", "arrays", "arrow")
@@ -399,7 +402,7 @@ class Prediction(_message.Message):
     upper: float
     log_likelihoods: _containers.RepeatedScalarFieldContainer[float]
     log_evidence: float
-    def __init__(self, value: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., probabilities: _Optional[_Iterable[float]] = ..., id: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., risk: _Optional[float] = ..., rejected: bool = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., log_likelihoods: _Optional[_Iterable[float]] = ..., log_evidence: _Optional[float] = ...) -> None: ...
+    def __init__(self, value: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., probabilities: _Optional[_Iterable[float]] = ..., id: _Optional[_Union[_table_pb2.Value, _Mapping]] = ..., risk: _Optional[float] = ..., rejected: _Optional[bool] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., log_likelihoods: _Optional[_Iterable[float]] = ..., log_evidence: _Optional[float] = ...) -> None: ...
 
 class PredictionArrays(_message.Message):
     __slots__ = ("values", "probabilities", "ids", "risk", "rejected", "lower", "upper", "log_likelihoods", "log_evidence")
@@ -439,7 +442,7 @@ class NeighborsRequest(_message.Message):
     first_row: int
     radius: float
     rows: bool
-    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., k: _Optional[int] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., radius: _Optional[float] = ..., rows: bool = ...) -> None: ...
+    def __init__(self, ref: _Optional[str] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., k: _Optional[int] = ..., min_revision: _Optional[int] = ..., first_row: _Optional[int] = ..., radius: _Optional[float] = ..., rows: _Optional[bool] = ...) -> None: ...
 
 class NeighborsResponse(_message.Message):
     __slots__ = ("name", "version", "classes", "warnings", "neighbors", "arrays", "arrow", "rows")
@@ -471,7 +474,7 @@ class NeighborList(_message.Message):
     distances: _containers.RepeatedScalarFieldContainer[float]
     targets: _containers.RepeatedCompositeFieldContainer[_table_pb2.Value]
     truncated: bool
-    def __init__(self, ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., distances: _Optional[_Iterable[float]] = ..., targets: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., truncated: bool = ...) -> None: ...
+    def __init__(self, ids: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., distances: _Optional[_Iterable[float]] = ..., targets: _Optional[_Iterable[_Union[_table_pb2.Value, _Mapping]]] = ..., truncated: _Optional[bool] = ...) -> None: ...
 
 class NeighborArrays(_message.Message):
     __slots__ = ("ids", "distances", "targets", "counts", "truncated")
@@ -702,7 +705,7 @@ class DeleteModelRequest(_message.Message):
     force: bool
     request_id: str
     actor: str
-    def __init__(self, ref: _Optional[str] = ..., all: bool = ..., force: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
+    def __init__(self, ref: _Optional[str] = ..., all: _Optional[bool] = ..., force: _Optional[bool] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
 
 class Deleted(_message.Message):
     __slots__ = ("versions", "revision")
@@ -809,7 +812,7 @@ class SetAliasRequest(_message.Message):
     force: bool
     request_id: str
     actor: str
-    def __init__(self, ref: _Optional[str] = ..., alias: _Optional[str] = ..., expected: _Optional[int] = ..., force: bool = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
+    def __init__(self, ref: _Optional[str] = ..., alias: _Optional[str] = ..., expected: _Optional[int] = ..., force: _Optional[bool] = ..., request_id: _Optional[str] = ..., actor: _Optional[str] = ...) -> None: ...
 
 class AliasRequest(_message.Message):
     __slots__ = ("name", "alias", "expected", "request_id", "actor")
@@ -843,7 +846,7 @@ class AliasMove(_message.Message):
     actor: str
     time: _timestamp_pb2.Timestamp
     revision: int
-    def __init__(self, name: _Optional[str] = ..., alias: _Optional[str] = ..., action: _Optional[str] = ..., version: _Optional[int] = ..., previous: _Optional[int] = ..., actor: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., revision: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., alias: _Optional[str] = ..., action: _Optional[str] = ..., version: _Optional[int] = ..., previous: _Optional[int] = ..., actor: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("name", "alias", "page_token")
@@ -891,7 +894,7 @@ class Job(_message.Message):
     version: int
     model: Model
     error: JobError
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., attempts: _Optional[int] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., version: _Optional[int] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., error: _Optional[_Union[JobError, _Mapping]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., attempts: _Optional[int] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., version: _Optional[int] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., error: _Optional[_Union[JobError, _Mapping]] = ...) -> None: ...
 
 class JobError(_message.Message):
     __slots__ = ("code", "message", "column", "row")
@@ -951,7 +954,7 @@ class Key(_message.Message):
     created: _timestamp_pb2.Timestamp
     revoked: _timestamp_pb2.Timestamp
     token: str
-    def __init__(self, id: _Optional[str] = ..., label: _Optional[str] = ..., permissions: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[str]] = ..., created: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., revoked: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., token: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., label: _Optional[str] = ..., permissions: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[str]] = ..., created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., revoked: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., token: _Optional[str] = ...) -> None: ...
 
 class ListKeysRequest(_message.Message):
     __slots__ = ()

@@ -5,7 +5,7 @@ import warnings
 
 from vicinal.v1 import model_service_pb2 as vicinal_dot_v1_dot_model__service__pb2
 
-GRPC_GENERATED_VERSION = '1.66.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,23 +18,26 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in vicinal/v1/model_service_pb2_grpc.py depends on'
+        + ' but the generated code in vicinal/v1/model_service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ModelServiceStub(object):
-    """Trains models from tables, keeps them as numbered versions, and answers with them.
+class ModelServiceStub:
+    """The service trains models from tables, stores them as numbered versions, and answers with them.
 
-    A `ref` names a version: "churn" is the newest, "churn:3" a fixed one, "churn@production" an alias.
+    A `ref` names a version. "churn" is the newest version of that name, "churn:3" is a fixed version, and
+    "churn@production" is the version that an alias points at.
 
-    Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
-    where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
-    takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
-    little, and try again.
+    Errors use the standard status codes. If a table is at fault, the error has a google.rpc.ErrorInfo whose metadata
+    gives the `column` and `row`. An overloaded server answers UNAVAILABLE or CANCELLED: wait a little, and try
+    again.
+
+    A write that carries a `request_id` takes effect only once. You may send it again, to any replica, for up to a
+    day. The reply to every write has a `revision`. Send that as `min_revision` to be sure that a prediction on
+    another replica sees the write.
     """
 
     def __init__(self, channel):
@@ -195,140 +198,153 @@ class ModelServiceStub(object):
                 _registered_method=True)
 
 
-class ModelServiceServicer(object):
-    """Trains models from tables, keeps them as numbered versions, and answers with them.
+class ModelServiceServicer:
+    """The service trains models from tables, stores them as numbered versions, and answers with them.
 
-    A `ref` names a version: "churn" is the newest, "churn:3" a fixed one, "churn@production" an alias.
+    A `ref` names a version. "churn" is the newest version of that name, "churn:3" is a fixed version, and
+    "churn@production" is the version that an alias points at.
 
-    Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
-    where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
-    takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
-    little, and try again.
+    Errors use the standard status codes. If a table is at fault, the error has a google.rpc.ErrorInfo whose metadata
+    gives the `column` and `row`. An overloaded server answers UNAVAILABLE or CANCELLED: wait a little, and try
+    again.
+
+    A write that carries a `request_id` takes effect only once. You may send it again, to any replica, for up to a
+    day. The reply to every write has a `revision`. Send that as `min_revision` to be sure that a prediction on
+    another replica sees the write.
     """
 
     def Train(self, request, context):
-        """Trains a model and waits for it.
+        """Trains a new version, and waits until it is registered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Predict(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Predicts a label or a number for each row of a table.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PredictStream(self, request_iterator, context):
-        """One reply for each request, in order. An error ends the stream.
+        """Answers many prediction requests over one call, with one reply for each, in order. An error ends the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Neighbors(self, request, context):
-        """The stored rows nearest to each query.
+        """Finds the stored rows that are nearest to each query row.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Explain(self, request, context):
-        """Why each row gets its answer.
+        """Explains why each row gets its prediction.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Evaluate(self, request_iterator, context):
-        """Scores a version on labelled rows, and perhaps tests it against another. Send the rows in one part or many.
+        """Scores a version on labelled rows, and optionally compares it with another version. The rows may come in one
+        message or in many.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetValidation(self, request, context):
-        """The same figures for the rows that were held out in training, and each column's usual values.
+        """Returns the same scores as Evaluate for the rows that were held out in training, and each column's typical
+        values.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def AddRows(self, request, context):
-        """Each makes a new version from the old one, without training again, and answers at once. A bare name builds on the
-        newest version. An alias builds on its version, and moves to the new one. A fixed version must be the
-        newest, or the call is ABORTED.
+        """Makes a new version by adding rows to an existing one. It does not train again, and the new version can answer
+        at once. A bare name builds on the newest version. An alias builds on its own version, and moves to the new
+        one. A fixed version must be the newest, or the call is ABORTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RemoveRows(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Makes a new version by removing rows from an existing one, under the same rules as AddRows.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListModels(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists the versions that match some filters, a page at a time.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetModel(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Describes one version.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteModel(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Deletes one version, or every version of a name.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAlgorithms(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists the algorithms and their parameters.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """Stages a table that is too large for one message (64 MiB), or a model file.
+        """Stores a model file, or a table that is too large for one message (64 MiB), for use by a later call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def StartTraining(self, request, context):
-        """Queues a training and returns at once. The job outlives its caller and its server.
+        """Queues a training job, and returns at once. The job goes on if its caller leaves or its server dies.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetJob(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns a job's current state.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WatchJob(self, request, context):
-        """Sends the job as it progresses, at least once a second, until it has ended.
+        """Sends a job's state as it progresses, at least once a second, until it has ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListJobs(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists the jobs that match some filters, a page at a time.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelJob(self, request, context):
-        """A job that has already ended stays as it is.
+        """Cancels a job. A job that has already ended stays as it is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -342,67 +358,71 @@ class ModelServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Rollback(self, request, context):
-        """Undoes the alias's last move that has not been undone. Each call goes one step further back.
+        """Undoes the alias's last move that has not been undone. Each further call goes one move further back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RemoveAlias(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Removes an alias.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def History(self, request, context):
-        """A name's alias moves, oldest first.
+        """Lists the moves of a name's aliases, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SetTags(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Adds, changes or removes a version's tags.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SetRetention(self, request, context):
-        """Sets how many versions of a name are kept, and deletes the rest, now and from now on.
+        """Sets how many versions of a name are kept. The others are deleted, at once and as new versions arrive.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ExportModel(self, request, context):
-        """One version as a checksummed file, in parts.
+        """Sends one version as a checksummed file, in parts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ImportModel(self, request, context):
-        """Registers an uploaded model file as a new version, and waits for it.
+        """Registers an uploaded model file as a new version, and waits until that is done.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CreateKey(self, request, context):
-        """The first key must be an admin key. From then on, every call but health needs "authorization: Bearer KEY".
+        """Creates an API key. The first key must be an admin key. From then on, every call except the health checks needs
+        the header "authorization: Bearer KEY".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListKeys(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Lists the API keys, without their tokens.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RevokeKey(self, request, context):
-        """Every replica refuses the key within a second.
+        """Revokes an API key. Every replica refuses it within a second.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -569,16 +589,19 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ModelService(object):
-    """Trains models from tables, keeps them as numbered versions, and answers with them.
+class ModelService:
+    """The service trains models from tables, stores them as numbered versions, and answers with them.
 
-    A `ref` names a version: "churn" is the newest, "churn:3" a fixed one, "churn@production" an alias.
+    A `ref` names a version. "churn" is the newest version of that name, "churn:3" is a fixed version, and
+    "churn@production" is the version that an alias points at.
 
-    Errors use the standard codes, with a google.rpc.ErrorInfo whose metadata has the `column` and `row`
-    where there is one. A write that carries a `request_id` may be sent again, to any replica, for a day: it
-    takes effect once. Every write's reply has a `revision`; send it as `min_revision` to be sure that a
-    prediction on another replica sees that write. An overloaded server answers UNAVAILABLE or CANCELLED: wait a
-    little, and try again.
+    Errors use the standard status codes. If a table is at fault, the error has a google.rpc.ErrorInfo whose metadata
+    gives the `column` and `row`. An overloaded server answers UNAVAILABLE or CANCELLED: wait a little, and try
+    again.
+
+    A write that carries a `request_id` takes effect only once. You may send it again, to any replica, for up to a
+    day. The reply to every write has a `revision`. Send that as `min_revision` to be sure that a prediction on
+    another replica sees the write.
     """
 
     @staticmethod

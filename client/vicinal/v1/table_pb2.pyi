@@ -2,7 +2,8 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -22,7 +23,7 @@ class Value(_message.Message):
     boolean: bool
     list: ValueList
     map: ValueMap
-    def __init__(self, null: bool = ..., number: _Optional[float] = ..., integer: _Optional[int] = ..., text: _Optional[str] = ..., boolean: bool = ..., list: _Optional[_Union[ValueList, _Mapping]] = ..., map: _Optional[_Union[ValueMap, _Mapping]] = ...) -> None: ...
+    def __init__(self, null: _Optional[bool] = ..., number: _Optional[float] = ..., integer: _Optional[int] = ..., text: _Optional[str] = ..., boolean: _Optional[bool] = ..., list: _Optional[_Union[ValueList, _Mapping]] = ..., map: _Optional[_Union[ValueMap, _Mapping]] = ...) -> None: ...
 
 class ValueList(_message.Message):
     __slots__ = ("values",)
@@ -55,7 +56,7 @@ class Table(_message.Message):
     matrix: Array
     arrow: bytes
     by_position: bool
-    def __init__(self, columns: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[ValueList, _Mapping]]] = ..., matrix: _Optional[_Union[Array, _Mapping]] = ..., arrow: _Optional[bytes] = ..., by_position: bool = ...) -> None: ...
+    def __init__(self, columns: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[ValueList, _Mapping]]] = ..., matrix: _Optional[_Union[Array, _Mapping]] = ..., arrow: _Optional[bytes] = ..., by_position: _Optional[bool] = ...) -> None: ...
 
 class Array(_message.Message):
     __slots__ = ("type", "shape", "data", "texts")
