@@ -81,6 +81,7 @@ $(BIN)/pip:
 	$(PYTHON_3_15) -m venv .venv-3.15
 	.venv-3.15/bin/pip install --quiet --constraint constraints.txt --editable ".[test]" && touch $@
 
+# MLServer declares no support for this Python, but runs on it.
 .venv-mlserver/ready:
 	$(PYTHON) -m venv .venv-mlserver
-	.venv-mlserver/bin/pip install --quiet mlserver mlserver-sklearn "protobuf<7" && touch $@
+	.venv-mlserver/bin/pip install --quiet --ignore-requires-python mlserver==1.7.1 mlserver-sklearn==1.7.1 "protobuf<7" && touch $@
