@@ -141,7 +141,7 @@ def _refusal(server, attempt):
     with repeating(lambda: (seen.append(held()), time.sleep(0.002))):
         try:
             attempt()
-        except (grpc.RpcError, vicinal.ResourceExhausted, vicinal.InvalidArgument):
+        except grpc.RpcError, vicinal.ResourceExhausted, vicinal.InvalidArgument:
             return f"{1000 * (time.perf_counter() - started):.0f} ms, {(max(seen) - seen[0]) / MB:.0f} MB"
     raise AssertionError("it was not refused")
 

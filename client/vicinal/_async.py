@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, G
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from vicinal._calls.base import Ref
 from vicinal._cancellation import Cancellation
@@ -17,8 +17,6 @@ from vicinal._predictions import Prediction
 from vicinal._security import FilePath
 from vicinal.errors import Cancelled, DeadlineExceeded
 
-P = ParamSpec("P")
-T = TypeVar("T")
 # Runs blocking work on a thread, and returns its future.
 RunOnThread = Callable[[Callable[[], Any]], "asyncio.Future[Any]"]
 
@@ -65,7 +63,7 @@ class AsyncJob:
                     raise DeadlineExceeded(f"Job {self.id} is still {self.state} after {timeout:g} s.") from None
 
 
-class AsyncResults(Generic[T]):
+class AsyncResults[T]:
     """The items that a call gives. Iterate over them with `async for`, or await them for a list."""
 
     def __init__(self, items: Iterator[T], run: RunOnThread) -> None:
@@ -80,13 +78,13 @@ class AsyncResults(Generic[T]):
         return self._run(partial(list, self._items)).__await__()
 
 
-def _make_async(
+def _make_async[**P, T](
     call: Callable[Concatenate[Any, P], T],
-) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
     """Turn a method of `Client` into a method of `AsyncClient` that has the same signature and docstring."""
 
     @wraps(call)
-    async def method(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
+    async def method(self: AsyncClient, /, *arguments: P.args, **options: P.kwargs) -> T:
         return await self._run(partial(call, self._client, *arguments, **options))
 
     return method
@@ -113,11 +111,11 @@ class AsyncClient:
         self._client = client
         self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="vicinal-client")
 
-    def _run(self, work: Callable[[], T], cancellation: Cancellation | None = None) -> "asyncio.Future[T]":
+    def _run[T](self, work: Callable[[], T], cancellation: Cancellation | None = None) -> asyncio.Future[T]:
         """Do the work on a thread. Cancelling the future cancels its RPCs."""
         scope = cancellation or Cancellation()
 
-        def pass_on_cancellation(done: "asyncio.Future[T]") -> None:
+        def pass_on_cancellation(done: asyncio.Future[T]) -> None:
             if done.cancelled():
                 scope.cancel()
 
@@ -208,12 +206,12 @@ class AsyncClient:
     is_ready = _make_async(Client.is_ready)
 
 
-def _fetch_lazily(fetch: Callable[[], Iterable[T]]) -> Iterator[T]:
+def _fetch_lazily[T](fetch: Callable[[], Iterable[T]]) -> Iterator[T]:
     """Put off a call until its first item is needed, so that it is made on a thread and not on the event loop."""
     yield from fetch()
 
 
-def _to_blocking_iterator(items: AsyncIterator[T], loop: asyncio.AbstractEventLoop) -> Iterator[T]:
+def _to_blocking_iterator[T](items: AsyncIterator[T], loop: asyncio.AbstractEventLoop) -> Iterator[T]:
     """Let a thread iterate over items that an async iterator makes on the event loop."""
 
     async def next_item() -> Any:

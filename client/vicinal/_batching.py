@@ -36,7 +36,7 @@ class QueryResult(NamedTuple):
     warnings: list[DataWarning]
     pandas_index: Any = None
 
-    def with_input(self, source: InputTable) -> "QueryResult":
+    def with_input(self, source: InputTable) -> QueryResult:
         """Return the result with what only the SDK knows of the rows: their pandas index, and a file's warnings."""
         if source.pandas_index is None and not source.warnings:
             return self

@@ -4,11 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from vicinal.errors import Cancelled
-
-T = TypeVar("T")
 
 
 class Cancellation:
@@ -19,7 +16,7 @@ class Cancellation:
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
 
-    def run(self, work: Callable[[], T]) -> T:
+    def run[T](self, work: Callable[[], T]) -> T:
         """Do work on this thread, within this scope."""
         self.raise_if_cancelled()
         token = CURRENT_CANCELLATION.set(self)

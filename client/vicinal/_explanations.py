@@ -133,7 +133,7 @@ class Explanation:
             lines.append(f"  {rest.sum():+10.4g}  the other {len(largest_first) - most}")
         return lines
 
-    def _for_second_class(self) -> "Explanation":
+    def _for_second_class(self) -> Explanation:
         """Return the explanation of a binary classifier with every score turned to be for the second class.
 
         The first class's probability is 1 minus the second's, and its log odds or margin are the negative.

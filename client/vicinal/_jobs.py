@@ -39,12 +39,12 @@ class Job:
     def __repr__(self) -> str:
         return f"Job(id={self.id!r}, name={self.name!r}, state={self.state!r}, progress={self.progress:.2f})"
 
-    def refresh(self) -> "Job":
+    def refresh(self) -> Job:
         """Fetch the job's state from the server, and return this `Job`."""
         self._update(self._transport.call("GetJob", api.JobRequest(id=self.id)))
         return self
 
-    def cancel(self) -> "Job":
+    def cancel(self) -> Job:
         """Stop the job, unless it has already ended, and return this `Job`. A cancelled job registers nothing."""
         self._update(self._transport.call("CancelJob", api.JobRequest(id=self.id)))
         return self

@@ -5,17 +5,15 @@ import socket
 import uuid
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from vicinal.errors import InvalidArgument
 from vicinal.v1 import model_service_pb2 as api
 from vicinal.wire.decisions import write_by_class, write_costs
 from vicinal.wire.values import write_value
 
-M = TypeVar("M")
 
-
-def build_request(message_class: type[M], **fields: Any) -> M:
+def build_request[M](message_class: type[M], **fields: Any) -> M:
     """Build a message, with a new request id and the caller's name if it takes them."""
     known_fields = message_class.DESCRIPTOR.fields_by_name  # type: ignore[attr-defined]
     if "request_id" in known_fields:
@@ -31,7 +29,7 @@ def check_fields(message_class: type[Any], fields: Mapping[str, Any]) -> None:
     for name, value in fields.items():
         try:
             message_class(**{name: value})
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InvalidArgument(f"`{name}` cannot be {value!r}.") from None
 
 
@@ -39,7 +37,7 @@ def _actor() -> str:
     """Return who is calling, for the registry's history."""
     try:
         return f"{getpass.getuser()}@{socket.gethostname()}"
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return socket.gethostname()
 
 
@@ -53,16 +51,16 @@ def build_decision(priors: Any, costs: Any, reject_cost: Any) -> api.Decision | 
     message = api.Decision()
     try:
         write_by_class(message.priors, priors)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise _unreadable("priors", "'uniform', or as {'good': 0.9, 'bad': 0.1}") from None
     try:
         write_costs(message.costs, costs)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise _unreadable("costs", "costs[true][decided], as {'bad': {'good': 5}}") from None
     if reject_cost is not None:
         try:
             message.reject_cost = reject_cost
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise _unreadable("reject_cost", "a number") from None
     return message if message.ListFields() else None
 
@@ -95,7 +93,7 @@ def build_class_weights(class_weights: Any) -> api.ByClass | None:
     message = api.ByClass()
     try:
         write_by_class(message, class_weights)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InvalidArgument("The class weights cannot be read. Write 'balanced', or {'bad': 5}.") from None
     return message
 

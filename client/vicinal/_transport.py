@@ -8,7 +8,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
@@ -26,8 +26,6 @@ from vicinal.errors import (
     error_for,
 )
 from vicinal.v1 import model_service_pb2 as api
-
-T = TypeVar("T")
 
 _SERVICE = api.DESCRIPTOR.services_by_name["ModelService"]
 _CHANNEL_OPTIONS = [
@@ -67,7 +65,7 @@ class ClientTransport(Protocol):
     def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:
         """Send a stream of requests, and return the one reply."""
 
-    def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
+    def receive[T](self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
         """Send one request, and return what `use` makes of the stream of replies."""
 
     def converse(self, method: str, requests: Iterator[Any]) -> Iterator[Any]:
@@ -129,7 +127,7 @@ class GrpcTransport:
     def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:
         return self._retry(method, lambda rpc: _wait_for(rpc.future(requests(), None, self._metadata)))
 
-    def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
+    def receive[T](self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
         def attempt(rpc: Any) -> T:
             replies = rpc(request, None, self._metadata)
             with cancellable(replies.cancel):
@@ -172,7 +170,7 @@ class GrpcTransport:
         for replica in replicas:
             replica.channel.close()
 
-    def _retry(self, method: str, attempt: Callable[[Any], T]) -> T:
+    def _retry[T](self, method: str, attempt: Callable[[Any], T]) -> T:
         """Call `attempt` with one replica's method after another, until one answers or the time for retries is up."""
         cancellation = CURRENT_CANCELLATION.get()
         failures = 0

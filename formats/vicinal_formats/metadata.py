@@ -68,7 +68,7 @@ def options_of(field: pa.Field) -> ReadOptions:
 def _parse_options(text: bytes) -> ReadOptions:
     try:
         return ReadOptions(**json.loads(text[:_MAX_OPTIONS_BYTES]))
-    except (TypeError, json.JSONDecodeError, UnicodeError, RecursionError):
+    except TypeError, json.JSONDecodeError, UnicodeError, RecursionError:
         raise ValueError(f"{OPTIONS.decode()} must be a JSON object with known options.") from None
 
 

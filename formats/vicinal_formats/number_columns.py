@@ -135,7 +135,7 @@ class Marks(NamedTuple):
     ambiguous: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Marks":
+    def of(cls, texts: Iterable[str]) -> Marks:
         """Gather the evidence of these texts. Those that are not numbers give none."""
         proven = set()
         ambiguous = set()

@@ -28,7 +28,7 @@ app = typer.Typer(
 @app.command("set", cls=CommandWithSections)
 @with_client
 def set_alias(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     ref: RefArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -48,7 +48,7 @@ def set_alias(
 @app.command(cls=CommandWithSections)
 @with_client
 def rollback(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     name: NameArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -61,7 +61,7 @@ def rollback(
 @app.command(cls=CommandWithSections)
 @with_client
 def remove(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     name: NameArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -73,7 +73,7 @@ def remove(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def history(client: "vicinal.Client", name: NameArgument, as_json: JsonOption = False) -> None:
+def history(client: vicinal.Client, name: NameArgument, as_json: JsonOption = False) -> None:
     """List the moves of a model's aliases."""
     moves = client.history(name)
     if as_json:
@@ -83,7 +83,7 @@ def history(client: "vicinal.Client", name: NameArgument, as_json: JsonOption = 
     print_table(("time", "alias", "action", "from", "to", "by"), rows)
 
 
-def _print_move(move: "vicinal.AliasMove", as_json: bool) -> None:
+def _print_move(move: vicinal.AliasMove, as_json: bool) -> None:
     state = "is removed" if move.version is None else f"is at version {move.version}"
     before = "" if move.previous is None else f" (it was at {move.previous})"
     print_result(move, f"{move.name}@{move.alias} {state}{before}", as_json)

@@ -44,7 +44,7 @@ def _connect(
     plain_token: Annotated[
         bool, connection_option("--plain-token", help="Allow the API key to go to another host without TLS.")
     ] = False,
-) -> "vicinal.Client":
+) -> vicinal.Client:
     if server and local:
         raise vicinal.InvalidArgument("Both --server and --local are set (perhaps as VICINAL_* variables). Use one.")
     if local:

@@ -53,7 +53,7 @@ def demo() -> None:
     print("\nThe same answer, from the registry. Next: `vicinal serve`, and `vicinal train --help`.")
 
 
-def _predict_bird(client: "vicinal.Client") -> tuple[str, dict[str, float]]:
+def _predict_bird(client: vicinal.Client) -> tuple[str, dict[str, float]]:
     """Print the prediction for the example bird, and return its label and its probabilities."""
     prediction = client.predict("penguins", [_BIRD], probabilities=True)
     assert prediction.classes is not None and prediction.probabilities is not None
@@ -63,7 +63,7 @@ def _predict_bird(client: "vicinal.Client") -> tuple[str, dict[str, float]]:
 
 
 @contextmanager
-def _run_server(folder: str) -> "Iterator[vicinal.Client]":
+def _run_server(folder: str) -> Iterator[vicinal.Client]:
     """Run a server that keeps its registry in `folder` for as long as the block runs, and yield a client of it."""
     options = ["--host", "127.0.0.1", "--port", "0", "--db", "sqlite:///demo.db", "--job-workers", "1"]
     command = [sys.executable, "-m", "vicinal", "serve", *options]

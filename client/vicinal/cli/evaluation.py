@@ -36,7 +36,7 @@ _MAX_CONFUSION_CLASSES = 12
 @with_client
 @with_file
 def evaluate(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     ref: RefArgument,
     file: vicinal.File,
     target: TargetOption = None,
@@ -60,7 +60,7 @@ def evaluate(
 @with_client
 @with_file
 def compare(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     first: Annotated[str, Argument(help="One version, such as churn:3.")],
     second: Annotated[str, Argument(help="The version to compare it with, such as churn@production.")],
     file: vicinal.File,
@@ -92,7 +92,7 @@ def compare(
 @with_client
 @with_optional_file
 def report(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     ref: RefArgument,
     file: vicinal.File | None,
     target: TargetOption = None,
@@ -115,7 +115,7 @@ def report(
     print_result({"ref": model.ref, "file": str(output)}, f"Wrote {output}", as_json)
 
 
-def _print_metrics(evaluation: "vicinal.Evaluation") -> None:
+def _print_metrics(evaluation: vicinal.Evaluation) -> None:
     title = f"{evaluation.ref} on {evaluation.rows:,} rows"
     if evaluation.seen:
         title += ": NOT a measure of quality, since it was trained on them"
@@ -123,7 +123,7 @@ def _print_metrics(evaluation: "vicinal.Evaluation") -> None:
     print_table(("metric", "value", "95% from", "to", "baseline"), evaluation.figures())
 
 
-def _print_classes(evaluation: "vicinal.Evaluation") -> None:
+def _print_classes(evaluation: vicinal.Evaluation) -> None:
     """Print each class's scores and, if it fits, its row of the confusion matrix."""
     header = ["class", "precision", "recall", "f1", "rows"]
     rows = [[label, *scores.values()] for label, scores in evaluation.per_class.items()]

@@ -22,7 +22,7 @@ app = typer.Typer(rich_markup_mode=None)
 @app.callback(invoke_without_command=True)
 @with_client
 def list_jobs(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     context: typer.Context,
     name: Annotated[str | None, _filter_option(metavar="MODEL", help="List only the jobs of this model.")] = None,
     state: Annotated[
@@ -49,20 +49,20 @@ def list_jobs(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def watch(client: "vicinal.Client", id: JobIdArgument, as_json: JsonOption = False) -> None:
+def watch(client: vicinal.Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Wait for a job, and describe its model."""
     print_model(client.get_job(id).wait(), as_json)
 
 
 @app.command(cls=CommandWithSections)
 @with_client
-def cancel(client: "vicinal.Client", id: JobIdArgument, as_json: JsonOption = False) -> None:
+def cancel(client: vicinal.Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Stop a job."""
     job = client.get_job(id).cancel()
     print_result(job, f"Job {job.id}: {job.state}", as_json)
 
 
-def _outcome(job: "vicinal.Job") -> str:
+def _outcome(job: vicinal.Job) -> str:
     if job.error:
         return str(job.error)
     return f"version {job.version}" if job.version else ""

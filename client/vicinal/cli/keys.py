@@ -27,7 +27,7 @@ app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True, 
 @app.command(cls=CommandWithSections)
 @with_client
 def create(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     label: Annotated[str, Argument(help="Who will hold the key.")],
     can: Annotated[
         list[str],
@@ -48,7 +48,7 @@ def create(
 
 @app.command("list", cls=CommandWithSections)
 @with_client
-def list_keys(client: "vicinal.Client", as_json: JsonOption = False, db: DbOption = None) -> None:
+def list_keys(client: vicinal.Client, as_json: JsonOption = False, db: DbOption = None) -> None:
     """List the keys."""
     with _choose_client(client, db) as key_client:
         _print_keys(key_client.list_keys(), as_json)
@@ -57,7 +57,7 @@ def list_keys(client: "vicinal.Client", as_json: JsonOption = False, db: DbOptio
 @app.command(cls=CommandWithSections)
 @with_client
 def revoke(
-    client: "vicinal.Client",
+    client: vicinal.Client,
     id: Annotated[str, Argument(help="The key's id.")],
     as_json: JsonOption = False,
     db: DbOption = None,
@@ -67,12 +67,12 @@ def revoke(
         _print_keys([key_client.revoke_key(id)], as_json)
 
 
-def _choose_client(client: "vicinal.Client", db: str | None) -> "vicinal.Client":
+def _choose_client(client: vicinal.Client, db: str | None) -> vicinal.Client:
     """Return a client on the database itself if --db is given, and otherwise the usual one."""
     return vicinal.Client._on_database(db) if db else client
 
 
-def _print_keys(keys: "list[vicinal.Key]", as_json: bool) -> None:
+def _print_keys(keys: list[vicinal.Key], as_json: bool) -> None:
     if as_json:
         print_json(keys)
         return

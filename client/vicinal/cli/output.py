@@ -35,7 +35,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> 
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def print_warnings(warnings: "Iterable[vicinal.DataWarning]") -> None:
+def print_warnings(warnings: Iterable[vicinal.DataWarning]) -> None:
     """Print warnings to standard error, which keeps them out of a result that is piped on."""
     for warning in warnings:
         line = f"Warning: {warning}"
@@ -44,7 +44,7 @@ def print_warnings(warnings: "Iterable[vicinal.DataWarning]") -> None:
         print(line, file=sys.stderr)
 
 
-def print_model(model: "vicinal.Model", as_json: bool) -> None:
+def print_model(model: vicinal.Model, as_json: bool) -> None:
     """Print a version's warnings and its summary, with the top of its leaderboard if it has one."""
     from vicinal._model import TOP_CANDIDATES, leaderboard_table, summarize
 

@@ -130,7 +130,7 @@ def serve(
 
 
 @with_client
-def health(client: "vicinal.Client") -> None:
+def health(client: vicinal.Client) -> None:
     """Check that the server is ready, and fail if it is not."""
     if not client.is_ready():
         raise vicinal.Unavailable("The server is not ready, or cannot be reached.")

@@ -19,7 +19,7 @@ class RecordsPart(NamedTuple):
     is_named: bool = True
     warnings: tuple[DataWarning, ...] = ()
 
-    def with_options(self, options: ReadOptions) -> "RecordsPart":
+    def with_options(self, options: ReadOptions) -> RecordsPart:
         """Return the part with options in its table's metadata, which tell the server how to read its text."""
         return self._replace(table=metadata.with_options(self.table, options))
 

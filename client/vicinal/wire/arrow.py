@@ -45,7 +45,7 @@ def build_column(name: str, values: Any) -> ArrowColumn:
             values = _to_array(values)
     except UnicodeError as error:
         raise InvalidArgument(f"Column {name!r} has text that is not valid Unicode: {error}.", name) from None
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return mixed_column(name, values)
     return to_sendable(pa.field(name, values.type), values)
 

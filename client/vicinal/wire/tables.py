@@ -7,7 +7,7 @@ everything else. In Python, the type of a table's `Cells` says which form it has
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from vicinal.wire.values import UNSET_ADVICE, Array, read_array, read_value, wri
 
 # The columns' names, or None if the columns go by position.
 Names = tuple[str, ...] | None
-Cells: TypeAlias = list[list[Any]] | Array | pa.Table
+type Cells = list[list[Any]] | Array | pa.Table
 # A wrapper for the iterable of a loop over plain rows. Such a loop is slow, so the server passes a wrapper that lets
 # it pause or stop between rows. Others pass `iter`.
 Loop = Callable[[Iterable[Any]], Iterable[Any]]

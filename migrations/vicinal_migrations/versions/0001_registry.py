@@ -15,12 +15,12 @@ _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
-def _required(name: str, kind: object, *constraints: sa.ForeignKey, key: bool = False) -> "sa.Column[object]":
+def _required(name: str, kind: object, *constraints: sa.ForeignKey, key: bool = False) -> sa.Column[object]:
     """Return a NOT NULL column, which is part of the primary key if `key` is set."""
     return sa.Column(name, kind, *constraints, nullable=False, primary_key=key, autoincrement=False)  # type: ignore[arg-type]
 
 
-def _of_version() -> "list[sa.schema.SchemaItem]":
+def _of_version() -> list[sa.schema.SchemaItem]:
     """Return the key columns of a table whose rows belong to a version, and are deleted with it."""
     return [
         _required("name", _KEY, key=True),

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from vicinal_models.algorithms.capabilities import Searchable
 from vicinal_models.core.context import Context
 from vicinal_models.core.failures import Failure, attempt
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.parameters import P, Parameters
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
@@ -25,7 +25,7 @@ from vicinal_models.features.steps import FeatureStep
 _EXTRA_MODULES = {"deep": ("jax", "optax")}
 
 
-class Algorithm(ABC, Generic[P]):
+class Algorithm[P: Parameters](ABC):
     """A learning algorithm. The class method `fit` makes plain state, and an instance is a predictor made from that.
 
     There is no other way to a predictor, so a model answers the same before and after it is stored. What else an

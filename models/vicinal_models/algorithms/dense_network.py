@@ -10,7 +10,7 @@ from vicinal_models.algorithms.tiled import TiledPredictor
 from vicinal_models.compute import tiles as tiling
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import rows_per_chunk
-from vicinal_models.core.parameters import P
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
@@ -19,7 +19,7 @@ from vicinal_models.features.target_scaler import TargetScaler
 from vicinal_models.solvers.layers import RELU, Layers, activate, logit_count, parameter_count
 
 
-class DenseNetwork(TiledPredictor[P], AcceptsWeights):
+class DenseNetwork[P: Parameters](TiledPredictor[P], AcceptsWeights):
     """A design matrix and then fully connected layers. It predicts in float64, whatever it was trained in.
 
     A subclass's `fit` builds its state with `network_state`, and its constructor calls `_load_network`.

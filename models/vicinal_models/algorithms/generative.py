@@ -10,7 +10,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.tiles import HUGE
 from vicinal_models.core.errors import require
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.parameters import P
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.state import State, stored_numbers
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
@@ -19,7 +19,7 @@ from vicinal_models.data.sampling import sample_rows
 _ROWS_FOR_EVIDENCE = 1000
 
 
-class GenerativeClassifier(TiledPredictor[P], Generative, AcceptsWeights):
+class GenerativeClassifier[P: Parameters](TiledPredictor[P], Generative, AcceptsWeights):
     """A classifier whose score is log p(row, class).
 
     A subclass stores each class's total weight as `totals` in its state, and its constructor calls `_load_priors`.

@@ -13,13 +13,13 @@ from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.parallel import THREADS, parallel_for
 from vicinal_models.compute.simd import WIDTH
 from vicinal_models.compute.tiles import HUGE, load_column, softmax, tile_count, to_rows
-from vicinal_models.core.parameters import P
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Estimate
 from vicinal_models.core.task import Task
 
 
-class TiledPredictor(Algorithm[P]):
+class TiledPredictor[P: Parameters](Algorithm[P]):
     """An algorithm that scores sixteen rows at a time. This class splits a batch among the threads, and picks labels.
 
     A subclass writes `score`, and its constructor sets `task` and `chunk_rows`.

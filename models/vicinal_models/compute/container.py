@@ -64,5 +64,5 @@ def _read_integers(*files: Path) -> list[int]:
     """Return the integers in these files, or none if any file is absent or holds a word."""
     try:
         return [int(word) for file in files for word in file.read_text().split()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []

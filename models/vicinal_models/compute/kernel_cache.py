@@ -83,7 +83,7 @@ class _KernelFiles:
         try:
             # Only this user's own Vicinal writes here: nothing in it comes from a caller or from the registry.
             compiled = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return None
         # The modification time records the last use.
         with suppress(OSError):

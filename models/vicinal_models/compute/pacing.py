@@ -6,9 +6,6 @@ Each thread has a *pace*, which says what its checkpoints do. Unless a server se
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Stopped(Exception):
@@ -48,7 +45,7 @@ def checkpoint() -> None:
     current.pace.checkpoint()
 
 
-def with_checkpoints(items: Iterable[T]) -> Iterator[T]:
+def with_checkpoints[T](items: Iterable[T]) -> Iterator[T]:
     """Yield the items, with a checkpoint before each. It is for long loops in Python."""
     pace = current.pace
     for item in items:

@@ -9,11 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from vicinal_models.compute import container, pacing
 
-T = TypeVar("T")
 # Does the work for `range(start, stop)`.
 RangeWork = Callable[[int, int], object]
 
@@ -72,7 +71,7 @@ def parallel_for_timed(work: RangeWork, count: int, chunk_size: int, *, first: i
     _run_on_idle_threads(queue)
 
 
-def map_chunks(work: Callable[[int, int], T], count: int, chunk_size: int) -> list[T]:
+def map_chunks[T](work: Callable[[int, int], T], count: int, chunk_size: int) -> list[T]:
     """Like `parallel_for`, and return the chunks' results in order, so that their sum ignores the thread count."""
     results: dict[int, T] = {}
 
@@ -89,14 +88,14 @@ def sum_chunks(work: Callable[[int, int], tuple[Any, ...]], count: int, chunk_si
     return [sum(terms) for terms in zip(*results, strict=True)]
 
 
-def parallel_map(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+def parallel_map[T](work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """Return `work(item)` for each item, in order."""
     if len(items) == 0:
         return []
     return map_chunks(lambda start, _: work(items[start]), len(items), 1)
 
 
-def run_with_polling(work: Callable[[], T], poll: Callable[[], object]) -> T:
+def run_with_polling[T](work: Callable[[], T], poll: Callable[[], object]) -> T:
     """Run long work that cannot call back on another thread, and call `poll` ten times a second until it ends."""
     with ThreadPoolExecutor(1, thread_name_prefix="vicinal-kernel") as thread:
         future = thread.submit(work)

@@ -3,14 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from vicinal_models.core.errors import DataWarning
 from vicinal_models.core.objective import Objective
-
-T = TypeVar("T")
 
 
 class Executor:
@@ -19,7 +17,7 @@ class Executor:
     # How many it runs at once.
     slots = 1
 
-    def map(self, work: Callable[[Any, "Context"], T], items: Sequence[Any], context: "Context") -> list[T]:
+    def map[T](self, work: Callable[[Any, Context], T], items: Sequence[Any], context: Context) -> list[T]:
         """Return `work(item, its own context)` for each item. On a cluster, `work` and the items must be picklable."""
         results = []
         for index, item in enumerate(items):
@@ -41,7 +39,7 @@ class Context:
     executor: Executor = field(default_factory=Executor)
     warnings: list[DataWarning] = field(default_factory=list)
 
-    def part(self, start: float, stop: float) -> "Context":
+    def part(self, start: float, stop: float) -> Context:
         """Make a context for the work between two fractions of this one. It collects its warnings apart."""
 
         def report(fraction: float) -> None:
@@ -49,7 +47,7 @@ class Context:
 
         return Context(self.seed, report, self.objective, self.executor)
 
-    def map(self, work: Callable[[Any, "Context"], T], items: Sequence[Any]) -> list[T]:
+    def map[T](self, work: Callable[[Any, Context], T], items: Sequence[Any]) -> list[T]:
         """Run `work(item, its own context)` for each item on the executor."""
         return self.executor.map(work, items, self)
 

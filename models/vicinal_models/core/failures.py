@@ -4,12 +4,10 @@ import logging
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import DataWarning, Diverged, InputError, TooFewRows
-
-T = TypeVar("T")
 
 
 class Failure(NamedTuple):
@@ -39,7 +37,7 @@ class Failure(NamedTuple):
         return DataWarning("candidate_failed", f"The candidate {candidate} {self.reason}, and dropped out.")
 
 
-def attempt(work: Callable[[Context], T], context: Context) -> T | Failure:
+def attempt[T](work: Callable[[Context], T], context: Context) -> T | Failure:
     """Return the result of `work(context)`, or its failure.
 
     An exception from `context.report` is how a job is stopped, so it is passed on.

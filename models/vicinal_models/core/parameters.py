@@ -1,7 +1,7 @@
 """The base class of every algorithm's parameters."""
 
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -33,9 +33,6 @@ class Parameters(BaseModel):
             return self
         is_image = bool(getattr(self, "image_shape", None))
         return self.model_copy(update={"scale": "shared" if is_image else "standard"})
-
-
-P = TypeVar("P", bound=Parameters)
 
 
 def _first_problem(error: ValidationError, given: Mapping[str, Any]) -> InputError:

@@ -38,7 +38,7 @@ class Level(BaseModel):
     arrays: dict[str, tuple[ElementType, tuple[NonNegativeInt, ...]]] = {}
     # The digests of the segments that hold the arrays, in order.
     segments: list[str] = []
-    levels: dict[str, "Level"] = {}
+    levels: dict[str, Level] = {}
 
     def array_bytes(self) -> int:
         """Return the size of this level's own arrays."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,9 +61,6 @@ class SequenceBlock(Block):
         return type(self)(np.where(is_channel_missing, np.nan, self.steps), self.channel_columns)
 
 
-B = TypeVar("B", bound=Block)
-
-
 # Not frozen, since every prediction makes one and a frozen class is slower to make. Treat it as read-only.
 @dataclass(slots=True, eq=False)
 class Table:
@@ -81,26 +78,26 @@ class Table:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         """Return a copy of the rows with these indices."""
         blocks = tuple(block.take(rows) for block in self.blocks)
         return Table(self.columns, np.take(self.values, rows, axis=0), blocks)
 
-    def slice(self, start: int, stop: int) -> "Table":
+    def slice(self, start: int, stop: int) -> Table:
         """Return a view of consecutive rows."""
         if not self.blocks:
             return Table(self.columns, self.values[start:stop])
         blocks = tuple(block.take(slice(start, stop)) for block in self.blocks)
         return Table(self.columns, self.values[start:stop], blocks)
 
-    def select(self, indices: Sequence[int]) -> "Table":
+    def select(self, indices: Sequence[int]) -> Table:
         """Return the columns with these sorted indices. A table that has blocks can only keep all its columns."""
         if len(indices) == len(self.columns):
             return self
         assert not self.blocks
         return Table([self.columns[index] for index in indices], np.take(self.values, indices, axis=1))
 
-    def block(self, kind: type[B]) -> B | None:
+    def block[B: Block](self, kind: type[B]) -> B | None:
         """Return the block of this type, if the table has such columns."""
         return next((block for block in self.blocks if isinstance(block, kind)), None)
 
@@ -110,7 +107,7 @@ class Table:
             return self.values
         return np.hstack([self.values, *(block.to_matrix() for block in self.blocks)])
 
-    def with_missing(self, is_missing: Array) -> "Table":
+    def with_missing(self, is_missing: Array) -> Table:
         """Return a copy without the cells where `is_missing`, of (rows, columns), is true."""
         # A missing sequence is an empty one.
         blank_row = np.array([0.0 if column.channels else np.nan for column in self.columns])

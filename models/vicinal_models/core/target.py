@@ -25,7 +25,7 @@ class Target(NamedTuple):
     records: Array | None = None
 
     @classmethod
-    def absent(cls, rows: int, task: Task) -> "Target":
+    def absent(cls, rows: int, task: Task) -> Target:
         """Make the target of an unsupervised task, which has rows but no values."""
         return cls(np.empty((rows, 0)), task)
 
@@ -42,7 +42,7 @@ class Target(NamedTuple):
         """Whether rows depend on each other, so that validation cannot hold them out at random."""
         return self.groups is not None or self.times is not None
 
-    def take(self, rows: Array) -> "Target":
+    def take(self, rows: Array) -> Target:
         """Return a copy of the rows with these indices."""
 
         def take_from(array: Array | None) -> Array | None:
@@ -96,7 +96,7 @@ class Estimate(NamedTuple):
     probabilities: Array | None = None
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Estimate"]) -> "Estimate":
+    def concatenate(cls, parts: Sequence[Estimate]) -> Estimate:
         """Join the answers for several sets of rows. Either all have probabilities, or none has."""
         values = np.concatenate([part.values for part in parts])
         probabilities = [part.probabilities for part in parts if part.probabilities is not None]

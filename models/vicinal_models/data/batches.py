@@ -37,13 +37,13 @@ class Batch(NamedTuple):
     kept: tuple[pa.Array, ...] = ()
     removed: Array = NO_SERIALS
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array) -> Batch:
         """Return a batch of the rows with these indices, with the same removals."""
         ids = None if self.ids is None else self.ids.take(rows)
         kept = tuple(column.take(rows) for column in self.kept)
         return Batch(self.values[rows], self.targets[rows], self.serials[rows], ids, kept, self.removed)
 
-    def without(self, serials: Array) -> "Batch":
+    def without(self, serials: Array) -> Batch:
         """Return the batch without the rows that have these serial numbers. It is copied only if it has some."""
         if len(serials) == 0:
             return self
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
         return state
 
     @classmethod
-    def from_state(cls, state: Any, width: int, class_count: int, has_ids: bool, kept_count: int) -> "Batch":
+    def from_state(cls, state: Any, width: int, class_count: int, has_ids: bool, kept_count: int) -> Batch:
         """Validate a stored batch against its model. `class_count` is 0 unless the model is a classifier."""
         require(isinstance(state, dict) and isinstance(state.get("kept", {}), dict), "rows")
         values = stored_array(state, "rows", np.float64, None, width)

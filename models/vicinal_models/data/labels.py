@@ -34,7 +34,7 @@ class LabelColumn(NamedTuple):
     codes: Array
 
     @classmethod
-    def of(cls, raw: RawColumn) -> "LabelColumn":
+    def of(cls, raw: RawColumn) -> LabelColumn:
         """Find the distinct labels that a column's rows have."""
         values, codes = cells.distinct(raw.as_written())
         is_used = np.bincount(codes) > 0
@@ -55,21 +55,21 @@ class LabelColumn(NamedTuple):
         counts = np.bincount(self.codes).tolist()
         return {label: count for label, count in zip(self.values, counts, strict=True) if label is not None}
 
-    def without_missing_marks(self) -> "LabelColumn":
+    def without_missing_marks(self) -> LabelColumn:
         """Take text such as NA for a missing label, as it is among numbers or booleans."""
         texts = [None if text is None or text.strip() in MISSING_MARKS else text for text in self.values]
         return self._replace(values=texts)
 
-    def parse_booleans(self) -> "LabelColumn":
+    def parse_booleans(self) -> LabelColumn:
         """Convert text labels that all spell true or false."""
         return self._replace(values=[None if text is None else BOOLEANS[text.strip().lower()] for text in self.values])
 
-    def to_booleans(self, row_values: Array) -> "LabelColumn":
+    def to_booleans(self, row_values: Array) -> LabelColumn:
         """Convert text labels to booleans, given each row's label as 0 or 1."""
         numbers = self._number_of_each_label(row_values)
         return self._replace(values=[None if number is None else bool(number) for number in numbers])
 
-    def to_numbers(self, row_values: Array, *, keep_spelling: bool) -> "LabelColumn":
+    def to_numbers(self, row_values: Array, *, keep_spelling: bool) -> LabelColumn:
         """Convert text labels to integers if all are written so, and otherwise to floats, given each row's number.
 
         With `keep_spelling`, plain numbers stay text if any would not be written back as it came, such as +1 or 1.10.
@@ -90,7 +90,7 @@ class LabelColumn(NamedTuple):
         numbers[self.codes] = row_values
         return [None if label is None else number for label, number in zip(self.values, numbers.tolist(), strict=True)]
 
-    def respell(self, classes: Sequence[str], format: Format) -> "LabelColumn":
+    def respell(self, classes: Sequence[str], format: Format) -> LabelColumn:
         """Replace each label by the class that it is a spelling of. Spellings of one new label become the first."""
         index = CategoryIndex(classes, format)
         new_labels: dict[str, str] = {}
@@ -111,7 +111,7 @@ class LabelColumn(NamedTuple):
 
         return self._replace(values=[respell_one(label) for label in self.values])
 
-    def to_type_of(self, example: Label) -> "LabelColumn":
+    def to_type_of(self, example: Label) -> LabelColumn:
         """Give every label the type of a model's `example` label, or raise an error for one that cannot have it."""
         labels = [_convert_number(label, type(example)) for label in self.values]
         for code, label in enumerate(labels):

@@ -31,7 +31,7 @@ class RawColumn(NamedTuple):
     first_row: int = 0
 
     @classmethod
-    def of(cls, table: pa.Table, key: int | str, first_row: int = 0, *, allow_lists: bool = False) -> "RawColumn":
+    def of(cls, table: pa.Table, key: int | str, first_row: int = 0, *, allow_lists: bool = False) -> RawColumn:
         """Take a table's column by index or by name, and check that its type and options can be read."""
         field = table.field(key)
         if arrow_types.is_list(field.type) and not allow_lists:
@@ -67,11 +67,11 @@ class RawColumn(NamedTuple):
             raise InputError(f"Column {quote(self.name)} expands to {size:,} bytes. Send it as plain text.", self.name)
         return dictionary.cast(pa.large_string()).take(codes)
 
-    def with_cells(self, cells: pa.Array) -> "RawColumn":
+    def with_cells(self, cells: pa.Array) -> RawColumn:
         """Return the same column with its cells in another form, as after parsing."""
         return self._replace(cells=cells)
 
-    def with_marks_as_null(self, marks: Collection[str]) -> "RawColumn":
+    def with_marks_as_null(self, marks: Collection[str]) -> RawColumn:
         """Return the column with null in place of the values that `marks` declares missing."""
         if not marks:
             return self

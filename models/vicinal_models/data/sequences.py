@@ -49,7 +49,7 @@ def lists_to_arrow(column: Column, lists: list[object], first_row: int) -> pa.Ar
             raise cell_error(column.name, first_row + row, cell, _NOT_A_LIST)
     try:
         return pa.array(lists)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         raise _not_numbers(column) from None
 
 

@@ -39,11 +39,11 @@ class DecisionPolicy(BaseModel):
     costs: dict[str, dict[str, float]] | None = None
     reject_cost: float | None = None
 
-    def overriding(self, stored: "DecisionPolicy") -> "DecisionPolicy":
+    def overriding(self, stored: DecisionPolicy) -> DecisionPolicy:
         """Return the stored policy, with each part that this one gives in place of its own."""
         return stored.model_copy(update=self.model_dump(exclude_none=True))
 
-    def in_force(self) -> "DecisionPolicy":
+    def in_force(self) -> DecisionPolicy:
         """Return this policy without the parts that only switch a stored one off."""
         return DecisionPolicy(
             priors=None if self.priors == "training" else self.priors,

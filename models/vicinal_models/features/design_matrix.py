@@ -166,13 +166,13 @@ class DesignMatrix:
         require(np.isin(fills[design.is_category], (0, 1)).all() and (factors >= 0).all(), "columns")
         return design
 
-    def dense_part(self) -> "DesignMatrix":
+    def dense_part(self) -> DesignMatrix:
         """Return the design matrix without the `sparse_columns`."""
         widths = self.widths.copy()
         widths[self.sparse_columns] = 0
         return DesignMatrix(self.columns, self.centres, self.factors, self.fills, widths)
 
-    def with_new_categories(self, columns: Sequence[Column]) -> tuple["DesignMatrix", Array]:
+    def with_new_categories(self, columns: Sequence[Column]) -> tuple[DesignMatrix, Array]:
         """Add indicators for the categories that the columns have gained. Also returns the old features' indices."""
         indicator_counts = np.array([len(column.categories) for column in columns]) + self.fills
         widths = np.where(self.is_category, indicator_counts, self.widths).astype(np.int32)

@@ -35,7 +35,7 @@ class Moments(NamedTuple):
     highs: Array
 
     @classmethod
-    def of(cls, values: Array, target: Target | None = None, *, by_class: bool = True) -> "Moments":
+    def of(cls, values: Array, target: Target | None = None, *, by_class: bool = True) -> Moments:
         """Summarise a matrix, with the target's weights. Without classes or `by_class`, all rows are one class."""
         rows, width = values.shape
         classes = target.class_count if target is not None and by_class else 0
@@ -68,7 +68,7 @@ class Moments(NamedTuple):
         """Whether each class has more than one value in each column."""
         return (self.lows < self.highs) & (self.variances > _SMALLEST_VARIANCE)
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         """Return the moments of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
         weights = self.weights + other.weights
         differences = other.means - self.means
@@ -81,7 +81,7 @@ class Moments(NamedTuple):
             highs=np.maximum(self.highs, other.highs),
         )
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """Return the moments of all the classes as one, as (1, columns)."""
         weights = self.weights.sum(axis=0, keepdims=True)
         lows = self.lows.min(axis=0, keepdims=True)
@@ -92,7 +92,7 @@ class Moments(NamedTuple):
         squares = (self.squares + self.weights * (self.means - means) ** 2).sum(axis=0, keepdims=True)
         return Moments(weights, means, squares, lows, highs)
 
-    def with_new_classes(self, old_class_indices: Array, classes: int) -> "Moments":
+    def with_new_classes(self, old_class_indices: Array, classes: int) -> Moments:
         """Return moments for so many classes, of which the present ones have these indices and the rest no rows."""
         shape = (classes, self.means.shape[1])
         grown = Moments(
@@ -106,10 +106,10 @@ class Moments(NamedTuple):
             new[old_class_indices] = old
         return grown
 
-    def select(self, columns: Array | list[int] | slice) -> "Moments":
+    def select(self, columns: Array | list[int] | slice) -> Moments:
         return Moments(*(np.ascontiguousarray(array[:, columns]) for array in self))
 
-    def regularised(self) -> "Moments":
+    def regularised(self) -> Moments:
         """Return moments in which every class has a mean and a positive variance, in the columns that vary at all.
 
         A class with no value takes the whole column's moments. A constant class gets the column's variance divided by

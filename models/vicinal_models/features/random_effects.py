@@ -78,7 +78,7 @@ class RandomEffectsModel:
                 residuals -= intercepts[index][grouping.codes]
         return intercepts, residuals
 
-    def _fit_slope(self, slope: RandomSlope, residuals: Array, weights: Array, grouping: Grouping) -> "_ShrunkMeans":
+    def _fit_slope(self, slope: RandomSlope, residuals: Array, weights: Array, grouping: Grouping) -> _ShrunkMeans:
         """Estimate each category's slope. On a standardised covariate, that is its mean product with the residuals."""
         products = residuals[:, slope.output] * self._leading[:, slope.covariate]
         return _shrunk_means(products, weights, grouping)

@@ -60,7 +60,7 @@ class Model:
         self.has_probabilities = self.task.has_classes and gives_probabilities
 
     @classmethod
-    def load(cls, manifest: Manifest, read: ReadSegment) -> "Model":
+    def load(cls, manifest: Manifest, read: ReadSegment) -> Model:
         """Load a stored version, which may have come from any file. `read` returns the segment that has a digest."""
         record = manifest.record
         levels = manifest.state.levels

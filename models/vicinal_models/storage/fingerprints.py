@@ -79,7 +79,7 @@ class _AddedHashes(NamedTuple):
     # One for each of the last updates.
     checksums: Array = np.empty(0)
 
-    def including(self, hashes: Array) -> "_AddedHashes":
+    def including(self, hashes: Array) -> _AddedHashes:
         """Return these hashes together with those of one more update."""
         checksum = _checksum(hashes)
         if checksum in self.checksums and len(hashes) > 1:

@@ -122,7 +122,7 @@ class Manifest(BaseModel):
         return json.dumps(self.model_dump(exclude_defaults=True), separators=(",", ":")).encode()
 
     @classmethod
-    def parse(cls, text: str | bytes) -> "Manifest":
+    def parse(cls, text: str | bytes) -> Manifest:
         """Read a manifest that may come from any file. It raises `NewerFormat` or `DamagedModel` if it cannot."""
         try:
             content = json.loads(text)
@@ -132,7 +132,7 @@ class Manifest(BaseModel):
                     f"it has format {content['format']}, and this Vicinal reads up to {FORMAT}. Upgrade Vicinal"
                 )
             return cls.model_validate(content)
-        except (ValidationError, json.JSONDecodeError, UnicodeError, KeyError, TypeError, RecursionError):
+        except ValidationError, json.JSONDecodeError, UnicodeError, KeyError, TypeError, RecursionError:
             raise DamagedModel("its manifest cannot be read") from None
 
 

@@ -74,12 +74,12 @@ def _strengths(values: Array, order: Array, is_category: Array, target: Target) 
     if target.task.has_classes:
         changes = np.diff(target.values[order], axis=1) != 0
         frequencies = np.bincount(target.values) / rows
-        change_at_random = 1 - frequencies @ frequencies
+        change_at_random = float(1 - frequencies @ frequencies)
         free_changes = np.where(is_category, 0, np.count_nonzero(frequencies) - 1)
     else:
         ranks = np.searchsorted(np.sort(target.values), target.values) / rows
         changes = np.diff(ranks[order], axis=1) ** 2
-        change_at_random = 2 * ranks.var()
+        change_at_random = float(2 * ranks.var())
         free_changes = np.zeros(len(values), int)
     value_changes = np.diff(np.nan_to_num(values, nan=-1), axis=1) != 0
     is_counted = ~(is_category[:, None] & value_changes)

@@ -32,7 +32,7 @@ class Offer(NamedTuple):
     unavailable: Callable[[], str | None] = lambda: None
 
     @classmethod
-    def of_algorithm(cls, algorithm: type[Algorithm[Any]]) -> "Offer":
+    def of_algorithm(cls, algorithm: type[Algorithm[Any]]) -> Offer:
         return cls(
             name=algorithm.name,
             summary=(inspect.getdoc(algorithm) or "").partition("\n")[0],

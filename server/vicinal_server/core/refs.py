@@ -27,7 +27,7 @@ class Ref(NamedTuple):
     alias: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Ref":
+    def parse(cls, text: str) -> Ref:
         match = _REF.fullmatch(text)
         if not match:
             raise InvalidArgument(f"{quote(text)} is not a model reference. Write churn, churn:3 or churn@production.")

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import URL
 
@@ -16,10 +16,8 @@ from vicinal_server.core.failures import for_caller
 from vicinal_server.service.methods import METHODS
 from vicinal_server.service.service import Service
 
-T = TypeVar("T")
 
-
-def in_folder(folder: Path) -> "LocalTransport":
+def in_folder(folder: Path) -> LocalTransport:
     """Return a transport to the SQLite registry in a folder, which is made if it does not exist."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -29,7 +27,7 @@ def in_folder(folder: Path) -> "LocalTransport":
     return LocalTransport(Settings(url.render_as_string()))
 
 
-def on_database(url: str) -> "LocalTransport":
+def on_database(url: str) -> LocalTransport:
     """Return a transport to a server's own database, to manage keys without one. It leaves the jobs to the servers."""
     return LocalTransport(Settings(url, job_workers=0))
 
@@ -64,7 +62,7 @@ class LocalTransport:
     def send(self, method: str, requests: Callable[[], Iterator[Any]]) -> Any:
         return self.call(method, requests())
 
-    def receive(self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
+    def receive[T](self, method: str, request: Any, use: Callable[[Iterator[Any]], T]) -> T:
         return use(self.call(method, request))
 
     def converse(self, method: str, requests: Iterator[Any]) -> Iterator[Any]:

@@ -1,7 +1,5 @@
 """The handlers of Predict and Neighbors."""
 
-from typing import TypeVar
-
 import pyarrow as pa
 
 from vicinal.errors import ResourceExhausted
@@ -19,8 +17,6 @@ from vicinal_server.handlers.model_rpc import ModelRpc, read_raw_table, ref_and_
 from vicinal_server.messages import incoming, outgoing
 from vicinal_server.serving.demand import MAX_EVENT_LOOP_ROWS, Demand, demand_of, form_and_rows, next_power_of_two
 from vicinal_server.serving.loaded_model import CachedRule, LoadedModel
-
-R = TypeVar("R", api.PredictResponse, api.NeighborsResponse)
 
 # The limit on rows x k, or on rows x classes where probabilities are asked for.
 MAX_REPLY_CELLS = 2**23
@@ -146,7 +142,7 @@ def _check_reply_size(rows: int, cells_per_row: int) -> None:
         )
 
 
-def _build_reply(
+def _build_reply[R: (api.PredictResponse, api.NeighborsResponse)](
     reply_class: type[R], loaded: LoadedModel, form: Cells, answer: Answer, warnings: list[DataWarning], loop: Loop
 ) -> R:
     """Build a reply that has the arrays in the same form as the request's cells, `form`."""

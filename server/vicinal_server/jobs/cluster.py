@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import distributed
 
@@ -11,8 +11,6 @@ from vicinal.errors import FailedPrecondition, ResourceExhausted
 from vicinal_models.core.context import Context, Executor
 from vicinal_models.core.errors import DataWarning
 from vicinal_models.storage.record import VERSION
-
-T = TypeVar("T")
 
 _CONNECT_TIMEOUT_SECONDS = 20
 
@@ -43,7 +41,7 @@ class DaskExecutor(Executor):
         self._client = client
         self.slots = max(sum(client.nthreads().values()), 1)
 
-    def map(self, work: Callable[[Any, Context], T], items: Sequence[Any], context: Context) -> list[T]:
+    def map[T](self, work: Callable[[Any, Context], T], items: Sequence[Any], context: Context) -> list[T]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # `work` holds the table. As a task of its own, it is sent only once, and survives a worker's death.

@@ -86,7 +86,7 @@ def _import(database: Database, job: queue.Job) -> _NewModel:
     try:
         # A record that cannot be sent to a client would break every listing that includes it.
         outgoing.from_record(manifest.record).SerializeToString()
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise InvalidArgument("The file is inconsistent: its record holds values that no training gives.") from None
     return _NewModel(check_name(request.name or header.name), manifest, contents, check_tags(header.tags))
 

@@ -39,7 +39,7 @@ class CallRecord:
 class CallMonitor:
     """This is told when each call begins and ends, and passes that on to the metrics, the traces and the log."""
 
-    def __init__(self, metrics: "Metrics | None", traces: "Traces | None") -> None:
+    def __init__(self, metrics: Metrics | None, traces: Traces | None) -> None:
         self._metrics = metrics
         self._traces = traces
         # The keys are (method, status code).

@@ -107,7 +107,7 @@ class Metrics(Collector):
         future = self._database_thread.submit(self._sync_with_database)
         try:
             return future.result(_DATABASE_TIMEOUT_SECONDS)
-        except (VicinalError, TimeoutError):
+        except VicinalError, TimeoutError:
             future.cancel()
             return None
 

@@ -36,7 +36,7 @@ def model_ready(backend: Backend, request: Any) -> Any:
     """Tell whether a version can answer, by loading it."""
     try:
         backend.routes.find(to_ref(request.name, request.version))
-    except (NotFound, DataLoss):
+    except NotFound, DataLoss:
         return reply_class("ModelReady")(ready=False)
     return reply_class("ModelReady")(ready=True)
 

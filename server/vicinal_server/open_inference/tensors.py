@@ -65,7 +65,7 @@ def read_tensor(tensor: Any, raw: bytes | None) -> Array:
         if raw is None:
             return np.array(getattr(tensor.contents, field)[:], dtype).reshape(shape)
         return np.frombuffer(raw, dtype).reshape(shape)
-    except (ValueError, OverflowError, struct.error):
+    except ValueError, OverflowError, struct.error:
         expected = "UTF-8 texts" if datatype == "BYTES" else f"{datatype} values"
         raise InvalidArgument(f"Input {quote(tensor.name)} must hold {count:,} {expected}, for its shape.") from None
 

@@ -47,7 +47,7 @@ class Child:
         assert self.process.stdin is not None
         try:
             _write(self.process.stdin, message)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self.process.kill()
 
     def kill(self) -> None:
@@ -59,7 +59,7 @@ class Child:
             with self.process:
                 for line in self.process.stdout or ():
                     self.replies.put(json.loads(line))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self.kill()
         self.replies.put(None)
 

@@ -47,7 +47,7 @@ class Database:
         self._shutdown_deadline = math.inf
         try:
             self._engine = self._create_engine(url)
-        except (exc.ArgumentError, ValueError):
+        except exc.ArgumentError, ValueError:
             raise InvalidArgument(
                 "The database must be a SQLite file, as in sqlite:///vicinal.db, "
                 "or PostgreSQL, as in postgresql://user:password@host/database."

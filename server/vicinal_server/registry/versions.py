@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -26,7 +26,6 @@ from vicinal_server.registry.tables import (
     versions,
 )
 
-T = TypeVar("T")
 # This takes a segment's digest, and returns its bytes.
 SegmentReader = Callable[[str], bytes]
 
@@ -282,7 +281,7 @@ def segment_reader(database: Database, stored: StoredVersion) -> SegmentReader:
     return read_segment
 
 
-def use_stored(database: Database, ref: Ref, use: Callable[[StoredVersion, Manifest, SegmentReader], T]) -> T:
+def use_stored[T](database: Database, ref: Ref, use: Callable[[StoredVersion, Manifest, SegmentReader], T]) -> T:
     """Return `use(version, manifest, read_segment)`. If the version is rewritten meanwhile, `use` is called again."""
     while True:
         with database.read() as connection:

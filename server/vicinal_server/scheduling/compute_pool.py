@@ -132,7 +132,7 @@ def _is_small(demand: Demand, expected_seconds: float | None) -> bool:
     return expected_seconds < (_SLOW_SECONDS if has_few_rows else _TINY_SECONDS)
 
 
-def _run_into_future(future: "Future[Any]", work: Callable[[], Any], claim: CoreClaim) -> None:
+def _run_into_future(future: Future[Any], work: Callable[[], Any], claim: CoreClaim) -> None:
     if not future.set_running_or_notify_cancel():
         claim.release()
         return

@@ -54,7 +54,7 @@ class FairQueue:
         self._virtual_time = 0.0
         self._lock = threading.Lock()
 
-    def request(self, claim: "CoreClaim") -> None:
+    def request(self, claim: CoreClaim) -> None:
         """Queue a claim, which gives up any core that it has. Its `wake` is called when it gets one."""
         with self._lock:
             if claim.is_stopped:
@@ -65,14 +65,14 @@ class FairQueue:
             self.waiting += 1
             self._assign_free_cores()
 
-    def release(self, claim: "CoreClaim") -> None:
+    def release(self, claim: CoreClaim) -> None:
         """Take back a claim's core, if it has one."""
         with self._lock:
             self._take_core_from(claim)
             self._forget_if_idle(claim.flow)
             self._assign_free_cores()
 
-    def withdraw(self, claim: "CoreClaim") -> bool:
+    def withdraw(self, claim: CoreClaim) -> bool:
         """Take a claim out of the queue, and return whether it was there."""
         with self._lock:
             flow = self._flows.get(claim.flow)
@@ -97,7 +97,7 @@ class FairQueue:
             self.free += 1
             self._assign_free_cores()
 
-    def _take_core_from(self, claim: "CoreClaim") -> None:
+    def _take_core_from(self, claim: CoreClaim) -> None:
         if claim.running_since is None:
             return
         seconds = time.perf_counter() - claim.running_since

@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from vicinal.errors import Cancelled
 from vicinal.wire.names import model_name_of
@@ -19,8 +19,6 @@ from vicinal_server.service.audit import changed_model
 from vicinal_server.service.dispatch import Dispatcher
 from vicinal_server.service.methods import Admission, Audit, Method
 from vicinal_server.serving.demand import next_power_of_two
-
-T = TypeVar("T")
 
 # Returns the bytes of a stream's next request, or None at its end.
 ReadRequest = Callable[[], Coroutine[Any, Any, bytes | None]]
@@ -153,7 +151,7 @@ class Scheduler:
         finally:
             claim.stop()
 
-    def _on_thread(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+    def _on_thread[T](self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         """Call a function that may block. If the caller gives up while it is still queued, it is dropped."""
         return asyncio.get_running_loop().run_in_executor(self._blocking_threads, function, *arguments)
 

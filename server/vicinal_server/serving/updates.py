@@ -7,7 +7,7 @@ one did, it queues for its turn and starts again: so updates apply one after ano
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -29,8 +29,6 @@ from vicinal_server.registry import aliases, lineages, segments, versions
 from vicinal_server.registry.database import Database
 from vicinal_server.registry.turns import UpdateTicket
 from vicinal_server.serving.loaded_model import LoadedModel
-
-T = TypeVar("T")
 
 # Computes a change from a model, and the serial number that its next row gets.
 MakeChange = Callable[[Model, int], updating.Change]
@@ -111,7 +109,7 @@ class Update:
         """The rows that the update adds and removes, once it is prepared, if its model keeps rows."""
         return None if self._prepared is None else self._prepared.batch
 
-    def apply(self, write: Callable[[], T]) -> T:
+    def apply[T](self, write: Callable[[], T]) -> T:
         """Prepare the change and call `write`, until that succeeds. `write` must call `commit` in one transaction."""
         try:
             with self._turn:

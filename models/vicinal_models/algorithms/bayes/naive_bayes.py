@@ -116,7 +116,7 @@ class NaiveBayes(GenerativeClassifier[NaiveBayesParameters], Updatable, Additive
         self.task = task
         self.chunk_rows = rows_per_chunk(len(columns) + task.class_count)
         likelihoods = _likelihoods_of(params, columns)
-        require("best" not in likelihoods and all(map(suits_column, columns, likelihoods)), "parameters")
+        require("best" not in likelihoods and all(map(suits_column, columns, likelihoods, strict=True)), "parameters")
         self._params = params
         self._load_priors(state, task.class_count)
         self._column_models = [

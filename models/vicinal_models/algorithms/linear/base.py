@@ -1,7 +1,7 @@
 """What the single-layer models share: fitting by gradient descent, and updating with new rows."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,6 @@ UPDATE_RATE_FRACTION = 0.2
 
 _MAX_SUMMARY_CELLS = 2**23
 
-P = TypeVar("P", bound=DescentParameters)
-
 
 class DescentCheckpoint(NamedTuple):
     """The point from which an update resumes gradient descent."""
@@ -49,7 +47,7 @@ class DescentCheckpoint(NamedTuple):
         return {"latest": self.latest.astype(np.float64), "progress": np.array([self.steps, self.rate], np.float64)}
 
     @classmethod
-    def load(cls, state: State, parameter_count: int) -> "DescentCheckpoint":
+    def load(cls, state: State, parameter_count: int) -> DescentCheckpoint:
         steps, rate = np.abs(stored_numbers(state, "progress", 2)).tolist()
         return cls(stored_numbers(state, "latest", parameter_count), steps, rate)
 
@@ -66,7 +64,7 @@ class _UpdateBatch(NamedTuple):
     old_class_indices: Array
 
 
-class SingleLayer(DenseNetwork[P], Updatable, Additive):
+class SingleLayer[P: DescentParameters](DenseNetwork[P], Updatable, Additive):
     """A model with one layer of weights. A subclass chooses the loss.
 
     The state has the network and a `DescentCheckpoint`. A classifier also has a `summary` of its classes for rehearsal.

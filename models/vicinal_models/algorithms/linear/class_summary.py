@@ -67,7 +67,7 @@ class ClassSummary(NamedTuple):
         factors = stored_numbers(state, "factors", min(numeric_count, _MAX_FACTORS), numeric_count)
         return cls(totals, moments, factors, counts)
 
-    def merged(self, later: "ClassSummary", old_class_indices: Array) -> "ClassSummary":
+    def merged(self, later: ClassSummary, old_class_indices: Array) -> ClassSummary:
         """Return the summary of its rows and later ones together, with its own correlation.
 
         The later rows may have more classes and categories. `old_class_indices` has each old class's index there.

@@ -1,7 +1,7 @@
 """Linear and polynomial regression, with the prediction intervals that Gaussian noise implies."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -50,10 +50,7 @@ class PolynomialParameters(LinearParameters):
     )
 
 
-P = TypeVar("P", bound=LinearParameters)
-
-
-class LeastSquaresRegression(TiledPredictor[P], AcceptsWeights, IntervalPredictor):
+class LeastSquaresRegression[P: LinearParameters](TiledPredictor[P], AcceptsWeights, IntervalPredictor):
     """The base of `Linear` and `Polynomial`: ridge regression on `PolynomialTerms`.
 
     The state has the design matrix, the coefficients as `slopes`, the `RidgeScalars`, and what `Leverage` loads.

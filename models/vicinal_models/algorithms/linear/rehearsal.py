@@ -54,7 +54,7 @@ class ClassSeparation(NamedTuple):
     # Calibration moves the boundaries, so recall alone can miss a class that is taking over.
     margins: Array
 
-    def is_worse_than(self, before: "ClassSeparation") -> bool:
+    def is_worse_than(self, before: ClassSeparation) -> bool:
         recall_fall = (before.recalls - self.recalls).max()
         margin_fall = (before.margins - self.margins).max()
         return bool(recall_fall > _MAX_RECALL_FALL or margin_fall > _MAX_MARGIN_FALL)

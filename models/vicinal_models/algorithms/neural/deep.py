@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from vicinal_models.core.target import Target
 from vicinal_models.core.task import Task, TaskName
 from vicinal_models.features.design_matrix import DesignMatrix
 from vicinal_models.features.target_scaler import TargetScaler
-
-P = TypeVar("P", bound=DeepParameters)
 
 
 class EpochBudget(NamedTuple):
@@ -47,7 +45,7 @@ class NetworkParts(NamedTuple):
     chunk_rows: int
 
 
-class DeepNetwork(TiledPredictor[P], AcceptsWeights):
+class DeepNetwork[P: DeepParameters](TiledPredictor[P], AcceptsWeights):
     """A network that is trained on JAX. A subclass writes `fit_inputs` and `build`."""
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")

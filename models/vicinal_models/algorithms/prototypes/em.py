@@ -50,7 +50,7 @@ class MixtureRows(NamedTuple):
         """The number of numeric columns."""
         return self.tiles.shape[1]
 
-    def chunk(self, start: int, stop: int) -> "MixtureRows":
+    def chunk(self, start: int, stop: int) -> MixtureRows:
         """Return consecutive rows. `start` must be the first row of a block."""
         tiles = self.tiles[start // WIDTH : tile_count(stop)]
         return MixtureRows(tiles, np.ascontiguousarray(self.states[:, start:stop]), self.weights[start:stop])

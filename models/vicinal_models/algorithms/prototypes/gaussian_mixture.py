@@ -143,7 +143,7 @@ class _WithinClassScaling(NamedTuple):
     factors: Array
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], moments: Moments) -> "_WithinClassScaling":
+    def fit(cls, columns: Sequence[Column], moments: Moments) -> _WithinClassScaling:
         """Fit it to the classes' moments. A column that is constant within each class takes its whole deviation."""
         pooled = moments.pooled()
         whole_variances = pooled.variances[0]
@@ -155,7 +155,7 @@ class _WithinClassScaling(NamedTuple):
         return cls(pooled.means[0], factors)
 
     @classmethod
-    def load(cls, state: State, column_count: int) -> "_WithinClassScaling":
+    def load(cls, state: State, column_count: int) -> _WithinClassScaling:
         return cls(stored_numbers(state, "centres", column_count), stored_numbers(state, "factors", column_count))
 
     def indices(self, columns: Sequence[Column]) -> list[int]:

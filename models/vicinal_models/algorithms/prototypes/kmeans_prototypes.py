@@ -1,7 +1,7 @@
 """Classification by the nearest prototype, and its simplest form, whose prototypes are k-means centroids."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -32,9 +32,6 @@ from vicinal_models.solvers.nearest_centroid import negative_distances_to_groups
 class PrototypeParameters(Parameters):
     prototypes: int = Field(5, ge=1, le=10_000, description="Each class gets this many prototypes.")
     scale: ScaleParameter = "auto"
-
-
-P = TypeVar("P", bound=PrototypeParameters)
 
 
 class Codebook(NamedTuple):
@@ -73,7 +70,7 @@ def kmeans_codebook(params: PrototypeParameters, table: Table, target: Target, c
     return Codebook(design, np.concatenate(class_centroids), class_starts(counts))
 
 
-class NearestPrototype(TiledPredictor[P], AcceptsWeights, EvidenceSource):
+class NearestPrototype[P: PrototypeParameters](TiledPredictor[P], AcceptsWeights, EvidenceSource):
     """A classifier whose score for a class is minus the distance to that class's nearest prototype.
 
     A subclass's `fit` returns the state of a `Codebook`.

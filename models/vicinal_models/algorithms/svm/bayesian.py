@@ -194,7 +194,7 @@ class _ClassInference(NamedTuple):
     inducing_points: Array
     classes: Sequence[int]
 
-    def for_tuning(self, class_totals: Array, context: Context) -> "_ClassInference":
+    def for_tuning(self, class_totals: Array, context: Context) -> _ClassInference:
         """Return the same for a sample of the rows, and for only the largest classes."""
         rows = sample_rows(_TUNING_ROWS, len(self.labels), context.random(1))
         tiles = self.tiles if len(rows) == len(self.labels) else tiling.take_as_tiles(self.tiles, rows)

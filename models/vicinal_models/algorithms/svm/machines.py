@@ -53,7 +53,7 @@ class KernelExpansion(NamedTuple):
     # (groups, outputs)
     intercepts: Array
 
-    def collapsed(self) -> "KernelExpansion":
+    def collapsed(self) -> KernelExpansion:
         """For the linear kernel function, replace the points with one primal weight vector for each group and output.
 
         It stays as it is unless that makes it smaller.

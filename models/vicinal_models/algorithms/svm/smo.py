@@ -150,7 +150,7 @@ class _ActiveSet:
         self._used_slots = np.zeros(1, np.int64)
         self._working_rows = np.empty(0, np.int64)
 
-    def subset(self, rows: Array) -> "_ActiveSet":
+    def subset(self, rows: Array) -> _ActiveSet:
         """Return a copy of some of its rows, with an empty cache."""
         variables = self.variables
         return _ActiveSet(

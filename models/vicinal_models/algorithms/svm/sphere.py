@@ -33,7 +33,7 @@ class Sphere(NamedTuple):
         points = KernelPoints(self.support_vectors, self.function)
         return points.weighted_sums(tiling.from_rows(rows), self.weights).ravel()[: len(rows)]
 
-    def widened(self, outlier_count: float) -> "Sphere":
+    def widened(self, outlier_count: float) -> Sphere:
         """Return a wider one, outside which about so many of a new set of rows, of the training set's size, would lie.
 
         The sphere hugs the training rows, and many new rows fall just outside it. So the threshold becomes a quantile

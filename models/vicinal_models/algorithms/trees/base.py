@@ -14,7 +14,7 @@ from vicinal_models.algorithms.trees.reading import paths, readable
 from vicinal_models.algorithms.trees.walk import Walker
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.parameters import P
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
@@ -37,7 +37,7 @@ def importances(columns: Sequence[Column], sums: Array) -> dict[str, Any]:
     return {"importances": {column.name: share for column, share in zip(columns, shares, strict=True)}}
 
 
-class Averaged(TiledPredictor[P], AcceptsWeights, Explainer):
+class Averaged[P: Parameters](TiledPredictor[P], AcceptsWeights, Explainer):
     """The mean of its trees' answers."""
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
@@ -69,7 +69,7 @@ class Averaged(TiledPredictor[P], AcceptsWeights, Explainer):
         return sums
 
 
-class SingleTree(Averaged[P], EvidenceSource):
+class SingleTree[P: Parameters](Averaged[P], EvidenceSource):
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         super().__init__(params, columns, task, state)
         self._trees = Trees(*(state["trees"][name] for name in Trees._fields))
