@@ -19,7 +19,7 @@ from vicinal_models.serving.predicting import predict_rows
 
 
 class Data(NamedTuple):
-    """Labels are int32 places, and numbers float64."""
+    """Labels are int32 class indices, and numbers float64."""
 
     name: str
     points: np.ndarray

@@ -138,7 +138,7 @@ class Case:
         uploads = [api.UploadRequest() for _ in split_into_parts(table)]
         for upload, (_, cells) in zip(uploads, split_into_parts(table), strict=True):
             write_table(upload.table, tuple(table.column_names), cells)
-        wishes = {"name": "m", "target": target, "algorithm": self.options["algorithm"], "task": self.entry.task}
+        settings = {"name": "m", "target": target, "algorithm": self.options["algorithm"], "task": self.entry.task}
 
         def train():
             data = (
@@ -146,7 +146,7 @@ class Case:
                 if len(uploads) == 1
                 else {"upload_id": stub.Upload(iter(uploads)).upload_id}
             )
-            request = api.TrainRequest(**wishes, **data, skip_validation=True, calibrate=False)
+            request = api.TrainRequest(**settings, **data, skip_validation=True, calibrate=False)
             write_map(request.params, self.entry.params)
             stub.Train(request)
 
@@ -171,7 +171,7 @@ class Case:
         }
         for name, content in files.items():
             pyarrow.parquet.write_table(content, folder / name, compression="none", use_dictionary=False)
-        flags = [f"--{key}={value}" for key, value in wishes.items() if value and key != "name"]
+        flags = [f"--{key}={value}" for key, value in settings.items() if value and key != "name"]
         flags += [f"--param={key}={str(value).lower()}" for key, value in self.entry.params.items()]
         trainings = [
             timed(train)[0],

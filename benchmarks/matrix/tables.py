@@ -15,7 +15,7 @@ def numeric(rows):
 
 
 def mixed(rows):
-    """Six numbers, two of them with gaps, and five columns of text with 3 to 40 values, some much commoner."""
+    """Six numbers, two with missing values, and five columns of text with 3 to 40 values, some much commoner."""
     points, labels, amounts = numeric(rows)
     rng, frame = np.random.default_rng(1), pd.DataFrame(points[:, :6] * [1, 10, 100, 1, 10, 100]).add_prefix("number_")
     frame.iloc[:, :2] = frame.iloc[:, :2].mask(rng.random((len(frame), 2)) < 0.05)

@@ -28,13 +28,13 @@ def constant(label):
     return {"x": [0.0, 1.0], "y": [label, label]}
 
 
-def packed(data, target, seed=0, **recipe):
+def packed(data, target, seed=0, **spec):
     table, target, _ = read_labelled_table(data, target, None)
-    return pack_model(*train(TrainingSpec(target, **{"validation": None, **recipe}), table, Context(seed)))
+    return pack_model(*train(TrainingSpec(target, **{"validation": None, **spec}), table, Context(seed)))
 
 
-def fit(data, target, **recipe):
-    manifest, segments = packed(data, target, **recipe)
+def fit(data, target, **spec):
+    manifest, segments = packed(data, target, **spec)
     return Model.load(Manifest.parse(manifest.to_bytes()), segments.__getitem__)
 
 

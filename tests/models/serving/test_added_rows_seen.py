@@ -20,10 +20,10 @@ def test_added_rows_are_noticed(local, name, algorithm, tmp_path):
         local.add_rows(name, POINTS[start : start + 100], LABELS[start : start + 100])
     local.export_model(name, tmp_path / "model")
     for ref in (name, local.import_model(tmp_path / "model", f"{name}-copy")):
-        shares = [
+        fractions = [
             seen(ref, *rows) for rows in [(0, 500), (500, 600), (510, 530), (0, 1500), (1000, 2000), (1500, 3000)]
         ]
-        assert shares == pytest.approx([1, 1, 1, 1, 0.5, 0], abs=0.01)
+        assert fractions == pytest.approx([1, 1, 1, 1, 0.5, 0], abs=0.01)
     assert seen(trained, 500, 1500) == 0
 
 
@@ -37,8 +37,8 @@ def test_storage_stays_bounded_over_many_updates():
     assert after.total_bytes() < 8.1 * SKETCH_SIZE
     assert sum(len(segments[digest]) for digest in after.digests() - before.digests()) < 2000
     fresh = hashes_of(rng.normal(size=(3000, 2)))
-    shares = [prints.fraction_seen(each) for each in (updates[0], np.concatenate(updates[-90:]), fresh)]
-    assert shares == pytest.approx([1, 1, 0], abs=0.01)
+    fractions = [prints.fraction_seen(each) for each in (updates[0], np.concatenate(updates[-90:]), fresh)]
+    assert fractions == pytest.approx([1, 1, 0], abs=0.01)
 
 
 def test_rows_that_are_added_again_count_once_and_chance_matches_not_at_all():

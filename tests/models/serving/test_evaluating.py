@@ -66,13 +66,13 @@ def test_intervals_cover_the_truth_about_95_times_in_100(classes):
         if not classes:
             signal = rng.normal(size=rows)
             return assess(Objective(), Target(signal + rng.normal(0, 0.5, rows)), Estimate(signal), np.zeros(1))
-        shares = rng.dirichlet(np.arange(1, classes + 1) / 2, rows)
-        truth = (rng.random((rows, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=1).astype(np.int32)
+        probabilities = rng.dirichlet(np.arange(1, classes + 1) / 2, rows)
+        truth = (rng.random((rows, 1)) > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1).astype(np.int32)
         return assess(
             ClassificationObjective(),
             Target(truth, Classification(range(classes))),
-            Estimate(shares.argmax(1), shares),
-            shares.mean(0),
+            Estimate(probabilities.argmax(1), probabilities),
+            probabilities.mean(0),
         )
 
     exact, trials = figures(400_000, 0).metrics, [figures(500, seed).intervals for seed in range(1, 401)]
