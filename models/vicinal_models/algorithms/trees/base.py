@@ -1,4 +1,4 @@
-"""What the tree algorithms share."""
+"""What the tree algorithms share: parameters, importances, and the base classes of those that average their trees."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -8,10 +8,11 @@ from pydantic import Field
 
 from vicinal_models.algorithms.capabilities import AcceptsWeights, EvidenceSource, Explainer
 from vicinal_models.algorithms.tiled import TiledPredictor
-from vicinal_models.algorithms.trees.contributions import along_paths
-from vicinal_models.algorithms.trees.form import LEAF, Trees
-from vicinal_models.algorithms.trees.reading import paths, readable
-from vicinal_models.algorithms.trees.walk import Walker
+from vicinal_models.algorithms.trees.form.stored import Trees
+from vicinal_models.algorithms.trees.prediction.contributions import path_contributions
+from vicinal_models.algorithms.trees.prediction.predictor import TreePredictor
+from vicinal_models.algorithms.trees.text.paths import decision_paths
+from vicinal_models.algorithms.trees.text.rules import describe_tree
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.fitted import Fitted
 from vicinal_models.core.parameters import P
@@ -23,22 +24,25 @@ from vicinal_models.core.task import Task, TaskName
 
 NO_LIMIT = 2**31
 
-MaxDepth = Annotated[int | None, Field(ge=1, le=NO_LIMIT, description="The most splits from the root to a leaf.")]
-MinRows = Annotated[int, Field(ge=1, le=NO_LIMIT, description="The fewest rows in a leaf.")]
+MaxDepth = Annotated[
+    int | None, Field(ge=1, le=NO_LIMIT, description="A path from the root to a leaf has at most this many splits.")
+]
+MinRows = Annotated[int, Field(ge=1, le=NO_LIMIT, description="Each leaf has at least this many rows.")]
 
 
-def gains_by_column(width: int, trees: Trees, gains: Array) -> Array:
-    return np.maximum(np.bincount(trees.columns[trees.columns != LEAF], gains, width), 0)
+def gains_by_column(trees: Trees, split_gains: Array, column_count: int) -> Array:
+    """Sum the gains of each column's splits. Rounding cannot make a sum negative."""
+    return np.maximum(np.bincount(trees.split_columns, split_gains, column_count), 0)
 
 
-def importances(columns: Sequence[Column], sums: Array) -> dict[str, Any]:
-    """Each column's share of what the splits gained."""
-    shares = (sums / (sums.sum() or 1)).tolist()
-    return {"importances": {column.name: share for column, share in zip(columns, shares, strict=True)}}
+def importance_details(columns: Sequence[Column], column_gains: Array) -> dict[str, Any]:
+    """Return the `importances` of a model's details: each column's fraction of the total gain."""
+    fractions = (column_gains / (column_gains.sum() or 1)).tolist()
+    return {"importances": {column.name: fraction for column, fraction in zip(columns, fractions, strict=True)}}
 
 
-class Averaged(TiledPredictor[P], AcceptsWeights, Explainer):
-    """The mean of its trees' answers."""
+class AveragedTrees(TiledPredictor[P], AcceptsWeights, Explainer):
+    """An algorithm that predicts the mean of its trees' values or class probabilities."""
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
     applies_softmax = False
@@ -46,39 +50,49 @@ class Averaged(TiledPredictor[P], AcceptsWeights, Explainer):
 
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         self.task = task
-        classes = task.class_count
-        trees = Trees.load(state, columns, classes)
-        self._walker, self._count = Walker(trees, columns, classes, int(classes == 2)), trees.tree_count
-        self.chunk_rows, self.serial_rows = self._walker.chunk_rows, self._walker.serial_rows
+        trees = Trees.load(state, columns, task.class_count)
+        # Of two classes, the trees give only the second's probability, and the first gets the rest.
+        self._first_class_is_implied = task.has_classes and task.class_count <= 2
+        first_output = 1 if task.class_count == 2 else 0
+        self._predictor = TreePredictor(trees, columns, leaf_classes=task.class_count, first_output=first_output)
+        self.chunk_rows = self._predictor.chunk_rows
+        self.serial_rows = self._predictor.serial_rows
 
     def score(self, table: Table) -> Array:
-        return self._means(self._walker.sums(table.values), self._count)
+        return self._average(self._predictor.sum_trees(table.values), self._predictor.tree_count)
 
     def contributions(self, table: Table, labels: Array | None) -> Array:
-        outputs = labels if labels is not None and self.task.class_count > 2 else np.zeros(len(table.values))
-        means = along_paths(self._walker.layout, table.values, outputs) / self._count
-        if labels is not None and self.task.class_count <= 2:
-            means[labels == 0] *= -1
-            means[labels == 0, -1] += 1
-        return means
+        if labels is None or self._first_class_is_implied:
+            outputs = np.full(len(table), self._predictor.outputs.first)
+        else:
+            outputs = labels
+        contributions = path_contributions(self._predictor, table.values, outputs) / self._predictor.tree_count
+        if labels is not None and self._first_class_is_implied:
+            is_first_class = labels == 0
+            contributions[is_first_class] *= -1
+            contributions[is_first_class, -1] += 1
+        return contributions
 
-    def _means(self, sums: Array, counts: Any) -> Array:
-        sums /= counts
-        if 0 < self.task.class_count <= 2:
+    def _average(self, sums: Array, tree_counts: Array | int) -> Array:
+        """Turn tiles of sums over the trees into scores, in place."""
+        sums /= tree_counts
+        if self._first_class_is_implied:
             sums[:, 0] = 1 - sums[:, -1]
         return sums
 
 
-class SingleTree(Averaged[P], EvidenceSource):
+class SingleTree(AveragedTrees[P], EvidenceSource):
+    """An algorithm with one tree, which it can show as rules and explain by decision paths."""
+
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:
         super().__init__(params, columns, task, state)
-        self._trees = Trees(*(state["trees"][name] for name in Trees._fields))
+        self._tree = Trees.from_trusted_state(state)
 
     def evidence(
         self, table: Table, labels: Array | None, columns: Sequence[Column], target: Target
     ) -> list[dict[str, Any]]:
-        return paths(self._trees, columns, target, table.values)
+        return decision_paths(self._tree, columns, target.labels, table.values)
 
     @classmethod
     def describe(cls, fitted: Fitted, table: Table, target: Target) -> dict[str, Any]:
-        return readable(Trees(**fitted.state["trees"]), table.columns, target)
+        return describe_tree(Trees.from_trusted_state(fitted.state), table.columns, target)

@@ -1,4 +1,4 @@
-"""Chi-squared automatic interaction detection (Kass, 1980)."""
+"""Chi-squared automatic interaction detection."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from vicinal_models.algorithms.trees.base import NO_LIMIT, MaxDepth, MinRows, SingleTree
-from vicinal_models.algorithms.trees.form import ANY_NUMBER, CARRIES_ON, LEFT, NO_RULE, RIGHT, Writer
-from vicinal_models.algorithms.trees.merging import merge, tabulate
+from vicinal_models.algorithms.trees.chaid_merging import merge_states, tabulate
+from vicinal_models.algorithms.trees.form.stored import CONTINUES_PARENT, LEFT, MAX_THRESHOLD, NO_RULE, RIGHT, Trees
+from vicinal_models.algorithms.trees.form.writer import TreeWriter
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import check_size
@@ -22,93 +23,173 @@ from vicinal_models.features.binning import Bins
 class ChaidParameters(Parameters):
     max_depth: MaxDepth = None
     min_rows: MinRows = 5
-    alpha: float = Field(0.05, gt=0, le=1, description="The adjusted p-value under which a node is split.")
-    merge_alpha: float = Field(0.05, gt=0, le=1, description="The p-value over which two values are merged.")
-    bins: int = Field(10, ge=2, le=200, description="How many bins, of equal frequency, a number is cut into.")
-
-
-class _Branch(NamedTuple):
-    rows: Array
-    states: list[int]  # rising
-
-
-class _Pending(NamedTuple):
-    """One branch is a node to grow. Several are the rest of a split of `column`."""
-
-    branches: list[_Branch]
-    depth: int
-    column: int = -1
+    alpha: float = Field(0.05, gt=0, le=1, description="A node is split if the adjusted p-value is below this.")
+    merge_alpha: float = Field(0.05, gt=0, le=1, description="Two values are merged if their p-value is above this.")
+    bins: int = Field(10, ge=2, le=200, description="Each number is cut into this many bins of equal frequency.")
 
 
 class Chaid(SingleTree[ChaidParameters]):
-    """One tree whose branches are groups of values that differ significantly."""
+    """One tree whose branches are groups of values that differ significantly.
+
+    At each node, every column's categories or bins are merged until all the groups differ, by a chi-squared test or,
+    for regression, an F test. The column with the lowest Bonferroni-adjusted p-value gets a branch for each group.
+
+    Reference: Kass, An Exploratory Technique for Investigating Large Quantities of Categorical Data (1980).
+
+    >>> table = {"sky": ["cloud", "rain", "sun"] * 20, "play": ["yes", "no", "yes"] * 20}
+    >>> model = client.train("tennis", table, "play", algorithm="chaid")
+    >>> print(*model.details["rules"], sep="\\n")
+    if sky in {'cloud', 'sun'} then play = 'yes' (100% of 40 rows)
+    if sky = 'rain' then play = 'no' (100% of 20 rows)
+    """
 
     name = "chaid"
     Params = ChaidParameters
 
     @classmethod
     def fit(cls, params: ChaidParameters, table: Table, target: Target, context: Context) -> Fitted:
-        places = range(len(table.columns))
-        bins, weights, targets = (
-            Bins.equal_frequency(table, params.bins),
-            target.row_weights(),
-            target.values * 1.0,
-        )
-        check_size(int(bins.sizes.max()) * target.class_count, "A count for each class and category", "Use fewer.")
-        states, writer, settled = bins.transform(table.values), Writer(), 0
+        builder = _ChaidBuilder(params, table, target, context)
+        tree = builder.build()
+        return Fitted(params, tree.to_state(), builder.details)
 
-        def grouped(place: int, rows: Array) -> tuple[Array, float]:
-            counts = tabulate(states[place], bins.sizes[place], rows, targets, weights, target.class_count)
-            is_ordered = table.columns[place].kind != "categorical"
-            return merge(counts, is_ordered, not target.class_count, params.merge_alpha, params.min_rows)
 
-        details: dict[str, Any] = {}
-        stack = [_Pending([_Branch(np.arange(len(targets)), [])], 0)]
+class _ChaidBranch(NamedTuple):
+    rows: Array
+    # The states of the parent's column that lead to it.
+    states: list[int]
+
+
+class _PendingNode(NamedTuple):
+    rows: Array
+    depth: int
+
+
+class _PendingSplit(NamedTuple):
+    """Two or more branches of a multiway split, which is written by halving its branches again and again."""
+
+    column: int
+    branches: list[_ChaidBranch]
+    child_depth: int
+    continues_parent: bool
+
+
+class _Grouping(NamedTuple):
+    # For each state of a column, its group.
+    groups: Array
+    log_p: float
+
+
+class _ChaidBuilder:
+    """Grows one tree, depth first."""
+
+    def __init__(self, params: ChaidParameters, table: Table, target: Target, context: Context) -> None:
+        self._params = params
+        self._columns = table.columns
+        self._target = target
+        self._context = context
+        self._targets = target.values.astype(np.float64)
+        self._weights = target.row_weights()
+        self._bins = Bins.equal_frequency(table, params.bins)
+        cells = int(self._bins.sizes.max()) * target.class_count
+        check_size(cells, "A count for each class and category", "Use fewer.")
+        self._states = self._bins.transform(table.values)
+        self._writer = TreeWriter()
+        self._rows_in_leaves = 0
+        self.details: dict[str, Any] = {}
+
+    def build(self) -> Trees:
+        stack: list[_PendingNode | _PendingSplit] = [_PendingNode(np.arange(len(self._targets)), 0)]
         while stack:
-            branches, depth, column = stack.pop()
-            flags, rows = CARRIES_ON, branches[0].rows
-            if len(branches) == 1:
-                can_split = depth < (params.max_depth or NO_LIMIT) and len(rows) >= 2 * params.min_rows
-                found = [grouped(place, rows) for place in places] if can_split and np.ptp(targets[rows]) else []
-                if found and not depth:
-                    details["root_log10_p"] = {
-                        own.name: min(log_p, 0) / math.log(10)
-                        for own, (_, log_p) in zip(table.columns, found, strict=True)
-                    }
-                column = int(np.argmin([log_p for _, log_p in found] or [0]))
-                if not found or found[column][1] >= math.log(params.alpha):
-                    _write_leaf(writer, target.take(rows))
-                    context.report((settled := settled + len(rows)) / len(targets))
-                    continue
-                groups, flags, depth = found[column][0], 0, depth + 1
-                own = groups[states[column, rows]]
-                branches = [
-                    _Branch(rows[own == name], np.flatnonzero(groups == name).tolist()) for name in np.unique(own)
-                ]
-            halves = branches[: len(branches) // 2], branches[len(branches) // 2 :]
-            _write_split(writer, bins, column, halves, flags)
-            stack += [_Pending(half, depth, column) for half in reversed(halves)]
-        return Fitted(params, {"trees": writer.trees()._asdict()}, details)
+            pending = stack.pop()
+            if isinstance(pending, _PendingSplit):
+                left, right = self._halve(pending)
+                stack += [right, left]
+                continue
+            split = self._find_split(pending)
+            if split is None:
+                self._write_leaf(pending.rows)
+            else:
+                stack.append(split)
+        return self._writer.finish()
 
+    def _find_split(self, node: _PendingNode) -> _PendingSplit | None:
+        """Return the node's most significant split, if it may have one and that is significant enough."""
+        rows, depth = node
+        if depth >= (self._params.max_depth or NO_LIMIT) or len(rows) < 2 * self._params.min_rows:
+            return None
+        if np.ptp(self._targets[rows]) == 0:
+            return None
+        groupings = [self._group_states(column, rows) for column in range(len(self._columns))]
+        if depth == 0:
+            self.details["root_log10_p"] = {
+                column.name: min(grouping.log_p, 0) / math.log(10)
+                for column, grouping in zip(self._columns, groupings, strict=True)
+            }
+        best_column = int(np.argmin([grouping.log_p for grouping in groupings]))
+        groups, log_p = groupings[best_column]
+        if log_p >= math.log(self._params.alpha):
+            return None
+        row_groups = groups[self._states[best_column, rows]]
+        branches = [
+            _ChaidBranch(rows[row_groups == group], np.flatnonzero(groups == group).tolist())
+            for group in np.unique(row_groups)
+        ]
+        return _PendingSplit(best_column, branches, depth + 1, continues_parent=False)
 
-def _write_leaf(writer: Writer, target: Target) -> None:
-    if target.class_count:
-        writer.classes(target.class_totals())
-    else:
-        first = target.values[0]
-        writer.value(first + np.average(target.values - first, weights=target.weights), target.row_weights().sum())
+    def _group_states(self, column: int, rows: Array) -> _Grouping:
+        state_count = self._bins.sizes[column]
+        class_count = self._target.class_count
+        table = tabulate(self._states[column], state_count, rows, self._targets, self._weights, class_count)
+        is_ordered = self._columns[column].kind != "categorical"
+        is_regression = not self._target.task.has_classes
+        groups, log_p = merge_states(table, is_ordered, is_regression, self._params.merge_alpha, self._params.min_rows)
+        return _Grouping(groups, log_p)
 
+    def _halve(self, split: _PendingSplit) -> list[_PendingNode | _PendingSplit]:
+        """Write a binary split between two halves of the branches, and return what is left to do on each side."""
+        middle = len(split.branches) // 2
+        halves = (split.branches[:middle], split.branches[middle:])
+        left_states, right_states = ({state for branch in half for state in branch.states} for half in halves)
+        self._write_split(split.column, left_states, right_states, split.continues_parent)
+        return [
+            _PendingNode(half[0].rows, split.child_depth)
+            if len(half) == 1
+            else split._replace(branches=half, continues_parent=True)
+            for half in halves
+        ]
 
-def _write_split(writer: Writer, bins: Bins, column: int, halves: tuple[list[_Branch], ...], flags: int) -> None:
-    gap = bins.sizes[column]
-    left, right = (sorted(state for branch in half for state in branch.states) for half in halves)
-    flags |= LEFT if gap in left else RIGHT if gap in right else NO_RULE
-    left, right = ([state for state in side if state != gap] for side in (left, right))
-    if bins.columns[column].kind == "categorical":
-        writer.subsets(column, left, right, flags)
-    elif not right:
-        writer.threshold(column, ANY_NUMBER, flags)
-    else:
-        # Bins that the node lacks are shared out between the two sides.
-        last = (left[-1] + right[0] - 1) // 2
-        writer.threshold(column, bins.cuts[column][last] if len(bins.cuts[column]) else last + 0.5, flags)
+    def _write_split(self, column: int, left_states: set[int], right_states: set[int], continues_parent: bool) -> None:
+        missing_state = int(self._bins.sizes[column])
+        if missing_state in left_states:
+            flags = LEFT
+        elif missing_state in right_states:
+            flags = RIGHT
+        else:
+            flags = NO_RULE
+        if continues_parent:
+            flags |= CONTINUES_PARENT
+        left_states = left_states - {missing_state}
+        right_states = right_states - {missing_state}
+        if self._columns[column].kind == "categorical":
+            self._writer.add_categorical_split(column, left_states, right_states, flags)
+        elif not right_states:
+            self._writer.add_numeric_split(column, MAX_THRESHOLD, flags)
+        else:
+            # The bins that the node lacks are divided between the two sides.
+            last_left = (max(left_states) + min(right_states) - 1) // 2
+            cuts = self._bins.cuts[column]
+            # A discrete column has no cuts, since its states are its values.
+            threshold = cuts[last_left] if len(cuts) > 0 else last_left + 0.5
+            self._writer.add_numeric_split(column, threshold, flags)
+
+    def _write_leaf(self, rows: Array) -> None:
+        target = self._target.take(rows)
+        if target.task.has_classes:
+            self._writer.add_class_leaf(target.class_totals())
+        else:
+            # The targets are taken relative to the first, so that a large offset loses no digits.
+            first = target.values[0]
+            mean = first + np.average(target.values - first, weights=target.weights)
+            self._writer.add_value_leaf(mean, target.row_weights().sum())
+        self._rows_in_leaves += len(rows)
+        self._context.report(self._rows_in_leaves / len(self._targets))

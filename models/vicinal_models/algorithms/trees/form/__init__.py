@@ -1,0 +1,1 @@
+"""The stored form of trees, and the tools that write and prune it."""
