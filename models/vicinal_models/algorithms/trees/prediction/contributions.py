@@ -6,7 +6,14 @@ import numpy as np
 
 from vicinal_models.algorithms.trees.form.stored import NO_RULE
 from vicinal_models.algorithms.trees.prediction.node_values import NodeValues, value_of
-from vicinal_models.algorithms.trees.prediction.nodes import IS_SPLIT, LINK, NodeTable, column_of, left_child, side_of
+from vicinal_models.algorithms.trees.prediction.nodes import (
+    IS_SPLIT,
+    NodeTable,
+    column_of,
+    left_child,
+    link_of,
+    side_of,
+)
 from vicinal_models.algorithms.trees.prediction.predictor import TreePredictor
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
@@ -69,7 +76,7 @@ def _add_path(
     while True:
         value = value_of(node_values, node, label)
         contributions[row, column] += value - parent_value
-        link = nodes.words[node, LINK]
+        link = link_of(nodes, node)
         if not link & IS_SPLIT:
             return
         column = column_of(link)

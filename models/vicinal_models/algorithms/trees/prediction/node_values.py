@@ -39,7 +39,7 @@ class NodeValues(NamedTuple):
 
 def compute_node_values(trees: Trees, linked: LinkedNodes, class_count: int) -> tuple[NodeValues, Array]:
     """Return every node's value, and the weight of its training rows. `class_count` is 0 if leaves have values."""
-    words = linked.nodes.words
+    words = linked.words
     weights = trees.weights.astype(np.float64)
     node_weights = np.zeros(len(words))
     if class_count > 2:

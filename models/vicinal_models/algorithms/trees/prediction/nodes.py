@@ -62,20 +62,25 @@ _UNSEEN_CODE = -1
 
 
 class NodeTable(NamedTuple):
-    # int64 of (nodes, 2). Each tree's nodes lie together, with its root first.
-    words: Array
+    """What a walk reads. The arrays are flat, which saves its inner loop a multiplication and a register for each."""
+
+    # int64 of (2 * nodes,).
+    flat_words: Array
     # The same memory as float64, in which a numeric split's test is its threshold.
-    thresholds: Array
+    flat_thresholds: Array
     # int64: the bitmaps and lists of all the categorical splits.
     rules: Array
     has_categorical_splits: bool
 
 
 class LinkedNodes(NamedTuple):
+    # int64 of (nodes, 2). Each tree's nodes lie together, with its root first.
+    words: Array
+    # A view of the same words, with the category rules.
     nodes: NodeTable
     # For each tree, its root.
     roots: Array
-    # For each node in the stored order, its index in `nodes`.
+    # For each node in the stored order, its index in `words`.
     preorder: Array
 
 
@@ -89,11 +94,28 @@ def link_nodes(trees: Trees, columns: Sequence[Column]) -> LinkedNodes:
     rules = _link(
         trees.columns, trees.flags, trees.thresholds, trees.categories, counts_by_column, words, roots, preorder
     )
-    nodes = NodeTable(words, words.view(np.float64), rules, has_categorical_splits=len(rules) > 1)
-    return LinkedNodes(nodes, roots, preorder)
+    flat_words = words.reshape(-1)
+    nodes = NodeTable(flat_words, flat_words.view(np.float64), rules, has_categorical_splits=len(rules) > 1)
+    return LinkedNodes(words, nodes, roots, preorder)
 
 
 # Reading a node.
+
+
+@inline
+def _flat_index(node: Any, word: int) -> Any:
+    """Return where one of a node's words is. The index is unsigned, so Numba does not check it for being negative."""
+    return np.uint64(2 * node + word)
+
+
+@inline
+def link_of(nodes: NodeTable, node: Any) -> int:
+    return nodes.flat_words[_flat_index(node, LINK)]
+
+
+@inline
+def threshold_of(nodes: NodeTable, node: Any) -> float:
+    return nodes.flat_thresholds[_flat_index(node, TEST)]
 
 
 @inline
@@ -122,13 +144,13 @@ def child_split_bit(link: int, side: int) -> int:
 @inline
 def side_of(value: float, nodes: NodeTable, node: Any) -> Any:
     """Return the side to which any kind of split sends a value: LEFT, RIGHT or NO_RULE."""
-    test = nodes.words[node, TEST]
-    link = nodes.words[node, LINK]
+    test = nodes.flat_words[_flat_index(node, TEST)]
+    link = link_of(nodes, node)
     code = _category_code(value)
     # A numeric split looks in the spare word and ignores what it finds, which is cheaper than a branch.
     bitmap_span = test if link & HAS_RULE_BITMAP else _SPARE_WORD_SPAN
     bitmap_side = _side_in_bitmap(code, nodes.rules, bitmap_span)
-    threshold = nodes.thresholds[node, TEST]
+    threshold = threshold_of(nodes, node)
     side = bitmap_side if link & HAS_RULE_BITMAP else np.int64(value > threshold)
     if link & HAS_RULE_LIST:
         side = _side_in_list(code, nodes.rules, test)

@@ -57,7 +57,7 @@ class TreePredictor:
         self.preorder = linked.preorder
         self.node_values, node_weights = compute_node_values(trees, linked, leaf_classes)
         self.outputs = TreeOutputs(first_output, trees_per_round, max(leaf_classes, first_output + trees_per_round))
-        self._tops = find_tops(self.nodes.words, self.roots, node_weights)
+        self._tops = find_tops(linked.words, self.roots, node_weights)
         # These two are for `TiledPredictor`.
         self.chunk_rows = self._choose_chunk_rows(len(columns))
         self.serial_rows = max(_MAX_SERIAL_WALKS // self.tree_count, BLOCK_ROWS)
@@ -79,7 +79,7 @@ class TreePredictor:
     def _choose_chunk_rows(self, column_count: int) -> int:
         """Return enough rows to repay bringing a large tree into the cache, and few enough to stay there too."""
         rows_in_cache = _CELLS_IN_CACHE // (column_count + self.outputs.width // 2)
-        leaves_per_tree = len(self.nodes.words) // self.tree_count // 2
+        leaves_per_tree = len(self.preorder) // self.tree_count // 2
         wanted = max(rows_in_cache, leaves_per_tree, 4 * BLOCK_ROWS)
         allowed = min(wanted, 16 * rows_in_cache + BLOCK_ROWS, _MAX_CHUNK_ROWS)
         return allowed // BLOCK_ROWS * BLOCK_ROWS

@@ -11,13 +11,14 @@ import numpy as np
 from vicinal_models.algorithms.trees.form.stored import NO_RULE
 from vicinal_models.algorithms.trees.prediction.nodes import (
     LINK,
-    TEST,
     NodeTable,
     child_split_bit,
     column_of,
     left_child,
+    link_of,
     side_of,
     split_bit,
+    threshold_of,
 )
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
@@ -57,7 +58,7 @@ def finish_walks(cells: Array, nodes: NodeTable, walks: Walks, count: int, only_
     active_count = np.uint64(0)
     for walk in range(count):
         walks.active[active_count] = walk
-        active_count += np.uint64(split_bit(nodes.words[walks.nodes[walk], LINK]))
+        active_count += np.uint64(split_bit(link_of(nodes, walks.nodes[walk])))
     while active_count > 0:
         if only_thresholds:
             active_count = _step_by_thresholds(cells, nodes, walks, np.int64(active_count))
@@ -72,13 +73,13 @@ def _step_by_thresholds(cells: Array, nodes: NodeTable, walks: Walks, active_cou
     for index in range(active_count):
         walk = walks.active[index]
         node = walks.nodes[walk]
-        link = nodes.words[node, LINK]
+        link = link_of(nodes, node)
         value = cells[np.uint64(walks.row_offsets[walk] + column_of(link))]
-        side = np.int64(value > nodes.thresholds[node, TEST])
+        side = np.int64(value > threshold_of(nodes, node))
         child = left_child(link) + side
         walks.nodes[walk] = child
         walks.active[still_active] = walk
-        simd.prefetch_item(nodes.words, 2 * child)
+        simd.prefetch_item(nodes.flat_words, 2 * child)
         still_active += np.uint64(child_split_bit(link, side))
     return still_active
 
@@ -90,11 +91,11 @@ def _step(cells: Array, nodes: NodeTable, walks: Walks, active_count: int) -> An
     for index in range(active_count):
         walk = walks.active[index]
         node = walks.nodes[walk]
-        link = nodes.words[node, LINK]
+        link = link_of(nodes, node)
         value = cells[np.uint64(walks.row_offsets[walk] + column_of(link))]
         side = side_of(value, nodes, node)
         walks.nodes[walk] = np.int64(node) if side == NO_RULE else left_child(link) + side
         walks.active[still_active] = walk
-        simd.prefetch_item(nodes.words, 2 * left_child(link) + LINK)
+        simd.prefetch_item(nodes.flat_words, 2 * left_child(link) + LINK)
         still_active += np.uint64(child_split_bit(link, side))
     return still_active

@@ -43,7 +43,7 @@ class ReadableTree:
         self._tree = tree
         self._labels = labels
         linked = link_nodes(tree, columns)
-        self._words = linked.nodes.words
+        self._words = linked.words
         self._to_linked = linked.preorder
         self._from_linked = np.argsort(linked.preorder)
         self._node_values, self._weights = compute_node_values(tree, linked, len(labels))
