@@ -11,7 +11,7 @@ import numpy as np
 
 from vicinal_models.algorithms.trees.chaid_p_values import log_bonferroni_multiplier, log_chi_squared_tail, log_f_tail
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
+from vicinal_models.compute.jit import inline, kernel
 
 # The columns of a contingency table.
 _COUNT = 0
@@ -137,7 +137,7 @@ def _next_pair(
     return best_small_pair
 
 
-@kernel
+@inline
 def _merge_rows(table: Array, kept: int, removed: int, is_regression: bool) -> None:
     """Add one row of a contingency table to another, and clear it."""
     if is_regression:
@@ -159,7 +159,7 @@ def _log_p_value(table: Array, states: Array, is_regression: bool) -> float:
     return _chi_squared_test(table, states)
 
 
-@kernel
+@inline
 def _f_test(table: Array, states: Array) -> float:
     """Return the log p-value of a one-way analysis of variance. Means are taken relative to the first state's."""
     first_mean = table[states[0], _MEAN]

@@ -1,7 +1,7 @@
 """Summing the values that rows get from any number of stored trees."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,9 @@ class TreePredictor:
         self.preorder = linked.preorder
         self.node_values, node_weights = compute_node_values(trees, linked, leaf_classes)
         self.outputs = TreeOutputs(first_output, trees_per_round, max(leaf_classes, first_output + trees_per_round))
-        self._tops = find_tops(linked.words, self.roots, node_weights)
+        tops = find_tops(linked.words, self.roots, node_weights)
+        # Numba takes plain tuples from Python in half the time of named ones, which counts when there is one row.
+        self._plain_tuples = tuple(tuple(part) for part in (self.nodes, tops, self.node_values, self.outputs))
         # These two are for `TiledPredictor`.
         self.chunk_rows = self._choose_chunk_rows(len(columns))
         self.serial_rows = max(_MAX_SERIAL_WALKS // self.tree_count, BLOCK_ROWS)
@@ -70,7 +72,7 @@ class TreePredictor:
         """Return new tiles with the sums of the trees' values. `is_excluded`, of (rows, trees), leaves some out."""
         has_exclusions = is_excluded is not None
         mask = is_excluded if has_exclusions else _UNUSED_MASK
-        return _sum_trees(values, self.nodes, self._tops, self.node_values, self.outputs, has_exclusions, mask)
+        return _sum_trees(values, *self._plain_tuples, has_exclusions, mask)
 
     def final_nodes(self, values: Array) -> Array:
         """Return the node of the first tree at which each row stops."""
@@ -101,10 +103,10 @@ def _final_nodes(values: Array, nodes: NodeTable) -> Array:
 @kernel
 def _sum_trees(
     values: Array,
-    nodes: NodeTable,
-    tops: TreeTops,
-    node_values: NodeValues,
-    outputs: TreeOutputs,
+    node_fields: Any,
+    top_fields: Any,
+    value_fields: Any,
+    output_fields: Any,
     has_exclusions: bool,
     is_excluded: Array,
 ) -> Array:
@@ -113,6 +115,10 @@ def _sum_trees(
     `is_excluded` is (rows, trees), and is read only if `has_exclusions`. Each row's sum takes the trees in order, so
     it does not depend on the batch.
     """
+    nodes = NodeTable(*node_fields)
+    tops = TreeTops(*top_fields)
+    node_values = NodeValues(*value_fields)
+    outputs = TreeOutputs(*output_fields)
     rows, column_count = values.shape
     tree_count = len(tops.is_whole_tree)
     cells = values.reshape(-1)
