@@ -73,12 +73,6 @@ class _PendingSplit(NamedTuple):
     continues_parent: bool
 
 
-class _Grouping(NamedTuple):
-    # For each state of a column, its group.
-    groups: Array
-    log_p: float
-
-
 class _ChaidBuilder:
     """Grows one tree, depth first."""
 
@@ -119,13 +113,13 @@ class _ChaidBuilder:
             return None
         if np.ptp(self._targets[rows]) == 0:
             return None
-        groupings = [self._group_states(column, rows) for column in range(len(self._columns))]
+        groupings = self._group_states(rows)
+        log_ps = [log_p for _, log_p in groupings]
         if depth == 0:
             self.details["root_log10_p"] = {
-                column.name: min(grouping.log_p, 0) / math.log(10)
-                for column, grouping in zip(self._columns, groupings, strict=True)
+                column.name: min(log_p, 0) / math.log(10) for column, log_p in zip(self._columns, log_ps, strict=True)
             }
-        best_column = int(np.argmin([grouping.log_p for grouping in groupings]))
+        best_column = int(np.argmin(log_ps))
         groups, log_p = groupings[best_column]
         if log_p >= math.log(self._params.alpha):
             return None
@@ -136,14 +130,17 @@ class _ChaidBuilder:
         ]
         return _PendingSplit(best_column, branches, depth + 1, continues_parent=False)
 
-    def _group_states(self, column: int, rows: Array) -> _Grouping:
-        state_count = self._bins.sizes[column]
+    def _group_states(self, rows: Array) -> list[tuple[Array, float]]:
+        """Return, for each column, the group of each of its states and the log of the groups' adjusted p-value."""
+        params = self._params
         class_count = self._target.class_count
-        table = tabulate(self._states[column], state_count, rows, self._targets, self._weights, class_count)
-        is_ordered = self._columns[column].kind != "categorical"
         is_regression = not self._target.task.has_classes
-        groups, log_p = merge_states(table, is_ordered, is_regression, self._params.merge_alpha, self._params.min_rows)
-        return _Grouping(groups, log_p)
+        groupings = []
+        for column, states, state_count in zip(self._columns, self._states, self._bins.sizes, strict=True):
+            table = tabulate(states, state_count, rows, self._targets, self._weights, class_count)
+            is_ordered = column.kind != "categorical"
+            groupings.append(merge_states(table, is_ordered, is_regression, params.merge_alpha, params.min_rows))
+        return groupings
 
     def _halve(self, split: _PendingSplit) -> list[_PendingNode | _PendingSplit]:
         """Write a binary split between two halves of the branches, and return what is left to do on each side."""

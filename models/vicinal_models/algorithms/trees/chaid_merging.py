@@ -26,6 +26,9 @@ _MAX_GROUPS = 200
 _TOLERANCE = 1e-12
 _NONE = -1
 
+# Some rows of a contingency table. A pair is a tuple, which needs no allocation.
+_States = Array | tuple[int, int]
+
 
 @kernel
 def tabulate(states: Array, state_count: int, rows: Array, targets: Array, weights: Array, class_count: int) -> Array:
@@ -109,7 +112,6 @@ def _next_pair(
     merge only if one is too small.
     """
     missing_state = len(table) - 1
-    states = np.empty(2, np.int64)
     best_log_p = -np.inf
     best_pair = (remaining[0], remaining[1])
     best_small_log_p = -np.inf
@@ -121,8 +123,7 @@ def _next_pair(
             if is_ordered and later_position > position + 1 and present[second] != missing_state:
                 continue
             if np.isnan(pair_log_p[first, second]):
-                states[0] = present[first]
-                states[1] = present[second]
+                states = (present[first], present[second])
                 pair_log_p[first, second] = _log_p_value(table, states, is_regression)
             log_p = pair_log_p[first, second]
             if log_p > best_log_p + _TOLERANCE:
@@ -152,7 +153,7 @@ def _merge_rows(table: Array, kept: int, removed: int, is_regression: bool) -> N
 
 
 @kernel
-def _log_p_value(table: Array, states: Array, is_regression: bool) -> float:
+def _log_p_value(table: Array, states: _States, is_regression: bool) -> float:
     """Test whether the targets have the same distribution in these rows of a contingency table."""
     if is_regression:
         return _f_test(table, states)
@@ -160,7 +161,7 @@ def _log_p_value(table: Array, states: Array, is_regression: bool) -> float:
 
 
 @inline
-def _f_test(table: Array, states: Array) -> float:
+def _f_test(table: Array, states: _States) -> float:
     """Return the log p-value of a one-way analysis of variance. Means are taken relative to the first state's."""
     first_mean = table[states[0], _MEAN]
     weight = 0.0
@@ -177,7 +178,7 @@ def _f_test(table: Array, states: Array) -> float:
 
 
 @kernel
-def _chi_squared_test(table: Array, states: Array) -> float:
+def _chi_squared_test(table: Array, states: _States) -> float:
     """Return the log p-value of Pearson's test of independence. Classes that these states lack are left out."""
     width = table.shape[1]
     state_totals = np.zeros(len(states))
