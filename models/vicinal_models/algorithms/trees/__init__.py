@@ -7,5 +7,5 @@ The algorithms are in this folder. What they share is in four packages, none of 
 - `prediction/`: the predictor for any stored trees, whoever grew them, and its feature contributions.
 - `text/`: a single tree as rules, decision paths and Graphviz text.
 
-`chaid` and `boosting` bin their numbers with `features/binning.py`.
+`chaid` and `boosting` bin their numbers with `features/binning.py`. Only `boosting_lightgbm.py` knows LightGBM.
 """

@@ -81,7 +81,7 @@ class LightGbmFitter:
     def _options(self, seed: int) -> dict[str, Any]:
         settings = self._settings
         rows, column_count = self._binned.shape
-        # Drawing once for a whole tree saves time on many columns. Of very few, every split needs to see all.
+        # Drawing once for a whole tree saves time on many columns. With very few, each split sees them all.
         draws_by_node = column_count <= _MAX_COLUMNS_TO_DRAW_BY_NODE
         fraction_option = "feature_fraction_bynode" if draws_by_node else "feature_fraction"
         min_fraction = min(1, _MIN_COLUMNS_DRAWN / column_count)

@@ -145,7 +145,7 @@ def _gather_columns(values: Array, order: Array, start: int, stop: int) -> Array
 
 @kernel
 def _value_range(column: Array) -> _ValueRange:
-    """Return the range of a column of (rows,). Every comparison is false for a missing value, which so is ignored."""
+    """Return the range of a column of (rows,). Missing values are ignored, since every comparison is false."""
     low = np.inf
     high = -np.inf
     has_fraction = False

@@ -112,8 +112,9 @@ def _sum_trees(
 ) -> Array:
     """Return tiles of (tiles, outputs, 16) for `values`, of (rows, columns). The last tile's padding is 0.
 
-    `is_excluded` is (rows, trees), and is read only if `has_exclusions`. Each row's sum takes the trees in order, so
-    it does not depend on the batch.
+    The four `fields` arguments are plain tuples of the named ones that the first lines rebuild. `is_excluded` is
+    (rows, trees), and is read only if `has_exclusions`. Each row's sum takes the trees in order, so it does not depend
+    on the batch.
     """
     nodes = NodeTable(*node_fields)
     tops = TreeTops(*top_fields)
