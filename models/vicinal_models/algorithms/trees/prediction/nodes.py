@@ -110,12 +110,12 @@ def _flat_index(node: Any, word: int) -> Any:
 
 @inline
 def link_of(nodes: NodeTable, node: Any) -> int:
-    return nodes.flat_words[_flat_index(node, LINK)]
+    return int(nodes.flat_words[_flat_index(node, LINK)])
 
 
 @inline
 def threshold_of(nodes: NodeTable, node: Any) -> float:
-    return nodes.flat_thresholds[_flat_index(node, TEST)]
+    return float(nodes.flat_thresholds[_flat_index(node, TEST)])
 
 
 @inline
