@@ -15,7 +15,7 @@ from vicinal_models.algorithms.trees.text.paths import decision_paths
 from vicinal_models.algorithms.trees.text.rules import describe_tree
 from vicinal_models.compute.arrays import Array
 from vicinal_models.core.fitted import Fitted
-from vicinal_models.core.parameters import P
+from vicinal_models.core.parameters import Parameters
 from vicinal_models.core.schema import Column
 from vicinal_models.core.state import State
 from vicinal_models.core.table import Table
@@ -41,7 +41,7 @@ def importance_details(columns: Sequence[Column], column_gains: Array) -> dict[s
     return {"importances": {column.name: fraction for column, fraction in zip(columns, fractions, strict=True)}}
 
 
-class AveragedTrees(TiledPredictor[P], AcceptsWeights, Explainer):
+class AveragedTrees[P: Parameters](TiledPredictor[P], AcceptsWeights, Explainer):
     """An algorithm that predicts the mean of its trees' values or class probabilities."""
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("classification", "regression")
@@ -81,7 +81,7 @@ class AveragedTrees(TiledPredictor[P], AcceptsWeights, Explainer):
         return sums
 
 
-class SingleTree(AveragedTrees[P], EvidenceSource):
+class SingleTree[P: Parameters](AveragedTrees[P], EvidenceSource):
     """An algorithm with one tree, which it can show as rules and explain by decision paths."""
 
     def __init__(self, params: P, columns: Sequence[Column], task: Task, state: State) -> None:

@@ -73,7 +73,7 @@ class Trees(NamedTuple):
         return trees
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Trees"]) -> Self:
+    def concatenate(cls, parts: Sequence[Trees]) -> Self:
         """Join the parts' trees into one ensemble."""
         return cls._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 

@@ -37,7 +37,7 @@ class CategoryHistogram(NamedTuple):
     run_sums: Array
 
     @classmethod
-    def allocate(cls, max_rank: int, max_runs: int) -> "CategoryHistogram":
+    def allocate(cls, max_rank: int, max_runs: int) -> CategoryHistogram:
         return cls(
             weights=np.zeros(max_rank + 1),
             sums=np.empty(max_rank + 1),

@@ -48,7 +48,7 @@ class TreeBuffer(NamedTuple):
     counts: Array
 
     @classmethod
-    def allocate(cls, rows: int, column_count: int) -> "TreeBuffer":
+    def allocate(cls, rows: int, column_count: int) -> TreeBuffer:
         lengths = dict.fromkeys(Trees._fields, rows) | {"columns": 2 * rows, "categories": 4 * rows}
         # The weights are narrowed at the end, where they can be clipped.
         dtypes = FIELD_DTYPES | {"weights": np.float64}
@@ -59,7 +59,7 @@ class TreeBuffer(NamedTuple):
         self.root_gains[:] = 0
         self.counts[:] = 0
 
-    def with_more_rules(self) -> "TreeBuffer":
+    def with_more_rules(self) -> TreeBuffer:
         categories = np.empty(4 * len(self.tree.categories), self.tree.categories.dtype)
         return self._replace(tree=self.tree._replace(categories=categories))
 

@@ -24,7 +24,7 @@ class TreeRows(NamedTuple):
     targets: Array
 
     @classmethod
-    def allocate(cls, rows: int) -> "TreeRows":
+    def allocate(cls, rows: int) -> TreeRows:
         # Branchless compaction writes one entry past the last that it keeps.
         return cls(np.empty(rows + 1, np.int32), np.empty(rows + 1), np.empty(rows + 1))
 

@@ -25,7 +25,7 @@ class SortedSearchWorkspace(NamedTuple):
     right_run_sums: Array
 
     @classmethod
-    def allocate(cls, rows: int, max_runs: int) -> "SortedSearchWorkspace":
+    def allocate(cls, rows: int, max_runs: int) -> SortedSearchWorkspace:
         return cls(
             entries=np.empty((2, rows), np.int64),
             buckets=np.empty(2**_MAX_DIGIT_BITS, np.int32),

@@ -59,7 +59,7 @@ class ColumnSplits(NamedTuple):
     constant_until: Array
 
     @classmethod
-    def allocate(cls, column_count: int) -> "ColumnSplits":
+    def allocate(cls, column_count: int) -> ColumnSplits:
         return cls(
             gains=np.full(column_count, NO_SPLIT),
             cuts=np.empty(column_count),

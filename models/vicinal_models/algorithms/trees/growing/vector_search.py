@@ -36,7 +36,7 @@ class VectorSearchWorkspace(NamedTuple):
     left_run_sums: Array
 
     @classmethod
-    def allocate(cls, rows: int, max_runs: int, columns_per_split: int) -> "VectorSearchWorkspace":
+    def allocate(cls, rows: int, max_runs: int, columns_per_split: int) -> VectorSearchWorkspace:
         # The fewer columns a node tries, the more cuts it samples in each, since a poor choice then costs more.
         if columns_per_split > 4:
             sampled_vectors = 1

@@ -21,7 +21,7 @@ class Condition(NamedTuple):
     codes: frozenset[int] | None = None
     admits_missing: bool = True
 
-    def intersect(self, inner: "Condition") -> "Condition":
+    def intersect(self, inner: Condition) -> Condition:
         """Combine this with a condition on the same column further down the tree."""
         codes = inner.codes
         if self.codes is not None:
