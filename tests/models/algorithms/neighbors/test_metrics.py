@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
@@ -19,7 +19,7 @@ sizes = st.sampled_from([1, 15, 40, 300, 2000])
 
 def assert_nearest(model, queries, expected, k, radius_of=np.median):
     """`expected` has every distance. Near ties may fall either way, so rows are checked by their distances."""
-    k = min(k, expected.shape[1])
+    k = min(k, model.record.rows)
     found = neighbors(model, queries, k)
     np.testing.assert_allclose(found.distances, np.sort(expected)[:, :k], rtol=1e-7, atol=1e-9)
     np.testing.assert_allclose(np.take_along_axis(expected, found.ids, 1), found.distances, rtol=1e-7, atol=1e-9)
@@ -115,6 +115,7 @@ def gower(frame, queries, weights):
 
 @settings(max_examples=100)
 @given(seeds, sizes, st.sampled_from([0, 0.05, 0.5]))
+@example(np.random.default_rng(2775), 15, 0.5)
 def test_gower_with_gaps(rng, rows, gaps):
     frame = pd.DataFrame(
         {
@@ -130,7 +131,12 @@ def test_gower_with_gaps(rng, rows, gaps):
         None,
         params={"metric": "gower", "column_weights": dict(zip(frame, weights.tolist(), strict=True))},
     )
-    assert_nearest(model, frame[rows:], gower(frame[:rows], frame[rows:], weights), 6)
+    expected = gower(frame[:rows], frame[rows:], weights)
+    # A lookup leaves out the rows that are wholly empty, so no radius reaches them.
+    is_empty = frame[:rows].isna().all(axis=1).to_numpy()
+    expected[:, is_empty] = np.inf
+    assert model.record.rows == rows - is_empty.sum()
+    assert_nearest(model, frame[rows:], expected, 6)
 
 
 @pytest.mark.parametrize("scale", ["auto", "none"])
