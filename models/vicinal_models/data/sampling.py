@@ -11,8 +11,8 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.parallel import parallel_map
 
-# The tags of rows that have none. It has the type of real tags, so that one compiled kernel serves both.
-NO_TAGS = np.empty(0, np.int32)
+# The tag of a row that has none. No class has this code.
+_UNTAGGED = -1
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), which the hashes use too.
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -61,21 +61,21 @@ def random_index(state: Array, stop: int) -> int:
 def _hash_words(words: Array, tags: Array, seed: Any) -> Array:
     """Return a uint64 hash of each row of `words`, which is uint64 of (rows, columns), and of the row's tag.
 
-    `tags` is int32 of (rows,), or `NO_TAGS`. A row's hash depends on no other row.
+    `tags` is int32 of (rows,). A row's hash depends on no other row.
     """
-    has_tags = len(tags) > 0
     hashes = np.empty(len(words), np.uint64)
     for row in range(len(words)):
-        tag = np.uint64(tags[row] + 1) if has_tags else np.uint64(0)
-        running_hash = _mix(seed, tag)
+        running_hash = _mix(seed, np.uint64(tags[row] - _UNTAGGED))
         for word in words[row]:
             running_hash = _mix(running_hash, word)
         hashes[row] = running_hash * _FIRST_MULTIPLIER
     return hashes
 
 
-def row_hashes(values: Array, tags: Array = NO_TAGS, seed: int = 0) -> Array:
+def row_hashes(values: Array, tags: Array | None = None, seed: int = 0) -> Array:
     """Hash the exact bits of each row of a float64 matrix, with the row's int32 tag, such as its class."""
+    if tags is None:
+        tags = np.full(len(values), _UNTAGGED, np.int32)
     return _hash_words(values.view(np.uint64), tags, np.uint64(seed))
 
 
@@ -110,23 +110,22 @@ def _hash_bins(values: Array, initial_hashes: Array) -> Array:
     return hashes
 
 
-def shuffled_order(values: Array, targets: Array, seed: int = 0) -> Array:
+def shuffled_order(values: Array, targets: Array | None = None, seed: int = 0) -> Array:
     """Return a random order of the rows, which a change of units leaves as it is. Equal rows end up side by side.
 
-    `targets` is int32 class codes, float64 numbers, or `NO_TAGS`.
+    `targets` is int32 class codes or float64 numbers, if the order is to depend on them too.
     """
-    are_classes = targets.dtype == np.int32
 
     def hash_bins() -> Array:
         no_columns = np.empty((len(values), 0))
-        if are_classes:
+        if targets is None or targets.dtype == np.int32:
             target_hashes = row_hashes(no_columns, targets, seed)
         else:
             target_hashes = _hash_bins(_as_one_column(targets), row_hashes(no_columns, seed=seed))
         return _hash_bins(values, target_hashes)
 
     def hash_exact_values() -> Array:
-        if are_classes:
+        if targets is None or targets.dtype == np.int32:
             return row_hashes(values)
         return row_hashes(values) ^ row_hashes(_as_one_column(targets), seed=1)
 

@@ -67,6 +67,6 @@ def test_kernels_that_have_long_been_unused_are_deleted(install, tmp_path):
 
 
 def test_the_scans_tile_follows_the_target_and_not_the_host(install):
-    script = "from vicinal_models.algorithms.neighbors.products import TILE_POINTS\nprint(TILE_POINTS)"
+    script = "from vicinal_models.algorithms.neighbors.indexes.scan_tile import TILE_POINTS\nprint(TILE_POINTS)"
     assert install("first", script=script, NUMBA_CPU_NAME="generic") == (16,)
     assert install("first", script=script, NUMBA_CPU_NAME="skylake-avx512", NUMBA_CPU_FEATURES="+avx512f") == (32,)

@@ -1,63 +1,53 @@
 """The neighbours behind an answer, and their votes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from vicinal_models.algorithms.capabilities import MAX_LISTED_NEIGHBORS, ExplainedByEvidence
-from vicinal_models.algorithms.neighbors.voting import weight_of
+from vicinal_models.algorithms.capabilities import MAX_K, MAX_LISTED_NEIGHBORS
+from vicinal_models.algorithms.neighbors.search import NeighborSearch
+from vicinal_models.algorithms.neighbors.voting import VotingRule, neighbor_weights
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
 from vicinal_models.compute.pacing import checkpoint
-from vicinal_models.core.target import Target
+from vicinal_models.core.task import Task
 
-if TYPE_CHECKING:
-    from vicinal_models.algorithms.neighbors.case_based import CaseBased
-
-_ROOM_FOR_TIES = 8
+_SPARE_FOR_TIES = 8
 
 
-def voters(model: "CaseBased[Any]", values: Array, target: Target, most: int) -> list[dict[str, Any]]:
-    """All that tie with the k-th count too. If over `most` rows count, the nearest are listed without their votes."""
-    most = min(most, model.shortlist or most, model.cases.count)
-    found = model.nearest(values, min(model.k + _ROOM_FOR_TIES, most), as_ids=False)
-    grounds = []
-    for row, (keys, distances, targets) in enumerate(zip(*found[:3], strict=True)):
+def neighbor_evidence(
+    search: NeighborSearch, rule: VotingRule, task: Task, points: Array, *, with_votes: bool
+) -> list[dict[str, Any]]:
+    """List the neighbours that count for each query, which include all that tie with the k-th.
+
+    With `with_votes`, each has its fraction of the vote, unless more rows count than one search can return.
+    """
+    candidate_count = search.rows.count
+    if search.reranker is not None:
+        candidate_count = min(candidate_count, search.reranker.shortlist)
+    max_rows = min(candidate_count, MAX_K)
+    first_search = search.nearest(points, min(rule.k + _SPARE_FOR_TIES, max_rows))
+
+    evidence = []
+    for query in range(len(points)):
         checkpoint()
-        votes = _votes(distances, model.k, model.rule)
-        if votes[-1] and len(votes) < most:
-            keys, distances, targets = (
-                each[0] for each in model.nearest(values[row : row + 1], most, as_ids=False)[:3]
-            )
-            votes = _votes(distances, model.k, model.rule)
-        is_whole = isinstance(model, ExplainedByEvidence) and (
-            not votes[-1] or len(votes) in (model.cases.count, model.shortlist)
-        )
-        count = min(np.count_nonzero(votes), MAX_LISTED_NEIGHBORS)
-        listed = zip(
-            model.cases.ids_of(keys[:count]).tolist(),
-            distances.tolist(),
-            targets.tolist(),
-            (votes / votes.sum()).tolist(),
-            strict=False,
-        )
+        nearest = first_search
+        position = query
+        weights = neighbor_weights(nearest.distances[position], rule)
+        if weights[-1] > 0 and len(weights) < max_rows:
+            # The last row that was found still counts, so more may.
+            nearest = search.nearest(points[query : query + 1], max_rows)
+            position = 0
+            weights = neighbor_weights(nearest.distances[position], rule)
+        has_every_voter = weights[-1] == 0 or len(weights) == candidate_count
+
+        count = min(np.count_nonzero(weights), MAX_LISTED_NEIGHBORS)
+        ids = search.rows.ids_of(nearest.keys[position, :count]).tolist()
+        distances = nearest.distances[position, :count].tolist()
+        targets = nearest.targets[position, :count].tolist()
+        votes = (weights[:count] / weights.sum()).tolist() if with_votes and has_every_voter else [None] * count
         neighbors = [
-            {
-                "id": id,
-                "distance": distance,
-                "target": target.labels[own] if target.class_count else own,
-                "vote": vote if is_whole else None,
-            }
-            for id, distance, own, vote in listed
+            {"id": row_id, "distance": distance, "target": task.decode_one(target), "vote": vote}
+            for row_id, distance, target, vote in zip(ids, distances, targets, votes, strict=True)
         ]
-        grounds.append({"neighbors": neighbors})
-    return grounds
-
-
-@kernel
-def _votes(distances: Array, k: int, rule: float) -> Array:
-    votes = np.zeros(len(distances))
-    for at in range(len(distances)):
-        if at < k or distances[at] == distances[k - 1]:
-            votes[at] = weight_of(distances[at], distances[0], rule)
-    return votes
+        evidence.append({"neighbors": neighbors})
+    return evidence

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 from tests.support.generated import nested_spheres
 from tests.support.models import fit, neighbors, predict
-from vicinal_models.algorithms.neighbors.tangent import RIDGE
+from vicinal_models.algorithms.neighbors.metrics.tangent import RIDGE
 
 
 def tricube(distances):
