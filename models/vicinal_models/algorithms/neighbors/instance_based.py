@@ -91,11 +91,11 @@ class InstanceBased(Algorithm[P], Searchable, EvidenceSource):
     def answer(self, lists: NeighborLists, rule: VotingRule, out: Estimate) -> None:
         """Write each list's vote or mean into its query's row of `out`."""
         if not self.task.has_classes:
-            voting.average(lists, rule, out.values)
+            voting.average(tuple(lists), tuple(rule), out.values)
         elif out.probabilities is None:
-            voting.vote(lists, rule, self._precedence, out.values, False, _UNUSED_PROBABILITIES)
+            voting.vote(tuple(lists), tuple(rule), self._precedence, out.values, False, _UNUSED_PROBABILITIES)
         else:
-            voting.vote(lists, rule, self._precedence, out.values, True, out.probabilities)
+            voting.vote(tuple(lists), tuple(rule), self._precedence, out.values, True, out.probabilities)
 
     def search(self, table: Table, k: int, radius: float | None, with_rows: bool) -> Matches:
         stored = self.neighbors.rows

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.algorithms.neighbors.store.neighbor_lists import (
     NeighborLists,
     end_of_tie,
@@ -155,8 +156,8 @@ def _clear_votes(ballot: _Ballot, voted_count: int) -> None:
 
 @kernel
 def vote(
-    lists: NeighborLists,
-    rule: VotingRule,
+    list_fields: Fields,
+    rule_fields: Fields,
     precedence: Array,
     winners: Array,
     wants_probabilities: bool,
@@ -167,6 +168,8 @@ def vote(
     If wanted, the fractions of the vote go into `probabilities`, of (queries, classes), which must start as zeros.
     While a vote is tied, the most distant neighbours are dropped. `precedence`, of (classes,), settles what is left.
     """
+    lists = NeighborLists(*list_fields)
+    rule = VotingRule(*rule_fields)
     class_count = len(precedence)
     integers = np.zeros((4, class_count), np.int64)
     ballot = _Ballot(np.zeros(class_count), integers[0], integers[1], integers[2], integers[3])
@@ -224,8 +227,10 @@ def _weighted_mean(lists: NeighborLists, index: int, rule: VotingRule, sums: Arr
 
 
 @kernel
-def average(lists: NeighborLists, rule: VotingRule, means: Array) -> None:
+def average(list_fields: Fields, rule_fields: Fields, means: Array) -> None:
     """Write each list's weighted mean target into `means`, of (queries,), at its query's index."""
+    lists = NeighborLists(*list_fields)
+    rule = VotingRule(*rule_fields)
     queries = lists.queries
     sums = np.empty(lists.starts[len(queries)])
     for index in range(len(queries)):

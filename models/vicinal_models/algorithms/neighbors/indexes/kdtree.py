@@ -18,6 +18,8 @@ class KdTree:
     def __init__(self, points: Array, members: Array, measure: Measure) -> None:
         self._nodes, self._router = kdtree_build.build(points, members, measure)
         self._measure = measure
+        self._node_fields = tuple(self._nodes)
+        self._measure_fields = tuple(measure)
         # A rough model: the number of points that a query measures grows exponentially with the dimension.
         width = points.shape[1]
         points_measured = min(len(members), int(30 * 1.8 ** min(width, 40)))
@@ -34,7 +36,8 @@ class KdTree:
         return 1
 
     def search(self, live: Array, queries: Array, order: Array, k: int, limits: Array) -> FoundPoints:
-        return FoundPoints(*kdtree_search.search(self._nodes, self._measure, live, queries, order, k, limits))
+        found = kdtree_search.search(self._node_fields, self._measure_fields, live, queries, order, k, limits)
+        return FoundPoints(*found)
 
     def distances_to_all(self, query: Array) -> Array:
         return kdtree_search.distances_to_all(self._nodes.leaves, False, self._measure, query)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal_models.algorithms.neighbors.alignment import FLOATS_PER_CACHE_LINE, first_aligned_index
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.algorithms.neighbors.indexes.kdtree_build import KdNodes
 from vicinal_models.algorithms.neighbors.indexes.measure import SUM_OF_SQUARES, Measure, reduced_distances
 from vicinal_models.compute import simd
@@ -175,12 +176,14 @@ def _write_nearest(
 
 @kernel
 def search(
-    nodes: KdNodes, measure: Measure, live: Array, queries: Array, order: Array, k: int, limits: Array
+    node_fields: Fields, measure_fields: Fields, live: Array, queries: Array, order: Array, k: int, limits: Array
 ) -> tuple[Array, Array, Array]:
     """Search as `Index.search` describes, and return the fields of `FoundPoints`.
 
     It stops at the first query whose ties do not fit. If that is the very first, it starts again with more space.
     """
+    nodes = KdNodes(*node_fields)
+    measure = Measure(*measure_fields)
     is_squared = measure.form == SUM_OF_SQUARES
     level_count = len(nodes.level_starts)
     best_size = _round_up_to_vectors(k)

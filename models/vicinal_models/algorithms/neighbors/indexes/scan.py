@@ -76,8 +76,8 @@ class Scan:
         queries = queries[order[:_MAX_QUERIES_PER_SEARCH]]
         tiles = np.empty((_tile_count(len(queries), TILE_QUERIES), self._depth, TILE_QUERIES), np.float32)
         # The queries' sketches carry the -2 of |p|^2 + |q|^2 - 2 p.q.
-        squared_norms = write_sketches(self._sketcher, queries, -2.0, tiles)
-        return FoundPoints(*scan_search.search(self._points, live, queries, tiles, squared_norms, k, limits))
+        squared_norms = write_sketches(tuple(self._sketcher), queries, -2.0, tiles)
+        return FoundPoints(*scan_search.search(tuple(self._points), live, queries, tiles, squared_norms, k, limits))
 
     def distances_to_all(self, query: Array) -> Array:
         return scan_search.distances_to_all(self._points, query)
@@ -91,7 +91,7 @@ class Scan:
 
         def fill(start: int, stop: int) -> None:
             tiles = all_tiles[start // TILE_POINTS : _tile_count(stop, TILE_POINTS)]
-            squared_norms = write_sketches(self._sketcher, points[start:stop], 1.0, tiles)
+            squared_norms = write_sketches(tuple(self._sketcher), points[start:stop], 1.0, tiles)
             tiles[:, -1] = np.resize(np.maximum(squared_norms, _LOWEST_FLOAT32_NORM), (len(tiles), TILE_POINTS))
 
         tiles_per_chunk = max(1, _COLUMN_TILES_PER_CHUNK // points.shape[1])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.algorithms.neighbors.indexes.base import POINTS_PER_WORD
 from vicinal_models.algorithms.neighbors.indexes.quickselect import quickselect
 from vicinal_models.algorithms.neighbors.indexes.scan_distance import (
@@ -249,12 +250,13 @@ def _rank_exactly(
 
 @kernel
 def search(
-    points: ScanPoints, live: Array, queries: Array, query_tiles: Array, squared_norms: Array, k: int, limits: Array
+    point_fields: Fields, live: Array, queries: Array, query_tiles: Array, squared_norms: Array, k: int, limits: Array
 ) -> tuple[Array, Array, Array]:
     """Search for all of `queries` as `Index.search` describes, and return the fields of `FoundPoints`.
 
     `_ScanQueries` has the shapes. If ties do not fit, it starts again with more space, and perhaps fewer queries.
     """
+    points = ScanPoints(*point_fields)
     first_batch = k
     capacity = 4 * k
     if points.passes_per_neighbor > 1:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array, aligned_empty
 from vicinal_models.compute.jit import inline, kernel
@@ -136,12 +137,13 @@ def _project_four(centred: Array, axes: Array, projected: Array) -> None:
 
 
 @kernel
-def write_sketches(sketcher: Sketcher, points: Array, multiplier: float, tiles: Array) -> Array:
+def write_sketches(sketcher_fields: Fields, points: Array, multiplier: float, tiles: Array) -> Array:
     """Write the points' sketches, times `multiplier`, into `tiles`, and return their squared norms less the margin.
 
     `tiles` is float32 of (tiles, at least the sketch's length, lanes), and its last tile is padded with zeros. A point
     that is too far out for float32 gets a sketch of zeros and a norm of minus infinity, so it passes every filter.
     """
+    sketcher = Sketcher(*sketcher_fields)
     centre = sketcher.centre
     factors = sketcher.factors
     axes = sketcher.axes

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.algorithms.neighbors.indexes.base import FoundPoints
 from vicinal_models.algorithms.neighbors.store.point_rows import PointRows
 from vicinal_models.algorithms.neighbors.store.row_ids import RowKeys
@@ -86,7 +87,6 @@ def _insert_point(
     return filled
 
 
-@kernel
 def insert_rows(
     queries: Array, found: FoundPoints, point_rows: PointRows, row_keys: RowKeys, radius: float, nearest: NearestRows
 ) -> None:
@@ -95,7 +95,18 @@ def insert_rows(
     `queries` has the index in `nearest` of each query of `found`. Each query's rows stay sorted by distance and then
     by key, so the groups can be inserted in any order.
     """
-    starts, points, distances = found
+    _insert_rows(queries, tuple(found), tuple(point_rows), tuple(row_keys), radius, tuple(nearest))
+
+
+@kernel
+def _insert_rows(
+    queries: Array, found_fields: Fields, point_fields: Fields, key_fields: Fields, radius: float, out_fields: Fields
+) -> None:
+    """Run `insert_rows`. The named tuples' own docstrings have the shapes."""
+    starts, points, distances = found_fields
+    point_rows = PointRows(*point_fields)
+    row_keys = RowKeys(*key_fields)
+    nearest = NearestRows(*out_fields)
     for index in range(len(queries)):
         # The queries come in search order, so their results lie scattered in memory.
         upcoming = queries[min(index + _PREFETCH_DISTANCE, len(queries) - 1)]

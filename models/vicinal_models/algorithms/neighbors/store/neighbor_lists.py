@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal_models.algorithms.neighbors.fields import Fields
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.features.summation import order_free_sum
@@ -87,9 +88,16 @@ def _append_entry(lists: NeighborLists, count: int, source: NeighborLists, entry
     return _append(lists, count, source.distances[entry], outcome_at(source, entry), row_count_at(source, entry))
 
 
-@kernel
 def merge(first: NeighborLists, second: NeighborLists) -> NeighborLists:
     """Merge the lists that two groups gave for the same queries. Here alone, a list may be empty."""
+    return NeighborLists(*_merge(tuple(first), tuple(second)))
+
+
+@kernel
+def _merge(first_fields: Fields, second_fields: Fields) -> Fields:
+    """Merge two `NeighborLists` list by list, keeping every entry and the order by distance."""
+    first = NeighborLists(*first_fields)
+    second = NeighborLists(*second_fields)
     list_count = len(first.queries)
     merged = _allocate(first, first.starts[list_count] + second.starts[list_count])
     count = 0
@@ -106,7 +114,8 @@ def merge(first: NeighborLists, second: NeighborLists) -> NeighborLists:
                 count = _append_entry(merged, count, second, right)
                 right += 1
         merged.starts[index + 1] = count
-    return merged
+    # In compiled code, a slice is how a named tuple becomes a plain one.
+    return merged[:]
 
 
 @kernel
