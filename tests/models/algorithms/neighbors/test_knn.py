@@ -1,3 +1,5 @@
+"""k-NN's rules for ties and missing values, and its agreement with scikit-learn."""
+
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
@@ -10,28 +12,32 @@ from vicinal_models.core.errors import InputError
 scalings = pytest.mark.parametrize("scale", ["none", "auto", "minmax"])
 
 
-def ask(xs, ys, query, **params):
+def predict_one(xs, ys, query, **params):
     return predict(fit({"x": xs}, ys, params=params), {"x": [query]})[0]
 
 
 @scalings
 def test_equally_near_points_give_one_answer_in_either_order(scale):
-    assert ask([-2, 2], ["A", "B"], 0, k=1, scale=scale) == ask([2, -2], ["B", "A"], 0, k=1, scale=scale) == "A"
+    assert (
+        predict_one([-2, 2], ["A", "B"], 0, k=1, scale=scale)
+        == predict_one([2, -2], ["B", "A"], 0, k=1, scale=scale)
+        == "A"
+    )
 
 
 @scalings
 def test_a_tied_vote_drops_the_farther_point(scale):
-    assert ask([1, 5], ["Z", "A"], 2, k=2, scale=scale) == "Z"
+    assert predict_one([1, 5], ["Z", "A"], 2, k=2, scale=scale) == "Z"
 
 
 @scalings
 def test_a_tie_among_the_nearest_goes_to_the_commoner_class(scale):
-    assert ask([-2, 2, 50], ["A", "B", "B"], 0, k=1, scale=scale) == "B"
+    assert predict_one([-2, 2, 50], ["A", "B", "B"], 0, k=1, scale=scale) == "B"
 
 
 @scalings
 def test_every_point_tied_with_the_kth_votes(scale):
-    assert ask([1, 3, -3, 3, 9], ["A", "B", "B", "B", "A"], 0, k=2, scale=scale) == "B"
+    assert predict_one([1, 3, -3, 3, 9], ["A", "B", "B", "B", "A"], 0, k=2, scale=scale) == "B"
 
 
 @scalings
@@ -60,7 +66,7 @@ def test_300000_rows_with_three_values_all_vote():
     assert neighbors(model, queries).ids[-2:].tolist() == [[0, 3, 6, 9, 12], [1, 4, 7, 10, 13]]
 
 
-def test_a_given_k_must_fit_and_the_default_shrinks():
+def test_a_k_above_the_row_count_is_refused_and_the_default_shrinks():
     table = {"x": [1, 2, 3, 4], "y": list("abab")}
     with pytest.raises(InputError, match=r"k is 9.* 4 rows"):
         fit(table, "y", params={"k": 9})
@@ -80,11 +86,13 @@ def test_a_missing_number_is_the_training_mean_and_a_missing_category_is_its_own
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize(("scale", "scaler"), [("standard", StandardScaler), ("minmax", MinMaxScaler)])
-def test_it_agrees_with_scikit_learn(metric, weights, scale, scaler):
+def test_knn_agrees_with_scikit_learn(metric, weights, scale, scaler):
     rng = np.random.default_rng(1)
     points, queries = np.split(rng.normal(size=(2200, 4)) * [1, 100, 0.01, 5] + 30, [2000])
-    labels, numbers = rng.integers(0, 3, 2000), rng.normal(size=2000)
-    params, scaled = {"k": 7, "metric": metric, "weights": weights, "scale": scale}, scaler().fit(points).transform
+    labels = rng.integers(0, 3, 2000)
+    numbers = rng.normal(size=2000)
+    params = {"k": 7, "metric": metric, "weights": weights, "scale": scale}
+    scaled = scaler().fit(points).transform
     classifier = KNeighborsClassifier(7, weights=weights, metric=metric).fit(scaled(points), labels)
     regressor = KNeighborsRegressor(7, weights=weights, metric=metric).fit(scaled(points), numbers)
     assert probabilities(fit(points, labels, params=params), queries) == pytest.approx(

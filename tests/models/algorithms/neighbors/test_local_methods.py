@@ -46,13 +46,13 @@ DEGENERATE = {
 
 
 @pytest.mark.parametrize("shape", DEGENERATE)
-def test_local_linear_stays_sensible_in_a_degenerate_neighbourhood(shape):
+def test_local_linear_stays_near_the_targets_in_a_degenerate_neighborhood(shape):
     points = DEGENERATE[shape]
     model = fit(points, 10.5 + NOISE[2, : len(points)], algorithm="local_linear")
     assert predict(model, [[0, 0], [0.5, -0.5], [3, 0], [1e6, -1e6], [1e100, 0]]) == pytest.approx(10.5, abs=4)
 
 
-def test_dann_measures_as_its_formula_says():
+def test_dann_distances_follow_the_formula():
     points, labels = nested_spheres(np.random.default_rng(0))
     query = np.full(10, 1.2)
     distances = np.linalg.norm(points - query, axis=1)
@@ -62,9 +62,9 @@ def test_dann_measures_as_its_formula_says():
     own_means = np.array([means[label] for label in labels[rows]])
     between = np.cov(own_means.T, aweights=weights, bias=True)
     within = (near - own_means).T @ ((near - own_means) * weights[:, None])
-    usual = np.trace(within + between) / 10
-    root = fractional_matrix_power(within / usual + 0.01 * np.eye(10), -0.5)
-    metric = root @ (root @ (between / usual) @ root + np.eye(10)) @ root
+    mean_variance = np.trace(within + between) / 10
+    root = fractional_matrix_power(within / mean_variance + 0.01 * np.eye(10), -0.5)
+    metric = root @ (root @ (between / mean_variance) @ root + np.eye(10)) @ root
     expected = np.sqrt(np.einsum("ni,ij,nj->n", points - query, metric, points - query))
     found = neighbors(fit(points, labels, algorithm="dann", params={"scale": "none", "within": "full"}), query[None])
     assert found.ids[0].tolist() == np.argsort(expected)[:5].tolist()

@@ -1,4 +1,4 @@
-"""What a lookup makes of columns in different units."""
+"""How a lookup scales columns that are in different units."""
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def test_mixed_kinds_are_standardised():
 
 
 @pytest.mark.parametrize("params", [{}, {"metric": "manhattan"}, {"column_weights": {"area": 2}}])
-def test_named_numbers_with_uneven_spreads_ask_for_a_scale(local, name, params):
+def test_named_columns_with_uneven_deviations_need_a_scale(local, name, params):
     for table in (NUMBERS, NUMBERS.set_axis(["x1", "area"], axis=1)):
         with pytest.raises(vicinal.InvalidArgument, match=rf"'area' .* '{table.columns[0]}' .*`scale`") as refusal:
             local.train(name, table, None, params=params)
@@ -56,6 +56,6 @@ def test_other_lookups_keep_their_units(local, name, table, params):
     assert local.train(name, table, None, params=params).params["scale"] == "none"
 
 
-def test_added_rows_may_have_any_spreads(local, name):
+def test_added_rows_may_have_uneven_deviations(local, name):
     local.train(name, {"east": [0, 1], "north": [0, 1]}, None)
     assert local.add_rows(name, {"east": [0, 5000], "north": [0, 1]}).rows == 4

@@ -18,7 +18,10 @@ sizes = st.sampled_from([1, 15, 40, 300, 2000])
 
 
 def assert_nearest(model, queries, expected, k, radius_of=np.median):
-    """`expected` has every distance. Near ties may fall either way, so rows are checked by their distances."""
+    """Check a search by k and one by radius against `expected`, the distances from each query to every row.
+
+    Near ties may fall either way, so the rows are checked by their distances.
+    """
     k = min(k, model.record.rows)
     found = neighbors(model, queries, k)
     np.testing.assert_allclose(found.distances, np.sort(expected)[:, :k], rtol=1e-7, atol=1e-9)
@@ -39,19 +42,20 @@ def assert_nearest(model, queries, expected, k, radius_of=np.median):
     ),
 )
 def test_the_minkowski_family_with_column_weights(rng, rows, width, shape, metric):
-    points, queries, weights = (
-        SHAPES[shape](rng, (rows, width)),
-        SHAPES[shape](rng, (7, width)),
-        rng.integers(0, 4, width),
-    )
+    name, given_power = metric
+    points = SHAPES[shape](rng, (rows, width))
+    queries = SHAPES[shape](rng, (7, width))
+    weights = rng.integers(0, 4, width)
     weights[0] = 1
     params = {
-        "metric": metric[0],
+        "metric": name,
         "scale": "none",
-        "column_weights": {f"x{at}": int(w) for at, w in enumerate(weights)},
+        "column_weights": {f"x{column}": int(weight) for column, weight in enumerate(weights)},
     }
-    model = fit(points, None, params=params | ({"p": metric[1]} if metric[1] else {}))
-    power = metric[1] or {"chebyshev": np.inf, "manhattan": 1, "euclidean": 2}[metric[0]]
+    if given_power is not None:
+        params["p"] = given_power
+    model = fit(points, None, params=params)
+    power = given_power or {"chebyshev": np.inf, "manhattan": 1, "euclidean": 2}[name]
     assert_nearest(model, queries, cdist(queries * weights, points * weights, "minkowski", p=power), 6)
 
 
@@ -65,7 +69,7 @@ def test_cosine_and_mahalanobis(rng, rows, width, index):
         assert_nearest(model, queries, cdist(queries, points, metric, **options), 6)
 
 
-def test_cosine_ties_multiples_and_sets_zeros_apart():
+def test_cosine_distance_of_multiples_and_of_a_zero_row():
     model = fit([[3, 6], [0, 0], [1, 2], [-1, -2]], None, params={"metric": "cosine"})
     found = neighbors(model, [[7, 14]], 4)
     assert found.ids.tolist() == [[0, 2, 1, 3]] and found.distances[0] == pytest.approx([0, 0, 1, 2])
@@ -101,6 +105,7 @@ def test_haversine_is_the_default_for_coordinates_and_checks_them(public):
 
 
 def gower(frame, queries, weights):
+    """Return Gower's distance from each query to each row. It is 1 where they have no column in common."""
     terms = []
     for name in frame:
         known, asked = frame[name].to_numpy()[None], queries[name].to_numpy()[:, None]
@@ -116,7 +121,7 @@ def gower(frame, queries, weights):
 @settings(max_examples=100)
 @given(seeds, sizes, st.sampled_from([0, 0.05, 0.5]))
 @example(np.random.default_rng(2775), 15, 0.5)
-def test_gower_with_gaps(rng, rows, gaps):
+def test_gower_with_missing_values(rng, rows, missing_rate):
     frame = pd.DataFrame(
         {
             "age": rng.integers(20, 60, rows + 9) * 1.0,
@@ -124,7 +129,7 @@ def test_gower_with_gaps(rng, rows, gaps):
             "pay": rng.normal(size=rows + 9),
         }
     )
-    frame = frame.mask((rng.random(frame.shape) < gaps) & (frame.index > 0)[:, None])
+    frame = frame.mask((rng.random(frame.shape) < missing_rate) & (frame.index > 0)[:, None])
     weights = rng.integers(1, 4, 3)
     model = fit(
         frame[:rows],
@@ -154,7 +159,7 @@ def test_gower_by_hand(scale):
     st.sampled_from([*SHAPES, "low rank", "outlier"]),
     st.sampled_from([1, 5, 17, 100]),
 )
-def test_the_scan_is_brute_force_to_the_bit(rng, rows, width, shape, k):
+def test_the_scan_equals_brute_force_bit_for_bit(rng, rows, width, shape, k):
     if shape in SHAPES:
         points = SHAPES[shape](rng, (rows + 14, width))
     else:
@@ -162,7 +167,8 @@ def test_the_scan_is_brute_force_to_the_bit(rng, rows, width, shape, k):
             rng.integers(-3, 4, (rows + 14, 4)) @ rng.integers(-9, 9, (4, width))
             + (rng.random((rows + 14, width)) < 0.01) * 1.0
         )
-        points[rng.integers(len(points), size=2 * (shape == "outlier"))] *= 1e60
+        if shape == "outlier":
+            points[rng.integers(len(points), size=2)] *= 1e60
     points, queries = points[:rows], np.vstack([points[rows:], points[:1], points[-1:] + 1e40])
     found = neighbors(fit(points, None, params={"index": "scan"}), queries, min(k, rows))
     for ids, distances, query in zip(found.ids, found.distances, queries, strict=True):
@@ -196,7 +202,7 @@ def test_a_radius_includes_its_edge_and_says_when_the_cap_was_hit():
     assert (found.counts.tolist(), found.ids[:6].tolist(), found.warnings) == ([6, 0, 6], [2, 3, 0, 1, 4, 5], [])
     capped = neighbors(model, {"x": [0, 700]}, radius=499)
     assert (capped.counts.tolist(), capped.truncated.tolist()) == ([1000, 1000], [False, True])
-    assert [(notice.code, notice.row) for notice in capped.warnings] == [("radius_capped", 1)]
+    assert [(warning.code, warning.row) for warning in capped.warnings] == [("radius_capped", 1)]
 
 
 def test_a_radius_needs_units_that_the_user_chose():
@@ -224,6 +230,6 @@ def test_a_radius_needs_units_that_the_user_chose():
         ({"k": list(range(1, 600)), "metric": ["euclidean", "manhattan"]}, "limit is 1,000"),
     ],
 )
-def test_a_contradiction_is_refused(params, words):
+def test_contradictory_parameters_are_refused(params, words):
     with pytest.raises(InputError, match=words):
         fit({"a": [1, 2], "b": [3, 5]}, ["p", "q"], params=params)

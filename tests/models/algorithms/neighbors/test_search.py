@@ -1,4 +1,4 @@
-"""The index and the votes, held to brute force."""
+"""The indexes and the votes, against brute force."""
 
 import numpy as np
 import pytest
@@ -21,10 +21,12 @@ SHAPES = {
 
 
 @st.composite
-def problems(draw, most_rows=5000):
+def problems(draw, max_rows=5000):
+    """Draw a generator, points, queries and parameters. The sizes lie around those of the kd-tree's levels."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    rows = min(most_rows, draw(st.integers(1, 70) | st.sampled_from([255, 256, 257, 600, 4096, 4097, 5000])))
-    width, shape = draw(st.sampled_from([1, 2, 3, 5, 8, 20])), SHAPES[draw(st.sampled_from(list(SHAPES)))]
+    rows = min(max_rows, draw(st.integers(1, 70) | st.sampled_from([255, 256, 257, 600, 4096, 4097, 5000])))
+    width = draw(st.sampled_from([1, 2, 3, 5, 8, 20]))
+    shape = SHAPES[draw(st.sampled_from(list(SHAPES)))]
     points = shape(rng, (rows, width))
     queries = np.vstack([shape(rng, (6, width)), points[:2]])
     k = min(rows, draw(st.sampled_from([1, 2, 3, 4, 5, 10, 15, 16, 17, 32, 33, 200])))
@@ -33,7 +35,7 @@ def problems(draw, most_rows=5000):
 
 @settings(max_examples=400)
 @given(problems())
-def test_neighbors_are_those_of_brute_force_to_the_bit(problem):
+def test_neighbors_equal_brute_force_bit_for_bit(problem):
     _, points, queries, params = problem
     targets = np.arange(len(points)) + 0.5
     found = neighbors(fit(points, targets, params=params), queries)
@@ -51,20 +53,20 @@ def test_votes_follow_the_tie_rules(problem, by_distance, classes):
     rng, points, queries, params = problem
     labels = rng.choice(list("abcde")[:classes], len(points)).tolist()
     model = fit(points, labels, params=params | {"weights": "distance" if by_distance else "uniform"})
-    for query, label, shares in zip(queries, predict(model, queries), probabilities(model, queries), strict=True):
+    for query, label, found in zip(queries, predict(model, queries), probabilities(model, queries), strict=True):
         distance = brute_force.distances(points, query, metric=params["metric"])
-        votes = brute_force.tally(brute_force.voters(distance, params["k"], by_distance), labels)
+        votes = brute_force.count_votes(brute_force.neighbor_weights(distance, params["k"], by_distance), labels)
         expected = [float(votes[each] / sum(votes.values())) for each in model.record.classes]
-        assert shares == pytest.approx(expected, abs=1e-12)
-        assert shares[model.record.classes.index(label)] == shares.max()
+        assert found == pytest.approx(expected, abs=1e-12)
+        assert found[model.record.classes.index(label)] == found.max()
         # Weighted votes that tie as fractions need not tie as floats.
-        if not by_distance or sum(share > max(expected) - 1e-9 for share in expected) == 1:
+        if not by_distance or sum(probability > max(expected) - 1e-9 for probability in expected) == 1:
             assert label == brute_force.winner(distance, labels, params["k"], by_distance)
 
 
 @settings(max_examples=200)
 @given(problems(600), st.booleans())
-def test_means_are_those_of_brute_force(problem, by_distance):
+def test_means_agree_with_brute_force(problem, by_distance):
     rng, points, queries, params = problem
     targets = rng.normal(size=len(points))
     model = fit(points, targets, params=params | {"weights": "distance" if by_distance else "uniform"})
@@ -77,14 +79,15 @@ def test_means_are_those_of_brute_force(problem, by_distance):
 @given(
     problems(), st.sampled_from(["standard", "minmax", "none"]), st.sampled_from(["uniform", "distance"]), st.booleans()
 )
-def test_row_order_and_batch_size_change_no_bit(problem, scale, weights, classify):
+def test_answers_do_not_depend_on_row_order_or_batch_size(problem, scale, weights, classify):
     rng, points, queries, params = problem
     if len(points) > 3:
         points[rng.integers(1, len(points), 3), 0] = np.nan
     targets = rng.choice(["a", "b", "c"], len(points)) if classify else rng.normal(size=len(points))
     params |= {"scale": scale, "weights": weights}
     order = rng.permutation(len(points))
-    model, shuffled = fit(points, targets, params=params), fit(points[order], targets[order], params=params)
+    model = fit(points, targets, params=params)
+    shuffled = fit(points[order], targets[order], params=params)
     assert predict(model, queries).tolist() == [predict(shuffled, query[None])[0] for query in queries]
     assert np.array_equal(neighbors(model, queries).distances, neighbors(shuffled, queries).distances)
     if classify:
@@ -101,7 +104,7 @@ def test_a_threaded_build_and_batch_agree_with_brute_force(shape):
         assert found.ids[index].tolist() == brute_force.nearest(distance, 10).tolist()
 
 
-def test_a_category_with_thousands_of_values_stays_one_column_though_all_tie():
+def test_thousands_of_tied_categories_all_vote_in_little_memory():
     codes = [f"c{code}" for code in range(6000)]
     model = fit({"code": codes}, ["a", "b", "b"] * 2000, features=["code"])
     queries = {"code": ["c3", "new"] * 100}
