@@ -40,7 +40,7 @@ def neighbor_evidence(
             weights = neighbor_weights(nearest.distances[position], rule)
         has_every_voter = weights[-1] == 0 or len(weights) == candidate_count
 
-        count = min(np.count_nonzero(weights), MAX_LISTED_NEIGHBORS)
+        count = min(int(np.count_nonzero(weights)), MAX_LISTED_NEIGHBORS)
         ids = search.rows.ids_of(nearest.keys[position, :count]).tolist()
         distances = nearest.distances[position, :count].tolist()
         targets = nearest.targets[position, :count].tolist()
