@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,13 +27,11 @@ from vicinal_models.core.target import Estimate, Target
 from vicinal_models.core.task import Task
 from vicinal_models.data.batches import Batch
 
-P = TypeVar("P", bound=NeighborParameters)
-
 # Stands in where no probabilities are wanted. With the type of the real thing, one compiled kernel serves both.
 _UNUSED_PROBABILITIES = np.empty((0, 0))
 
 
-class InstanceBased(Algorithm[P], Searchable, EvidenceSource):
+class InstanceBased[P: NeighborParameters](Algorithm[P], Searchable, EvidenceSource):
     """An algorithm that keeps its training rows, and by default answers with the vote or the mean of the nearest.
 
     A subclass's constructor makes the metric, the voting rule and perhaps a reranker, and then calls `_index_rows`.

@@ -52,7 +52,7 @@ class IndexedRows:
         self._index = index
 
     @classmethod
-    def build(cls, batch: Batch, space: MetricSpace, index: IndexName, task: Task) -> "IndexedRows":
+    def build(cls, batch: Batch, space: MetricSpace, index: IndexName, task: Task) -> IndexedRows:
         """Index a batch of rows as one group."""
         group = IndexedGroup(batch, space, index, task.has_classes)
         return cls([group], space, index, _count_classes(batch.targets, task))
@@ -96,11 +96,11 @@ class IndexedRows:
         positions = np.concatenate([selection.positions for selection in selections])
         return by_group.take(np.argsort(positions))
 
-    def only(self, group: IndexedGroup) -> "IndexedRows":
+    def only(self, group: IndexedGroup) -> IndexedRows:
         """Return one of the groups on its own, for searching."""
         return IndexedRows([group], self.space, self._index, self.class_counts)
 
-    def with_batch(self, batch: Batch, old_class_indices: Array, task: Task) -> "IndexedRows":
+    def with_batch(self, batch: Batch, old_class_indices: Array, task: Task) -> IndexedRows:
         """Return the rows after a batch's removals and additions. `old_class_indices` renumbers the old classes."""
         class_counts = np.zeros(task.class_count, np.int64)
         class_counts[old_class_indices] = self.class_counts

@@ -26,13 +26,13 @@ class NearestRows(NamedTuple):
     counts: Array
 
     @classmethod
-    def allocate(cls, query_count: int, k: int, key_dtype: type, target_dtype: np.dtype) -> "NearestRows":
+    def allocate(cls, query_count: int, k: int, key_dtype: type, target_dtype: np.dtype) -> NearestRows:
         """Make space for k rows for each query, with none filled."""
         shape = (query_count, k)
         counts = np.zeros(query_count, np.int32)
         return cls(np.empty(shape, key_dtype), np.empty(shape), np.empty(shape, target_dtype), counts)
 
-    def first(self, k: int) -> "NearestRows":
+    def first(self, k: int) -> NearestRows:
         """Return only each query's k nearest."""
         return NearestRows(
             np.ascontiguousarray(self.keys[:, :k]),

@@ -26,7 +26,7 @@ class RowKeys(NamedTuple):
     first: int
 
     @classmethod
-    def counting_from(cls, first: int) -> "RowKeys":
+    def counting_from(cls, first: int) -> RowKeys:
         return cls(False, _UNUSED_KEYS, first)
 
 
