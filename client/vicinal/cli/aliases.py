@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.help import CommandWithSections
 from vicinal.cli.options import JsonOption, NameArgument, RefArgument
 from vicinal.cli.output import print_json, print_result, print_table
@@ -28,7 +28,7 @@ app = typer.Typer(
 @app.command("set", cls=CommandWithSections)
 @with_client
 def set_alias(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -48,7 +48,7 @@ def set_alias(
 @app.command(cls=CommandWithSections)
 @with_client
 def rollback(
-    client: vicinal.Client,
+    client: Client,
     name: NameArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -61,7 +61,7 @@ def rollback(
 @app.command(cls=CommandWithSections)
 @with_client
 def remove(
-    client: vicinal.Client,
+    client: Client,
     name: NameArgument,
     alias: AliasArgument,
     expected: ExpectedVersionOption = None,
@@ -73,7 +73,7 @@ def remove(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def history(client: vicinal.Client, name: NameArgument, as_json: JsonOption = False) -> None:
+def history(client: Client, name: NameArgument, as_json: JsonOption = False) -> None:
     """List the moves of a model's aliases."""
     moves = client.history(name)
     if as_json:

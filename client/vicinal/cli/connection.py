@@ -10,6 +10,9 @@ import vicinal
 from vicinal.cli.options import with_options_of
 from vicinal.support.settings import DEFAULT_ADDRESS
 
+# Commands' annotations are read at start-up. This alias is lazy, so `--help` does not import gRPC and Arrow for them.
+type Client = vicinal.Client
+
 connection_option = partial(Option, rich_help_panel="Connection")
 
 
@@ -44,7 +47,7 @@ def _connect(
     plain_token: Annotated[
         bool, connection_option("--plain-token", help="Allow the API key to go to another host without TLS.")
     ] = False,
-) -> vicinal.Client:
+) -> Client:
     if server and local:
         raise vicinal.InvalidArgument("Both --server and --local are set (perhaps as VICINAL_* variables). Use one.")
     if local:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.options import (
     CostsOption,
     JsonOption,
@@ -36,7 +36,7 @@ _MAX_CONFUSION_CLASSES = 12
 @with_client
 @with_file
 def evaluate(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     target: TargetOption = None,
@@ -60,7 +60,7 @@ def evaluate(
 @with_client
 @with_file
 def compare(
-    client: vicinal.Client,
+    client: Client,
     first: Annotated[str, Argument(help="One version, such as churn:3.")],
     second: Annotated[str, Argument(help="The version to compare it with, such as churn@production.")],
     file: vicinal.File,
@@ -92,7 +92,7 @@ def compare(
 @with_client
 @with_optional_file
 def report(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File | None,
     target: TargetOption = None,

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.help import CommandWithSections
 from vicinal.cli.options import JsonOption
 from vicinal.cli.output import print_json, print_model, print_result, print_table
@@ -22,7 +22,7 @@ app = typer.Typer(rich_markup_mode=None)
 @app.callback(invoke_without_command=True)
 @with_client
 def list_jobs(
-    client: vicinal.Client,
+    client: Client,
     context: typer.Context,
     name: Annotated[str | None, _filter_option(metavar="MODEL", help="List only the jobs of this model.")] = None,
     state: Annotated[
@@ -49,14 +49,14 @@ def list_jobs(
 
 @app.command(cls=CommandWithSections)
 @with_client
-def watch(client: vicinal.Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
+def watch(client: Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Wait for a job, and describe its model."""
     print_model(client.get_job(id).wait(), as_json)
 
 
 @app.command(cls=CommandWithSections)
 @with_client
-def cancel(client: vicinal.Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
+def cancel(client: Client, id: JobIdArgument, as_json: JsonOption = False) -> None:
     """Stop a job."""
     job = client.get_job(id).cancel()
     print_result(job, f"Job {job.id}: {job.state}", as_json)

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import connection_option, with_client
+from vicinal.cli.connection import Client, connection_option, with_client
 from vicinal.cli.help import CommandWithSections
 from vicinal.cli.options import JsonOption
 from vicinal.cli.output import print_json, print_result, print_table
@@ -27,7 +27,7 @@ app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True, 
 @app.command(cls=CommandWithSections)
 @with_client
 def create(
-    client: vicinal.Client,
+    client: Client,
     label: Annotated[str, Argument(help="Who will hold the key.")],
     can: Annotated[
         list[str],
@@ -48,7 +48,7 @@ def create(
 
 @app.command("list", cls=CommandWithSections)
 @with_client
-def list_keys(client: vicinal.Client, as_json: JsonOption = False, db: DbOption = None) -> None:
+def list_keys(client: Client, as_json: JsonOption = False, db: DbOption = None) -> None:
     """List the keys."""
     with _choose_client(client, db) as key_client:
         _print_keys(key_client.list_keys(), as_json)
@@ -57,7 +57,7 @@ def list_keys(client: vicinal.Client, as_json: JsonOption = False, db: DbOption 
 @app.command(cls=CommandWithSections)
 @with_client
 def revoke(
-    client: vicinal.Client,
+    client: Client,
     id: Annotated[str, Argument(help="The key's id.")],
     as_json: JsonOption = False,
     db: DbOption = None,
@@ -67,7 +67,7 @@ def revoke(
         _print_keys([key_client.revoke_key(id)], as_json)
 
 
-def _choose_client(client: vicinal.Client, db: str | None) -> vicinal.Client:
+def _choose_client(client: Client, db: str | None) -> vicinal.Client:
     """Return a client on the database itself if --db is given, and otherwise the usual one."""
     return vicinal.Client._on_database(db) if db else client
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import vicinal
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.options import (
     CostsOption,
     JsonOption,
@@ -28,7 +28,7 @@ _search_option = partial(Option, rich_help_panel="Search")
 @with_client
 @with_file
 def predict(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     probabilities: Annotated[bool, _column_option("--probabilities", help="Add each class's probability.")] = False,
@@ -83,7 +83,7 @@ def predict(
 @with_client
 @with_file
 def neighbors(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     k: Annotated[
@@ -120,7 +120,7 @@ def neighbors(
 @with_client
 @with_file
 def explain(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     top: Annotated[

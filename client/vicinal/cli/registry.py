@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import vicinal
 from vicinal._text import format_value
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.options import JsonOption, NameArgument, RefArgument, output_option
 from vicinal.cli.output import print_json, print_model, print_result, print_table
 from vicinal.cli.parsing import parse_pairs
@@ -20,7 +20,7 @@ _retention_option = partial(Option, rich_help_panel="What to keep")
 
 @with_client
 def models(
-    client: vicinal.Client,
+    client: Client,
     name: Annotated[str | None, Argument(help="List only the versions of this model.")] = None,
     algorithm: Annotated[
         str | None, _filter_option(metavar="NAME", help="List only the versions that use this algorithm.")
@@ -49,14 +49,14 @@ def models(
 
 
 @with_client
-def show(client: vicinal.Client, ref: RefArgument, as_json: JsonOption = False) -> None:
+def show(client: Client, ref: RefArgument, as_json: JsonOption = False) -> None:
     """Describe one version."""
     print_model(client.get_model(ref), as_json)
 
 
 @with_client
 def rules(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     graphviz: Annotated[
         bool, output_option("--graphviz", help="Print Graphviz text instead, for `dot -Tsvg`.")
@@ -80,7 +80,7 @@ def rules(
 
 @with_client
 def tag(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     tags: Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="The tags to set.")] = None,
     remove: Annotated[
@@ -96,7 +96,7 @@ def tag(
 
 @with_client
 def delete(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     all_versions: Annotated[bool, _deletion_option("--all", help="Delete every version of the model.")] = False,
     force: Annotated[
@@ -110,7 +110,7 @@ def delete(
 
 @with_client
 def retention(
-    client: vicinal.Client,
+    client: Client,
     name: NameArgument,
     keep_last: Annotated[
         int | None,
@@ -135,7 +135,7 @@ def retention(
 
 @with_client
 def export(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: Annotated[Path, Argument(help="The model file to write.")],
     as_json: JsonOption = False,
@@ -148,7 +148,7 @@ def export(
 
 @with_client
 def import_(
-    client: vicinal.Client,
+    client: Client,
     file: Annotated[Path, Argument(help="A model file that `vicinal export` wrote.")],
     name: Annotated[
         str | None,

@@ -8,7 +8,7 @@ from typer import Option
 
 import vicinal
 from vicinal._server import server_module
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.support.settings import DEFAULT_CACHE_FRACTION, DEFAULT_JOB_MEMORY_FRACTION, Settings
 
 _MAX_PORT = 65535
@@ -130,7 +130,7 @@ def serve(
 
 
 @with_client
-def health(client: vicinal.Client) -> None:
+def health(client: Client) -> None:
     """Check that the server is ready, and fail if it is not."""
     if not client.is_ready():
         raise vicinal.Unavailable("The server is not ready, or cannot be reached.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import vicinal
-from vicinal.cli.connection import with_client
+from vicinal.cli.connection import Client, with_client
 from vicinal.cli.options import (
     CostsOption,
     JsonOption,
@@ -60,7 +60,7 @@ TagsOption = Annotated[
 @with_client
 @with_file
 def train(
-    client: vicinal.Client,
+    client: Client,
     name: NameArgument,
     file: vicinal.File,
     target: Annotated[
@@ -187,7 +187,7 @@ def train(
 @with_client
 @with_file
 def retrain(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     algorithm: Annotated[
@@ -228,7 +228,7 @@ def retrain(
 @with_client
 @with_file
 def add_rows(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     file: vicinal.File,
     target: Annotated[
@@ -246,7 +246,7 @@ def add_rows(
 
 @with_client
 def remove_rows(
-    client: vicinal.Client,
+    client: Client,
     ref: RefArgument,
     ids: Annotated[list[str], Argument(help="The ids of the rows to remove.")],
     as_json: JsonOption = False,
@@ -256,7 +256,7 @@ def remove_rows(
 
 
 @with_client
-def algorithms(client: vicinal.Client, as_json: JsonOption = False) -> None:
+def algorithms(client: Client, as_json: JsonOption = False) -> None:
     """List the algorithms and their parameters."""
     catalogue = client.list_algorithms()
     if as_json:
