@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -74,10 +76,13 @@ def test_the_variables_of_a_kubernetes_service_are_not_taken_for_options(tmp_pat
     assert "TLS needs both" in subprocess.run(command, env=os.environ | links, capture_output=True, text=True).stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it relies on the loader's search path")
+@pytest.mark.skipif(sys.platform != "linux", reason="it relies on the name of Linux's OpenMP library")
 def test_boosting_without_openmp_says_what_to_install(tmp_path):
-    (tmp_path / "libgomp.so.1").touch()
-    env = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    """Some builds of Python bring their own OpenMP, so a copy of LightGBM is made to ask for one that is not there."""
+    lightgbm = shutil.copytree(Path(find_spec("lightgbm").origin).parent, tmp_path / "lightgbm")
+    library = lightgbm / "lib/lib_lightgbm.so"
+    library.write_bytes(library.read_bytes().replace(b"libgomp.so.1", b"libgone.so.1"))
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     with Server(f"sqlite:///{tmp_path}/v.db", env=env) as server, server.client() as client:
         with pytest.raises(vicinal.InvalidArgument, match="apt-get install libgomp1"):
             client.train("m", LINE, "y", algorithm="boosting")
