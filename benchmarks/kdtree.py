@@ -22,6 +22,7 @@ from vicinal_models.data.batches import Batch
 from vicinal_models.data.encoding import Encoder
 from vicinal_models.features.steps import FeaturePipeline
 from vicinal_models.serving.model import Model
+from vicinal_models.serving.searching import find_neighbors
 from vicinal_models.serving.warming import warm_up
 
 K = 10
@@ -88,7 +89,7 @@ def compare(points, queries, client):
     # All the peers run a tenth of the queries, and the three fastest go on.
     trial, _ = take_turns({name: partial(query, queries[::10].copy()) for name, query in trees.items()}, rounds=1)
     contenders = {name: partial(trees[name], queries) for name in sorted(trial, key=trial.get)[:3]}
-    contenders["vicinal"] = lambda: model.neighbors(RawTable(None, queries), K).distances
+    contenders["vicinal"] = lambda: find_neighbors(model, RawTable(None, queries), K).distances
     contenders["sdk"] = lambda: client.neighbors("bench", queries).distances
     seconds, distances = take_turns(contenders)
     for name, found in distances.items():

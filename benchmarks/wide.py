@@ -14,6 +14,7 @@ from tests.support.models import fit
 from tests.support.servers import Server
 from vicinal_models.compute.parallel import THREADS
 from vicinal_models.core.table import RawTable
+from vicinal_models.serving.searching import find_neighbors
 
 
 def data_sets():
@@ -65,10 +66,12 @@ def main():
             model = fit(points, None)
             client.train("wide", points, None)
             contenders = peers(points, queries) | {
-                "vicinal": lambda model=model, queries=queries: model.neighbors(RawTable(None, queries), 5).distances,
+                "vicinal": lambda model=model, queries=queries: (
+                    find_neighbors(model, RawTable(None, queries), 5).distances
+                ),
                 "sdk": partial(lambda queries: client.neighbors("wide", queries).distances, queries),
                 "one": lambda model=model, queries=queries: [
-                    model.neighbors(RawTable(None, each[None]), 5) for each in queries[:50]
+                    find_neighbors(model, RawTable(None, each[None]), 5) for each in queries[:50]
                 ],
             }
             take_turns({name: contenders[name] for name in ("vicinal", "sdk")}, 1)
