@@ -80,6 +80,7 @@ def test_a_seed_repeats(algorithm, task):
     assert (first.state, segments, first.record.metrics) == (second.state, again, second.record.metrics)
 
 
+@pytest.mark.slow
 def test_every_model_answers_the_same_after_a_restart_with_another_thread_count(db, monkeypatch):
     queries = sample("regression", 5000, seed=1)[0]
 
@@ -272,7 +273,8 @@ def explained_score(model, explanation, table):
     if explanation.unit == "target":
         return found
     if explanation.unit == "membership":
-        return (found == explanation.labels).astype(float)
+        clusters = np.array(model.record.classes)[explanation.labels]
+        return (found == clusters).astype(float)
     if explanation.unit == "probability":
         return found[rows, explanation.labels]
     if explanation.unit == "log odds":
