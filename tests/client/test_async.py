@@ -62,6 +62,7 @@ def test_a_stream_answers_in_order_until_the_first_error(client, name):
             next(stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["import", "add_rows"])
 def test_a_call_whose_job_is_cancelled_is_not_retried(tmp_path, name, call):
     """The server runs no jobs, so the call waits until its job is cancelled. A retrying client would never end."""

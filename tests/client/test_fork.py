@@ -43,6 +43,7 @@ def run(script, folder):
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calls_first", [False, True])
 def test_a_child_sees_the_parents_alias_moves_and_deletions(tmp_path, calls_first):
     script = f"""
@@ -68,6 +69,7 @@ def test_a_child_sees_the_parents_alias_moves_and_deletions(tmp_path, calls_firs
     run(script, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_child_shares_loaded_models_and_can_train_and_exit_without_harming_the_parent(tmp_path):
     script = """
     client.train("birds", PENGUINS, "species")
@@ -87,6 +89,7 @@ def test_a_child_shares_loaded_models_and_can_train_and_exit_without_harming_the
     run(script, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_child_can_write_though_the_parent_was_reading(tmp_path):
     script = """
     stop = threading.Event()
@@ -109,6 +112,7 @@ def test_a_child_can_write_though_the_parent_was_reading(tmp_path):
     run(script, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_child_does_not_keep_its_dead_parents_workers_alive(tmp_path):
     script = """
     if os.fork() == 0:

@@ -105,6 +105,7 @@ def test_a_table_with_no_rows_gets_no_answers(client, name):
         assert client.neighbors(name, nothing).ids.shape == (0, 5)
 
 
+@pytest.mark.slow
 def test_a_large_table_streams_in_and_is_answered_in_parts(client, name):
     points = np.random.default_rng(0).normal(size=(100_000, 20)) * 0.5 ** np.arange(20)
     labels = points[:, 0] > 0
@@ -123,6 +124,7 @@ def test_rows_of_very_uneven_size_still_fit_in_messages(remote, name):
     assert remote.train(name, table, "y", features=["x"]).rows == len(notes)
 
 
+@pytest.mark.slow
 def test_one_version_answers_all_the_parts(remote, name):
     remote.train(name, constant("v1"), "y")
     with ThreadPoolExecutor() as pool:
@@ -237,6 +239,7 @@ def run_script(folder, text):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_local_works_from_a_script_with_no_main_guard_that_never_closes(tmp_path):
     script = (
         "import os, vicinal\nprint('once')\nbefore = dict(os.environ)\nclient = vicinal.Client.local('a folder?#%20')\n"

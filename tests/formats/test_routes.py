@@ -131,6 +131,7 @@ def make_routes(typed, text, separator, folder):
     return [(typed, form) for form in typed_forms] + [(text, form) for form in text_forms]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2 * len(LOCALES)))
 def test_every_route_gives_one_model_and_the_same_answers(local, name, tmp_path, seed):
     rng = np.random.default_rng(seed)

@@ -27,6 +27,7 @@ def test_links_lead_somewhere(page):
             assert anchor in anchors(target), f"{path}#{anchor}"
 
 
+@pytest.mark.slow
 @every_page
 def test_examples_print_what_the_page_shows(page, tmp_path, request):
     run_examples(page.read_text(), tmp_path, request)

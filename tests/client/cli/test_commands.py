@@ -58,6 +58,7 @@ def test_csv_output_escapes_spreadsheet_formulas(cli, name, tmp_path):
     assert printed == ["'=1+1", "'@SUM(A1)", "'-2+3", *labels[3:]]
 
 
+@pytest.mark.slow
 def test_the_registry_commands_move_tag_export_and_delete_versions(cli, name, tmp_path):
     for _ in range(2):
         cli("train", name, PENGUINS, "--target=species", "--alias=live", "--tag=team=birds", "--validation=none")
@@ -74,6 +75,7 @@ def test_the_registry_commands_move_tag_export_and_delete_versions(cli, name, tm
     assert json.loads(cli("delete", name, "--all", "--json")) == {"deleted": [2]}
 
 
+@pytest.mark.slow
 def test_a_lookup_takes_new_rows_and_loses_removed_ones(cli, name, tmp_path):
     (tmp_path / "a.csv").write_text("code,city,lat,lon\n001,Paris,48.85,2.35\n002,Rome,41.9,12.5\n")
     (tmp_path / "b.csv").write_text("code,city,lat,lon\n3,=Lyon,45.76,4.84\n")
@@ -94,6 +96,7 @@ def test_param_takes_candidate_values_and_column_weights(cli, name):
     assert "year" not in model["schema"]
 
 
+@pytest.mark.slow
 def test_a_detached_job_can_be_watched_listed_and_cancelled(cli, remote, server, name):
     job = cli("train", name, PENGUINS, "--target=species", "--detach").strip()
     assert f"{name}:1" in cli("jobs", "--server", server.address, "watch", job, VICINAL_SERVER="")
@@ -124,6 +127,7 @@ def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
     assert f"Training {name}".encode() in shown
 
 
+@pytest.mark.slow
 def test_priors_and_costs_change_the_decision(cli, name, tmp_path):
     (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"0,{label}\n" for label in ["<=50K"] * 9 + [">50K"]))
     train = ["train", name, tmp_path / "rows.csv", "--target", "y", "--algorithm", "naive_bayes"]
@@ -140,6 +144,7 @@ def test_priors_and_costs_change_the_decision(cli, name, tmp_path):
     assert "TRUE:DECIDED=COST" in cli("predict", name, tmp_path / "rows.csv", "--cost", "5", fails=True)
 
 
+@pytest.mark.slow
 def test_rules_prints_a_tree_and_refuses_other_models(cli, name):
     cli("train", name, PENGUINS, "--target", "species", "--algorithm", "cart", "--param", "max_depth=1")
     assert cli("rules", name).splitlines()[1].startswith("if flipper_length_mm > 206.5 then species = 'Gentoo'")
@@ -148,6 +153,7 @@ def test_rules_prints_a_tree_and_refuses_other_models(cli, name):
     assert "Only a single tree" in cli("rules", name, fails=True)
 
 
+@pytest.mark.slow
 def test_from_standard_input_to_a_report(server, name, tmp_path):
     def run(*arguments, given=None):
         command = [sys.executable, "-m", "vicinal", *map(str, arguments), "--server", server.address]
@@ -169,6 +175,7 @@ def test_from_standard_input_to_a_report(server, name, tmp_path):
     assert "172 rows of the given file" in (tmp_path / f"{name}-2.html").read_text()
 
 
+@pytest.mark.slow
 def test_show_prints_the_formats_and_what_became_of_the_rows(cli, name, tmp_path):
     path = tmp_path / "f.csv"
     path.write_text("price;day;x;y\n1.200,50 €;13.04.2026;1;a\n7,25 €;01.02.2026;-999;b\n;;;\n")

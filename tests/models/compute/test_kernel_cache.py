@@ -45,12 +45,14 @@ def install(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_an_upgrade_compiles_again_and_a_new_environment_does_not(install, tmp_path):
     assert [install("first"), install("first"), install("second")] == [(2, 0), (2, 1), (2, 1)]
     assert [install("first", factor=3), install("first", offset=5), install("first")] == [(3, 0), (7, 0), (2, 1)]
     assert not list(tmp_path.glob("first/**/*.nb?"))
 
 
+@pytest.mark.slow
 def test_another_processor_compiles_again_and_a_damaged_file_is_replaced(install, tmp_path):
     assert [install("first"), install("first", NUMBA_CPU_NAME="generic")] == [(2, 0), (2, 0)]
     for path in tmp_path.rglob("*.kernel"):

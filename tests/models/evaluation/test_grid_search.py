@@ -111,6 +111,7 @@ def test_forward_selection_finds_the_useful_columns():
     assert model.record.metrics["accuracy"] > fit(points, labels, validation="auto").record.metrics["accuracy"] + 0.05
 
 
+@pytest.mark.slow
 def test_reported_metrics_are_free_of_selection_bias():
     chosen_on, reported = [], []
     for seed in range(4):

@@ -36,6 +36,7 @@ def one_hot(frame):
     ).to_numpy(float)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", SPARSE + ENCODED + COUNTED)
 def test_an_informative_column_is_learned_in_little_memory(algorithm):
     small, effects = shops(900, 300)
@@ -152,6 +153,7 @@ def test_the_shop_may_be_the_only_column(algorithm):
     assert len(predict(model, {"shop": ["unseen", None]})) == 2
 
 
+@pytest.mark.slow
 def test_a_recurrent_network_learns_from_a_shop_beside_its_sequence():
     pytest.importorskip("jax")
     frame, effects = shops(1800, 300)

@@ -83,6 +83,7 @@ def test_the_docs_have_each_call_in_its_permissions_row():
         assert method in line or method == "ServerReflectionInfo"
 
 
+@pytest.mark.slow
 def test_every_way_to_move_an_alias_needs_promote(secured, admin, name):
     admin.train(name, LINE, "y", alias="live")
     with client_with(secured, admin, "train") as trainer:
@@ -99,6 +100,7 @@ def test_every_way_to_move_an_alias_needs_promote(secured, admin, name):
     assert [(move.version, move.actor.split()[0]) for move in admin.history(name)] == [(1, "admin")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["kmeans_prototypes", "cart", "naive_bayes", "gaussian_mixture"])
 def test_details_that_hold_rows_need_the_rows_permission(secured, admin, name, algorithm):
     data = {"x": [424242.0, 424242.0, 424244.0, 424244.0], "y": list("aabb")}
@@ -144,6 +146,7 @@ def test_a_scoped_key_learns_nothing_of_other_models(secured, admin, name, tmp_p
     assert sum(len(page.models) for page in pages) == 2 and "secret" not in str(pages) and "mind" not in str(pages)
 
 
+@pytest.mark.slow
 def test_a_revoked_key_is_refused_by_every_replica_and_its_streams_end(db):
     with Server(db) as one, Server(db) as other, one.client() as anyone:
         anyone.train("m", LINE, "y")
@@ -165,6 +168,7 @@ def test_a_revoked_key_is_refused_by_every_replica_and_its_streams_end(db):
             anyone.get_model("m")
 
 
+@pytest.mark.slow
 def test_keys_are_stored_hashed_and_can_be_made_directly_in_the_database(tmp_path):
     def keys(*arguments):
         command = [sys.executable, "-m", "vicinal", "keys", *arguments, f"--db=sqlite:///{tmp_path}/v.db"]

@@ -52,6 +52,7 @@ def test_the_spec_has_every_setting_and_retrain_repeats_them(client, name):
     assert client.train(name, birds, **first.spec).spec == first.spec
 
 
+@pytest.mark.slow
 def test_arguments_to_retrain_override_the_stored_settings(local, name, tmp_path):
     local.train(name, loans(100, 0), "y", params={"k": 3, "metric": "manhattan"}, costs=COSTS)
     changed = local.retrain(f"{name}:1", loans(90, 1), params={"k": 7}, alias="live")
@@ -77,6 +78,7 @@ def test_a_files_options_are_settings_too(local, name, file):
     assert local.retrain(name, vicinal.File(file(text), date_order="mdy")).spec["date_order"] == "mdy"
 
 
+@pytest.mark.slow
 def test_every_version_of_format_1_can_be_retrained(tmp_path):
     shutil.copy(golden.HERE / "format_1" / "vicinal.db", tmp_path)
     with vicinal.Client.local(tmp_path) as client:

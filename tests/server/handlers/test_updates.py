@@ -105,6 +105,7 @@ def test_an_update_builds_on_the_version_that_its_reference_means(client, name):
     assert client.rollback(name, "live").version == 1
 
 
+@pytest.mark.slow
 def test_concurrent_updates_on_two_replicas_lose_nothing(db):
     with Server(db) as first, Server(db) as second, vicinal.Client([first.address, second.address]) as client:
         client.train("m", {"x": [-1]}, None, alias="live")
@@ -126,6 +127,7 @@ def test_a_large_update_goes_through_a_job(client, name):
     assert len(list(client.list_jobs(name))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "params", "ids", "levels"),
     [
@@ -196,6 +198,7 @@ def test_after_any_updates_the_answers_are_those_of_the_rows_that_are_left(tmp_p
         check(restarted, "m")
 
 
+@pytest.mark.slow
 def test_a_stream_of_updates_stores_little_more_than_its_rows(tmp_path):
     db = f"sqlite:///{tmp_path}/vicinal.db"
     rng = np.random.default_rng(0)
@@ -224,6 +227,7 @@ def test_a_removed_rows_target_is_not_kept_among_the_held_out_ones(local, name, 
     assert "rows were removed" in local.report(name)
 
 
+@pytest.mark.slow
 def test_a_removed_row_leaves_the_database_with_the_last_version_that_answers_with_it(db, tmp_path):
     marks = {"old": np.float64(1234.56789).tobytes(), "added": b"Xyzzy-added", "id": b"Xyzzy-id"}
 

@@ -33,6 +33,7 @@ def test_a_job_outlives_its_client_and_is_listed(server, remote, name):
         remote.get_job("none")
 
 
+@pytest.mark.slow
 def test_cancelling_stops_a_job_on_another_replica_and_leaves_nothing(db):
     with Server(db, job_workers=1) as worker_host, Server(db, job_workers=0) as front, front.client() as client:
         running = wait_until_under_way(client.start_training("m", **slow(20)))
@@ -47,6 +48,7 @@ def test_cancelling_stops_a_job_on_another_replica_and_leaves_nothing(db):
         assert client.train("m", LINE, "y").version == 1
 
 
+@pytest.mark.slow
 def test_a_workers_death_fails_only_its_job(db):
     with Server(db) as server, server.client() as client:
         doomed = wait_until_under_way(client.start_training("doomed", **slow(20)))
@@ -59,6 +61,7 @@ def test_a_workers_death_fails_only_its_job(db):
         assert [model.ref for model in client.list_models()] == ["spared:1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "error", "option"),
     [
@@ -74,6 +77,7 @@ def test_a_job_past_a_limit_is_stopped(tmp_path, limit, error, option):
         assert not server.children()
 
 
+@pytest.mark.slow
 def test_another_replica_runs_a_dead_servers_job_once_and_no_worker_lives_on(db):
     with Server(db, lease_seconds=1) as first, first.client() as client:
         job = wait_until_under_way(client.start_training("m", **slow(3)))
@@ -86,6 +90,7 @@ def test_another_replica_runs_a_dead_servers_job_once_and_no_worker_lives_on(db)
         assert [model.ref for model in both.list_models()] == ["m:1"]
 
 
+@pytest.mark.slow
 def test_a_frozen_server_that_wakes_cannot_register_the_job_again(db):
     with Server(db, lease_seconds=1) as first, Server(db, job_workers=0) as front, front.client() as client:
         job = wait_until_under_way(client.start_training("m", **slow(3)))
@@ -98,6 +103,7 @@ def test_a_frozen_server_that_wakes_cannot_register_the_job_again(db):
         assert [model.ref for model in client.list_models()] == ["m:1"]
 
 
+@pytest.mark.slow
 def test_a_job_gets_three_attempts_and_a_graceful_shutdown_uses_none(db):
     with Server(db, lease_seconds=1, drain_seconds=0) as server, server.client() as client:
         job = wait_until_under_way(client.start_training("m", **slow(20)))

@@ -15,6 +15,7 @@ from vicinal.v1 import model_service_pb2 as api
 from vicinal.v1.model_service_pb2_grpc import ModelServiceStub
 
 
+@pytest.mark.slow
 def test_metrics_count_calls_rows_decisions_and_missing_values(tmp_path):
     port = free_port()
     # This label needs escaping in Prometheus's text format.
@@ -48,6 +49,7 @@ def test_metrics_count_calls_rows_decisions_and_missing_values(tmp_path):
     assert not any("absent" in key for key in samples)
 
 
+@pytest.mark.slow
 def test_a_deletion_on_any_replica_drops_the_models_series(db):
     port = free_port()
 
@@ -67,6 +69,7 @@ def test_a_deletion_on_any_replica_drops_the_models_series(db):
         assert labels() & {"gone", "second", "kept", "third"} == {"kept", "third"}
 
 
+@pytest.mark.slow
 def test_a_stream_of_updates_does_not_multiply_the_series(tmp_path):
     port = free_port()
     with Server(f"sqlite:///{tmp_path}/v.db", metrics_port=port) as server, server.client() as client:

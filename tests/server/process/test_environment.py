@@ -76,6 +76,7 @@ def test_the_variables_of_a_kubernetes_service_are_not_taken_for_options(tmp_pat
     assert "TLS needs both" in subprocess.run(command, env=os.environ | links, capture_output=True, text=True).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it relies on the name of Linux's OpenMP library")
 def test_boosting_without_openmp_says_what_to_install(tmp_path):
     """Some builds of Python bring their own OpenMP, so a copy of LightGBM is made to ask for one that is not there."""

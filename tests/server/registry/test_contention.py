@@ -47,6 +47,7 @@ def add_many(database, before_computing=lambda: None, before_writing=lambda: Non
     return update.apply(write)
 
 
+@pytest.mark.slow
 def test_an_overtaken_update_retries_outside_the_lock_and_ahead_of_later_updates(db, registry):
     client, database = registry
     competitors = []
@@ -72,6 +73,7 @@ def test_an_overtaken_update_retries_outside_the_lock_and_ahead_of_later_updates
     assert client.neighbors("m", {"x": [7.0]}, k=1).ids[0, 0] == 9
 
 
+@pytest.mark.slow
 def test_a_stream_of_small_updates_does_not_starve_a_large_one(registry):
     client, database = registry
     attempts = []
@@ -99,6 +101,7 @@ def test_a_stream_of_small_updates_does_not_starve_a_large_one(registry):
     assert client.get_model("m").rows == 1 + MANY + len(small_updates)
 
 
+@pytest.mark.slow
 def test_a_dead_replicas_ticket_blocks_only_its_name_and_only_until_its_lease_expires(db, registry):
     client, _ = registry
     sql(db, "INSERT INTO vicinal_turns (name, lease_until) VALUES ('m', 1e12)")
@@ -111,6 +114,7 @@ def test_a_dead_replicas_ticket_blocks_only_its_name_and_only_until_its_lease_ex
         assert waiting.result().version == 2
 
 
+@pytest.mark.slow
 def test_segments_that_were_swept_are_staged_again_outside_the_lock(registry):
     client, database = registry
     writes = []
@@ -123,6 +127,7 @@ def test_segments_that_were_swept_are_staged_again_outside_the_lock(registry):
     assert client.neighbors("m", {"x": [7.0]}, k=1).ids[0, 0] == 8
 
 
+@pytest.mark.slow
 def test_erasure_reaches_every_version_over_many_transactions(db, registry, monkeypatch):
     client, database = registry
     client.add_rows("m", {"x": [1234.56789, 5.0]})

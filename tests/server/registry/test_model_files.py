@@ -25,6 +25,7 @@ def test_a_model_moves_between_registries(client, local, name, tmp_path):
     assert client.import_model(tmp_path / "model").name == name
 
 
+@pytest.mark.slow
 def test_a_model_of_many_segments_survives_export_and_import(remote, name, tmp_path):
     points = np.random.default_rng(0).normal(size=(700_000, 4))
     remote.export_model(remote.train(name, points, points[:, 0], validation=None), tmp_path / "model")

@@ -71,6 +71,7 @@ def test_an_update_of_a_version_of_format_1_keeps_its_rules_for_reading_text(loc
     assert model.rows_read == 1
 
 
+@pytest.mark.slow
 def test_versions_share_segments_and_deleted_data_leaves_the_database(db):
     with Server(db) as server, server.client() as client:
         for k in (1, 2):

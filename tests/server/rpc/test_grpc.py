@@ -140,6 +140,7 @@ def test_limits_are_checked_before_memory_is_allocated(channel, model):
     assert "The reply would have" in refusal(channel, "Neighbors", ref=model, k=6, table=many)
 
 
+@pytest.mark.slow
 def test_mangled_requests_get_an_answer_or_a_refusal(channel, model):
     table = pa.table({"x": ["1", "22", None], "c": pa.array(["a", "b", "a"]).dictionary_encode(), "l": [[1], [], [2]]})
     good = api.PredictRequest(ref=model, table={"arrow": ipc(table)}).SerializeToString()

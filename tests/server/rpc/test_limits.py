@@ -23,6 +23,7 @@ def limited(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_the_sdk_retries_through_an_overload_that_refuses_other_clients(limited):
     points = np.random.default_rng(0).random((5000, 16))
 

@@ -141,6 +141,7 @@ def test_cancelling_an_async_call_stops_its_work(busy, call):
     asyncio.run(use())
 
 
+@pytest.mark.slow
 def test_sigterm_does_not_wait_for_batches_past_the_drain(busy, db):
     with Server(db, drain_seconds=0.5) as server, grpc.insecure_channel(server.address) as channel:
         method(channel, "Predict")(request_for(POINTS[:1])).result()

@@ -24,6 +24,7 @@ from vicinal_server.registry.database import Database
 from vicinal_server.serving.cache import ModelCache
 
 
+@pytest.mark.slow
 def test_replicas_migrate_at_once_and_all_follow_an_alias(db):
     with ExitStack() as stack:
         servers = [stack.enter_context(Server(db, wait=False, job_workers=int(index == 0))) for index in range(3)]
@@ -46,6 +47,7 @@ def test_replicas_migrate_at_once_and_all_follow_an_alias(db):
         wait_for(is_gone)
 
 
+@pytest.mark.slow
 def test_a_client_reads_its_own_writes_on_any_replica_and_fails_over(db):
     with Server(db) as first, Server(db) as second, vicinal.Client(f"{first.address},{second.address}") as client:
         for version in range(1, 9):
@@ -58,6 +60,7 @@ def test_a_client_reads_its_own_writes_on_any_replica_and_fails_over(db):
         assert [client.rollback("m", "live").version for _ in range(3)] == [7, 6, 5]
 
 
+@pytest.mark.slow
 def test_the_cache_loads_once_for_many_callers_and_drops_the_least_recently_used(tmp_path):
     points = np.random.default_rng(0).normal(size=(50_000, 4))
     with vicinal.Client.local(tmp_path) as client:
@@ -76,6 +79,7 @@ def test_the_cache_loads_once_for_many_callers_and_drops_the_least_recently_used
     database.close()
 
 
+@pytest.mark.slow
 def test_eviction_fails_no_call_even_when_no_model_fits(db):
     points = np.random.default_rng(0).normal(size=(30_000, 4))
     with Server(db, cache_mb=1) as server, server.client(retry_seconds=0) as client:
@@ -87,6 +91,7 @@ def test_eviction_fails_no_call_even_when_no_model_fits(db):
             assert list(answers) == (versions + 0.5).tolist()
 
 
+@pytest.mark.slow
 def test_sigterm_turns_readiness_off_and_lets_work_end(db):
     with (
         Server(db, drain_delay=3, drain_seconds=60) as server,
@@ -108,6 +113,7 @@ def test_sigterm_turns_readiness_off_and_lets_work_end(db):
         assert "Traceback" not in server.log()
 
 
+@pytest.mark.slow
 def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_does_not_delay_stopping(db):
     release = threading.Event()
 
@@ -125,6 +131,7 @@ def test_an_upload_that_stalls_or_is_abandoned_leaves_nothing_and_does_not_delay
         assert "Traceback" not in server.log()
 
 
+@pytest.mark.slow
 def test_workers_share_a_port_are_replaced_and_die_with_their_parent(db):
     with Server(db, workers=2) as server:
         with server.client() as client:
@@ -163,6 +170,7 @@ def test_a_database_that_cannot_be_used_is_an_error_without_the_password(url):
     assert done.returncode == 1 and done.stderr.startswith("Error: The database") and "hunter2" not in done.stderr
 
 
+@pytest.mark.slow
 def test_it_serves_where_no_cache_can_be_written(tmp_path):
     # No folder can be made below a file, even by root. So it is as in a read-only install with no home folder.
     (tmp_path / "file").touch()

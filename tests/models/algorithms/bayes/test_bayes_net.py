@@ -95,6 +95,7 @@ def test_a_learned_network_is_a_usable_classifier(public):
     assert error_rate(network(public("satellite.train"), "learn", "target"), public("satellite.test")) < 0.21
 
 
+@pytest.mark.slow
 def test_identical_columns_give_one_graph_whatever_the_hash_seed():
     script = (
         "import numpy as np; from tests.support.models import fit;"

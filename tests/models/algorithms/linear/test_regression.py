@@ -127,6 +127,7 @@ def test_a_linear_interval_is_the_textbook_t_interval(client, name):
         assert np.array([prediction.lower, prediction.upper]) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm", ["linear", pytest.param("polynomial", marks=NOT_GAUSSIAN), "knn", "random_forest", "boosting", "mlp"]
 )

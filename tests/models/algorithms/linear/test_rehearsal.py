@@ -41,6 +41,7 @@ def accuracy(model, data, labels):
     return np.mean(predict(model, data) == labels)
 
 
+@pytest.mark.slow
 def test_a_new_class_gives_what_training_on_all_the_rows_does(algorithm, digits):
     points, labels, test_points, test_labels = digits
     is_new = labels == "d3"
@@ -52,6 +53,7 @@ def test_a_new_class_gives_what_training_on_all_the_rows_does(algorithm, digits)
     assert accuracy(model, test_points[~is_old], test_labels[~is_old]) > 0.8
 
 
+@pytest.mark.slow
 def test_classes_may_come_one_at_a_time(algorithm, digits):
     points, labels, test_points, test_labels = digits
     model = fit(points[labels < "d2"], labels[labels < "d2"], algorithm=algorithm)
@@ -60,6 +62,7 @@ def test_classes_may_come_one_at_a_time(algorithm, digits):
     assert accuracy(model, test_points, test_labels) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batching", ["one class", "one class, row by row", "sorted by class"])
 def test_an_unrepresentative_batch_does_no_harm(algorithm, batching, digits):
     points, labels, test_points, test_labels = digits
@@ -88,6 +91,7 @@ def test_a_version_with_no_summary_takes_a_new_class(algorithm, digits):
     assert accuracy(model, test_points[~is_old], "d3") > 0.8
 
 
+@pytest.mark.slow
 def test_a_new_class_may_bring_many_new_categories(algorithm):
     frame, effects = shops(4000, 400)
     labels = np.array(["low", "middle", "high"])[np.digitize(effects, [-0.5, 0.5])]

@@ -109,6 +109,7 @@ def test_tangent_distance_is_least_squares_between_the_two_planes():
         assert distance == pytest.approx(np.sqrt(residual[0]))
 
 
+@pytest.mark.slow
 def test_tangent_distance_on_the_zip_digits(public):
     training, test = public("zip.train"), public("zip.test")
 

@@ -25,12 +25,14 @@ def rising_or_falling(rows, seed=0):
     return [np.column_stack([rng.normal(size=len(ramp)), 1e3 * ramp + 5e4]) for ramp in ramps], labels
 
 
+@pytest.mark.slow
 def test_the_cnn_on_zip(public):
     model = fit(public("zip.train"), "target", algorithm="cnn", params={"image_shape": [16, 16]})
     assert error_rate(model, public("zip.test")) <= 0.04
     assert not model.record.warnings
 
 
+@pytest.mark.slow
 def test_the_rnn_on_japanese_vowels(public):
     def utterances(part):
         groups = public(f"japanese_vowels.{part}").to_pandas().groupby("sequence")
@@ -61,6 +63,7 @@ def test_numpy_serves_what_jax_trained(algorithm, params):
     assert np.mean(predict(model, points) == labels) > 0.9
 
 
+@pytest.mark.slow
 def test_a_sequence_column_beside_another_takes_odd_cells_and_refuses_bad_ones(client, name):
     sequences, labels = rising_or_falling(200)
     queries, truth = rising_or_falling(40, seed=1)
@@ -90,6 +93,7 @@ def test_a_sequence_column_beside_another_takes_odd_cells_and_refuses_bad_ones(c
         client.predict(name, [{"s": 5, "site": "a"}])
 
 
+@pytest.mark.slow
 def test_each_channel_may_be_a_list_column_of_its_own():
     sequences, labels = rising_or_falling(200)
     data = {"noise": [steps[:, 0] for steps in sequences], "level": [steps[:, 1].tolist() for steps in sequences]}
@@ -114,6 +118,7 @@ def test_parameters_that_do_not_suit_the_table_are_refused(algorithm, params, me
         fit(points, points[:, 0], algorithm=algorithm, params=params)
 
 
+@pytest.mark.slow
 def test_without_jax_the_deep_networks_serve_but_say_how_to_train_them(local, name, tmp_path):
     points = np.random.default_rng(0).normal(size=(40, 4))
     model = local.train(name, points, points[:, 0], algorithm="cnn", validation=None)

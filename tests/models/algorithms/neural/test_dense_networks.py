@@ -12,6 +12,7 @@ from vicinal_models.solvers.gradient_descent import GradientDescent
 from vicinal_models.solvers.layers import ACTIVATIONS, Layers, logit_count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("task", [REGRESSION, Classification(range(2)), Classification(range(3))], ids=str)
 def test_a_step_follows_the_gradient_that_jax_finds(activation, task):

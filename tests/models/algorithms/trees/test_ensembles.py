@@ -8,6 +8,7 @@ from tests.support.servers import Server
 from tests.support.trees import mixed_table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "name", "max_error"),
     [("random_forest", "spambase", 0.053), ("boosting", "spambase", 0.049), ("boosting", "adult", 0.132)],
@@ -17,6 +18,7 @@ def test_error_rates_reach_the_published_figures(public, algorithm, name, max_er
     assert error_rate(model, public(f"{name}.test")) <= max_error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["random_forest", "boosting"])
 def test_one_seed_gives_one_model_at_any_thread_count(tmp_path, monkeypatch, algorithm):
     cells, target = mixed_table(20_000)

@@ -11,6 +11,7 @@ from vicinal_models.algorithms.catalogue import ALGORITHMS
 AMPLE = {"algorithm": "auto", "params": {"budget_seconds": 3000}}
 
 
+@pytest.mark.slow
 def test_it_registers_the_winner_and_keeps_the_leaderboard(local, name):
     x = np.random.default_rng(0).normal(size=(3000, 3))
     model = local.train(name, x, x[:, 0] * x[:, 1] + x[:, 2] ** 2, **AMPLE)
