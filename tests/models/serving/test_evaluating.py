@@ -39,7 +39,7 @@ def test_a_classifiers_figures_are_scikit_learns(client, name, classes):
         rel=0.01 if answer.probabilities.min() == 0 else 1e-9,
     )
     assert np.array_equal(found.confusion, metrics.confusion_matrix(rows.y, answer.values))
-    each = np.transpose(metrics.precision_recall_fscore_support(rows.y, answer.values))
+    each = np.transpose(metrics.precision_recall_fscore_support(rows.y, answer.values, average=None))
     assert np.allclose([list(own.values()) for own in found.per_class.values()], each)
     wilson = stats.binomtest((rows.y == answer.values).sum(), 900).proportion_ci(method="wilson")
     assert found.intervals["accuracy"] == pytest.approx(wilson) and not found.seen and not found.warnings

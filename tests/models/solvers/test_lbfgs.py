@@ -46,7 +46,7 @@ def test_logistic_regression_is_scikit_learn_s(cuts):
     weights = random.uniform(0.5, 2, 203)
     target = Target(labels, Classification(range(len(cuts) + 1)), weights=weights)
     result = fit_logistic(from_rows(matrix), target, 2.0, 100, ignore)
-    oracle = LogisticRegression(C=1 / 2, tol=1e-10).fit(matrix, labels, weights)
+    oracle = LogisticRegression(alpha=2, tol=1e-10).fit(matrix, labels, weights)
     expected = np.column_stack([oracle.coef_, oracle.intercept_])
     assert result.converged
     assert result.coefficients[-len(expected) :] == pytest.approx(expected, abs=1e-3)

@@ -26,7 +26,7 @@ def weights_and_bias(details):
 @pytest.mark.parametrize(("dataset", "l2"), [("spambase.train", 1), ("satellite.train", 0.1), ("iris", 1)])
 def test_logistic_reaches_the_same_optimum_as_scikit_learn(public, dataset, l2):
     points, labels = public_arrays(dataset)
-    oracle = LogisticRegression(C=1 / l2, solver="newton-cholesky", tol=1e-12).fit(scale(points), labels)
+    oracle = LogisticRegression(alpha=l2, solver="newton-cholesky", tol=1e-12).fit(scale(points), labels)
     model = fit_with("logistic", points, labels, l2=l2)
     assert probabilities(model, points) == pytest.approx(oracle.predict_proba(scale(points)), abs=2e-3)
 
