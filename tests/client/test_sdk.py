@@ -118,6 +118,7 @@ def test_a_large_table_streams_in_and_is_answered_in_parts(client, name):
         client.predict(name, points)
 
 
+@pytest.mark.slow
 def test_rows_of_very_uneven_size_still_fit_in_messages(remote, name):
     notes = ["x" * 2**20] * 80 + ["short"] * 200_000
     table = {"x": np.arange(len(notes)) / 2, "note": notes, "y": np.arange(len(notes)) < 80}
@@ -207,6 +208,7 @@ def test_an_unknown_name_version_or_alias_raises_not_found(client, name):
         client.predict("x'; DROP TABLE vicinal_names; --", [[1]])
 
 
+@pytest.mark.slow
 def test_eight_trainings_at_once_get_versions_one_to_eight(client, name):
     with ThreadPoolExecutor(8) as pool:
         models = list(pool.map(lambda index: client.train(name, constant(f"job {index}"), "y"), range(8)))

@@ -64,6 +64,7 @@ def test_an_unused_column_does_not_affect_the_decimal_mark(local, name, file, se
     assert stored(local, model, "kg") == [1.125, 2.375]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 @pytest.mark.parametrize("trained", [["1.5", "2"], ["1,5", "2"], ["1", "2"], ["1,234.5", "2"], [1.5, 2]], ids=str)
 def test_other_rows_never_change_how_an_ambiguous_number_is_read(local, name, file, trained, separator):

@@ -168,6 +168,7 @@ REAL_TABLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", REAL_TABLES)
 def test_real_tables_train_from_parquet_and_from_csv(local, name, public, tmp_path, table):
     frame = public(f"suite/{table}").to_pandas()

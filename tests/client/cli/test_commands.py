@@ -110,6 +110,7 @@ def test_an_error_is_one_line(cli, name):
     assert cli("predict", "no-such-model", PENGUINS, fails=True) == "Error: There is no model 'no-such-model'.\n"
 
 
+@pytest.mark.slow
 def test_long_work_shows_a_progress_bar_on_a_terminal(remote, server, name):
     job = remote.start_training(name, **slow(60))
     screen, terminal = pty.openpty()
@@ -187,6 +188,7 @@ def test_show_prints_the_formats_and_what_became_of_the_rows(cli, name, tmp_path
     assert json.loads(cli("show", name, "--json"))["schema"]["day"]["format"]["date_order"] == "dmy"
 
 
+@pytest.mark.slow
 def test_retrain_keeps_the_settings_and_shows_the_baseline(cli, name):
     cli("train", name, PENGUINS, "--target", "sex", "--param", "k=3", "--cost", "male:female=2", "--alias", "live")
     shown = cli("retrain", f"{name}@live", PENGUINS, "--param", "weights=distance", "--alias", "live")

@@ -52,6 +52,7 @@ def on_a_terminal(start, arguments):
     return shown.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -67,6 +67,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED)
 def test_each_way_of_saving_a_csv_gives_the_same_model(local, name, file, way):
     clean = local.train(name, PENGUINS, "species")

@@ -166,6 +166,7 @@ def test_a_class_with_one_row(algorithm):
     assert probabilities(model, table).sum(axis=1) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @classifiers
 @pytest.mark.parametrize("labels", [["1", "é"], [False, True], [2**53, 2**53 + 1], [-1.0, 0.5]], ids=str)
 def test_label_types_survive(algorithm, labels, remote, name):

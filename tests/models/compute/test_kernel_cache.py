@@ -60,6 +60,7 @@ def test_another_processor_compiles_again_and_a_damaged_file_is_replaced(install
     assert [install("first"), install("first")] == [(2, 0), (2, 1)]
 
 
+@pytest.mark.slow
 def test_kernels_that_have_long_been_unused_are_deleted(install, tmp_path):
     install("first")
     (old,) = tmp_path.rglob("*.kernel")

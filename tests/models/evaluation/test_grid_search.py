@@ -183,6 +183,7 @@ def test_a_rare_class_moves_every_choice(options, policy):
     assert roc_auc_score(truth, probabilities(model, queries)[:, 1]) > 0.74
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"select_features": True}, {"algorithm": "cart", "params": {"pruning": "cv"}}])
 def test_choices_keep_the_weak_signal_of_insurance_lapses(public, options):
     table = public("suite/insurance_lapse")

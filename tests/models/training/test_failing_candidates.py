@@ -123,6 +123,7 @@ def test_a_leader_that_crashes_in_a_later_round_cannot_win(monkeypatch, few_cand
     assert record.algorithm != "logistic" and "logistic failed" in failures(record)[0]
 
 
+@pytest.mark.slow
 def test_compiling_changes_nothing_in_autos_choice(monkeypatch, few_candidates):
     """The clock is simulated: a fit takes an eighth of a second, and each algorithm's first compiles for 64 more."""
     clock, uncompiled = [stopwatch.now() // 1 + 1], set()

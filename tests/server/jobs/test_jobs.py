@@ -15,6 +15,7 @@ def wait_until_under_way(job):
     return job
 
 
+@pytest.mark.slow
 def test_a_job_outlives_its_client_and_is_listed(server, remote, name):
     with server.client() as client:
         job_id = client.start_training(name, **slow(1)).id

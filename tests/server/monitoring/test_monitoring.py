@@ -100,6 +100,7 @@ def attributes(message):
     return {attribute.key: attribute.value.string_value for attribute in message.attributes}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "service"),
     [

@@ -138,6 +138,7 @@ def test_a_url_may_list_hosts(postgres, hosts):
     database.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "location", ["127.0.0.1:{port},127.0.0.1:{port}/d", "127.0.0.1:x,[/d", "127.0.0.1:{port}/d?a=b"]
 )

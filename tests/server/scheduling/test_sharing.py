@@ -74,6 +74,7 @@ HEAVY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEAVY)
 def test_small_calls_overtake_heavy_ones_which_stop_when_cancelled(busy, channel, name):
     request = HEAVY[name]()

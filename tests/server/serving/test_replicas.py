@@ -162,6 +162,7 @@ def test_a_second_server_on_a_port_exits_with_an_error(server):
     assert done.returncode == 1 and f"Cannot listen on {server.address}" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "url", ["sqlite://", "mysql://u:hunter2@127.0.0.1/d", "sqlite:////no/such/folder/db", "hunter2"]
 )

@@ -19,6 +19,7 @@ def clusters_of(points, queries=None):
     return predict(model, points if queries is None else queries).astype(int)
 
 
+@pytest.mark.slow
 def test_land_covers_are_told_apart(public):
     train = public("satellite.train")
     test = public("satellite.test")
@@ -28,6 +29,7 @@ def test_land_covers_are_told_apart(public):
     assert adjusted_rand_score(test["target"], found) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -43,6 +45,7 @@ def test_clusters_that_share_a_contour_are_split(data):
     assert adjusted_rand_score(truth, clusters_of(points)) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [2, 10])
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
 def test_noise_is_one_cluster(draw, width):

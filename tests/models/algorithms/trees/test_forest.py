@@ -54,6 +54,7 @@ def test_bagging_matches_scikit_learn_in_a_quarter_of_the_space():
     assert manifest.state.total_bytes() < len(pickle.dumps(oracle)) / 4
 
 
+@pytest.mark.slow
 def test_a_forest_reports_progress_and_can_be_cancelled(remote, name):
     cells, target = mixed_table(100_000)
     job = remote.start_training(name, cells, target, algorithm="random_forest", params={"trees": 500})
