@@ -9,7 +9,10 @@ from tests.support.models import assert_damage_is_refused, fit, memory, neighbor
 from tests.support.servers import Server
 from vicinal_models.algorithms.capabilities import AcceptsWeights, ExplainedByEvidence, Explainer, Searchable
 from vicinal_models.algorithms.catalogue import ALGORITHMS
+from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError
+from vicinal_models.core.table import Table
+from vicinal_models.core.target import Target
 from vicinal_models.evaluation.decision import DecisionPolicy
 from vicinal_models.serving.explaining import explain
 from vicinal_models.serving.model import Model
@@ -314,3 +317,17 @@ def test_perturbation_gives_each_column_its_shapley_value(algorithm, task):
     if task != "clustering":
         assert np.abs(length - mass).max() > 1e-3
     assert found.contributions == pytest.approx(np.column_stack([length, mass, neither]), rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("algorithm", ["bayesian_svm", "svm", "gaussian_mixture", "kmeans_prototypes"])
+def test_a_fit_for_each_class_can_be_stopped_between_classes(algorithm):
+    """A job is cancelled, and a trial of `auto` runs out of time, only where the fit reports its progress."""
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    labels = np.arange(400) % 40
+    model = fit(points[:80], labels[:80].astype(str), algorithm=algorithm, calibrate=False)
+    kind = ALGORITHMS[algorithm]
+    table = Table(model.record.columns, points)
+    params, _ = kind.prepare(kind.Params.parse({}), model.record.columns, model.task)
+    reports = []
+    kind.fit(params, table, Target(labels.astype(np.int32), model.task), Context(report=reports.append))
+    assert len(reports) >= 40

@@ -1,7 +1,7 @@
 """The Bayesian SVM: tuning its parameters, and predicting from its posterior. `variational.py` has the model."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ _MAX_SERIAL_ROWS = 500
 # Tuning uses a sample of the rows, and the decision functions of the largest classes.
 _TUNING_ROWS = 1500
 _TUNING_CLASSES = 4
+# The fraction of the progress that tuning takes.
+_TUNING_PROGRESS = 0.6
 _INITIAL_C = 4.0
 # A trial multiplies one parameter by one of these. It is accepted if it raises the ELBO by more than the least gain.
 _TRIAL_FACTORS = (2.5, 0.4)
@@ -121,7 +123,8 @@ class BayesianSvm(TiledPredictor[BayesianSvmParameters], AcceptsWeights, Interva
             params = _tune(params, names_to_tune, inference.for_tuning(target.class_totals(), context), context)
 
         basis = inference.basis(params)
-        posteriors = inference.run(basis, _MAX_ITERATIONS)
+        report_iteration = context.part(_TUNING_PROGRESS, 1).counter(outputs * _MAX_ITERATIONS)
+        posteriors = inference.run(basis, _MAX_ITERATIONS, on_iteration=report_iteration)
         state: State = {
             "view": design.to_state(),
             "centres": centres,
@@ -205,7 +208,11 @@ class _ClassInference(NamedTuple):
         return InducingFeatures.fit(self.inducing_points, params.kernel_function(), params.prior_variance())
 
     def run(
-        self, basis: InducingFeatures, max_iterations: int, warm_start: Sequence[VariationalPosterior] | None = None
+        self,
+        basis: InducingFeatures,
+        max_iterations: int,
+        warm_start: Sequence[VariationalPosterior] | None = None,
+        on_iteration: Callable[[], None] = lambda: None,
     ) -> list[VariationalPosterior]:
         """Return each class's posterior. The latent scales start from those of `warm_start`, or else from 1."""
         row_count = len(self.labels)
@@ -216,7 +223,9 @@ class _ClassInference(NamedTuple):
         def infer_class(index: int) -> VariationalPosterior:
             signs = np.where(self.labels == self.classes[index], 1.0, -1.0)
             scales = np.ones(row_count) if warm_start is None else warm_start[index].latent_scales
-            return infer_posterior(features, residual_variances, signs, self.row_weights, scales, max_iterations)
+            return infer_posterior(
+                features, residual_variances, signs, self.row_weights, scales, max_iterations, on_iteration
+            )
 
         indices = range(len(self.classes))
         if row_count <= _MAX_SERIAL_ROWS:
@@ -254,7 +263,7 @@ def _tune(
             if failures_in_a_row == len(moves):
                 break
             moves.rotate(-1)
-        context.report(0.6 * (1 - 0.9**trial))
+        context.report(_TUNING_PROGRESS * (1 - 0.9**trial))
     return params
 
 

@@ -9,6 +9,7 @@ support vector machines, 2011). Given the scales, the posterior of the weights i
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -82,10 +83,12 @@ def infer_posterior(
     row_weights: Array,
     latent_scales: Array,
     max_iterations: int,
+    on_iteration: Callable[[], None],
 ) -> VariationalPosterior:
     """Maximise the ELBO by coordinate ascent, starting from `latent_scales`. Each update is exact, so it never falls.
 
     `features` is (rows, features), and the other arrays are (rows,). `signs` has each row's class as 1 or -1.
+    `on_iteration` reports progress, and raises if the job was cancelled or is out of time.
     """
     # SciPy is slow to import, and a server starts without it.
     from scipy.linalg.lapack import dtrtri
@@ -93,6 +96,7 @@ def infer_posterior(
     elbos: list[float] = []
     converged = False
     for _ in range(max_iterations):
+        on_iteration()
         # Given the scales, the weights' posterior is that of a weighted ridge regression.
         scaled = features * np.sqrt(row_weights / latent_scales)[:, None]
         precision_factor = np.linalg.cholesky(scaled.T @ scaled + np.eye(features.shape[1]))
