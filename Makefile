@@ -62,8 +62,8 @@ reference: .venv/has-server
 	$(BIN)/python -m scripts.reference
 
 # These variables, where set, slow NumPy and so the peers.
-bench: .venv/has-bench .venv-mlserver/ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+bench: .venv-bench/ready .venv-mlserver/ready
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(ONLY)
 
 trials: .venv/has-test
 	$(BIN)/python -m benchmarks.trials $(ONLY)
@@ -80,6 +80,12 @@ $(BIN)/pip:
 .venv-3.15/ready: pyproject.toml constraints.txt
 	$(PYTHON_3_15) -m venv .venv-3.15
 	.venv-3.15/bin/pip install --quiet --constraint constraints.txt --editable ".[test]" && touch $@
+
+# The benchmarks need an older scikit-learn than the tests do, and so have an environment of their own.
+.venv-bench/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-bench
+	grep -v '^scikit-learn==' constraints.txt > .venv-bench/constraints.txt
+	.venv-bench/bin/pip install --quiet --constraint .venv-bench/constraints.txt --editable ".[bench]" && touch $@
 
 # MLServer declares no support for this Python, but runs on it.
 .venv-mlserver/ready:
