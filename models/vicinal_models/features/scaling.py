@@ -24,7 +24,7 @@ _SMALLEST_SPREAD = 1e-200
 
 
 def categorical_mask(columns: Sequence[Column]) -> Array:
-    """Return whether each column is categorical. Booleans and ordinals are scaled like numbers."""
+    """Return whether each column is categorical. Booleans and ordinals are scaled and split as numbers."""
     return np.array([column.kind == "categorical" for column in columns])
 
 

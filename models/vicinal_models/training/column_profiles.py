@@ -11,6 +11,7 @@ from vicinal_models.core.schema import Column
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
 from vicinal_models.core.task import SupervisedTask
+from vicinal_models.features.scaling import categorical_mask
 
 # A profile's entries.
 _LOW, _TYPICAL, _HIGH, _STRENGTH = range(4)
@@ -36,7 +37,7 @@ def profile_columns(table: Table, target: Target, context: Context) -> Array:
     last_present = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True) - 1, 0)
     quantiles = np.take_along_axis(values, np.round(last_present * _QUANTILES).astype(int), 1)
 
-    is_category = np.array([column.kind == "categorical" for column in table.columns])
+    is_category = categorical_mask(table.columns)
     for index in np.flatnonzero(is_category & ~np.isnan(quantiles[:, _TYPICAL])):
         codes = values[index, : last_present[index, 0] + 1].astype(int)
         quantiles[index, _TYPICAL] = np.bincount(codes).argmax()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal_models.algorithms.trees.form.stored import LEFT, MAX_THRESHOLD, NO_RULE, RIGHT, Trees, categorical_mask
+from vicinal_models.algorithms.trees.form.stored import LEFT, MAX_THRESHOLD, NO_RULE, RIGHT, Trees
 from vicinal_models.algorithms.trees.form.writer import TreeWriter
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.parallel import THREADS
@@ -14,6 +14,7 @@ from vicinal_models.core.context import Context
 from vicinal_models.core.errors import InputError
 from vicinal_models.core.schema import Column
 from vicinal_models.core.target import Target
+from vicinal_models.features.scaling import categorical_mask
 
 # Early stopping ends after this many rounds with no improvement.
 PATIENCE = 30

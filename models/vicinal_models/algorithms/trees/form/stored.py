@@ -9,6 +9,7 @@ from vicinal_models.compute.arrays import Array
 from vicinal_models.core.errors import require
 from vicinal_models.core.schema import LARGEST, Column
 from vicinal_models.core.state import State, stored_array, stored_indexes, stored_level, stored_numbers
+from vicinal_models.features.scaling import categorical_mask
 
 # What a leaf has in place of a column.
 LEAF = -1
@@ -131,11 +132,6 @@ FIELD_DTYPES: dict[str, type] = {
     "weights": np.float32,
     "values": np.float64,
 }
-
-
-def categorical_mask(columns: Sequence[Column]) -> Array:
-    """Return whether each column is split by subsets of categories. The others, ordinals too, get thresholds."""
-    return np.array([column.kind == "categorical" for column in columns])
 
 
 def _leaves_minus_splits(node_columns: Array) -> Array:

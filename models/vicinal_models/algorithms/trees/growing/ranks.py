@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal_models.algorithms.trees.form.stored import categorical_mask
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.parallel import map_chunks
 from vicinal_models.core.table import Table
 from vicinal_models.core.target import Target
+from vicinal_models.features.scaling import categorical_mask
 
 _COLUMNS_PER_CHUNK = 8
 _ROWS_OF_SMALL_TABLE = 4096

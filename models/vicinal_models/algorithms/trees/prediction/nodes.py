@@ -27,11 +27,11 @@ from vicinal_models.algorithms.trees.form.stored import (
     RULE_SIDE_MASK,
     SIDE_MASK,
     Trees,
-    categorical_mask,
 )
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.core.schema import Column
+from vicinal_models.features.scaling import categorical_mask
 
 # The two words of a node.
 TEST = 0
