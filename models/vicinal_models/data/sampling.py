@@ -58,6 +58,14 @@ def random_index(state: Array, stop: int) -> int:
 
 
 @kernel
+def shuffle(order: Array, random_state: Array) -> None:
+    """Shuffle `order`, of (rows,), in place (Fisher and Yates). `random_state` is one uint64, which moves on."""
+    for index in range(len(order) - 1, 0, -1):
+        other = random_index(random_state, index + 1)
+        order[index], order[other] = order[other], order[index]
+
+
+@kernel
 def _hash_words(words: Array, tags: Array, seed: Any) -> Array:
     """Return a uint64 hash of each row of `words`, which is uint64 of (rows, columns), and of the row's tag.
 

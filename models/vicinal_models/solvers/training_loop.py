@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from vicinal_models.compute.arrays import Array
-from vicinal_models.compute.jit import kernel
 from vicinal_models.core.context import Context
 from vicinal_models.core.errors import Diverged
 from vicinal_models.core.fitted import learning_curve
-from vicinal_models.data.sampling import random_index
+from vicinal_models.data.sampling import shuffle
 from vicinal_models.solvers.convergence import report_convergence
 from vicinal_models.solvers.descent_settings import PERCEPTRON, SGD, DescentSettings
 from vicinal_models.solvers.gradient_descent import GradientDescent
@@ -96,7 +95,7 @@ def run_descent(
     converged = False
     while len(losses) < epochs and not converged:
         if descent.settings.batch_size < len(order):
-            _shuffle(order, random_state)
+            shuffle(order, random_state)
         losses.append(descent.epoch(order, schedule.rate_factor))
         watched_losses.append(losses[-1] if split is None else descent.mean_loss(split[1]))
         is_progress = schedule.observe(watched_losses[-1])
@@ -124,13 +123,5 @@ def run_descent(
 def _anneal(descent: GradientDescent, order: Array, epochs: int, random_state: Array) -> None:
     """Run some epochs, with a learning rate that falls linearly from half of the first one towards 0."""
     for epoch in range(epochs):
-        _shuffle(order, random_state)
+        shuffle(order, random_state)
         descent.epoch(order, (epochs - epoch) / (2 * epochs))
-
-
-@kernel
-def _shuffle(order: Array, random_state: Array) -> None:
-    """Shuffle `order`, of (rows,), in place (Fisher and Yates). `random_state` is one uint64, which moves on."""
-    for index in range(len(order) - 1, 0, -1):
-        other = random_index(random_state, index + 1)
-        order[index], order[other] = order[other], order[index]

@@ -17,7 +17,7 @@ from vicinal_models.compute import simd
 from vicinal_models.compute.arrays import Array
 from vicinal_models.compute.jit import inline, kernel
 from vicinal_models.compute.tiles import dot
-from vicinal_models.data.sampling import random_index
+from vicinal_models.data.sampling import shuffle
 
 # A round minimises the augmented Lagrangian roughly, and then updates its multiplier.
 _MAX_ROUNDS = 200
@@ -71,14 +71,6 @@ def _relative_duality_gap(
 
 
 @inline
-def _shuffle(order: Array, count: int, random_state: Array) -> None:
-    """Shuffle `order[:count]` in place, by the Fisher-Yates method."""
-    for index in range(count - 1, 0, -1):
-        other = random_index(random_state, index + 1)
-        order[index], order[other] = order[other], order[index]
-
-
-@inline
 def _soft_threshold(value: float, threshold: float) -> float:
     """Move a value towards 0 by `threshold`, and stop at 0."""
     return np.sign(value) * max(abs(value) - threshold, 0)
@@ -112,7 +104,7 @@ def _descend(
     last_max_violation = np.inf
     work = 0
     while work < _MAX_PASSES_PER_ROUND * len(matrix):
-        _shuffle(order, active_count, random_state)
+        shuffle(order[:active_count], random_state)
         max_violation = 0.0
         kept_count = 0
         for index in range(active_count):
